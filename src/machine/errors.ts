@@ -1,0 +1,26 @@
+/** Why a cache operation failed. `LoadFailed` carries the loader's own error as its `cause`. */
+export type CacheErrorTag =
+  | 'LoadFailed'
+  | 'LoadTimedOut'
+  | 'DeadlineExceeded'
+  | 'Aborted'
+  | 'InvalidKey'
+  | 'InvalidValue'
+  | 'InvalidOption'
+  | 'StoreUnavailable'
+  | 'StoreRefused'
+  | 'Closed'
+
+/** Every failure that is not the loader's own. Switch on `_tag`. */
+export class CacheError extends Error {
+  override readonly name = 'CacheError'
+  readonly _tag: CacheErrorTag
+
+  constructor(tag: CacheErrorTag, message: string, cause?: unknown) {
+    super(message, { cause })
+    this._tag = tag
+  }
+}
+
+/** What a Promise or a value stream fails with: the loader's error as it was thrown, or else the `CacheError`. */
+export const thrownFor = (error: CacheError): unknown => (error._tag === 'LoadFailed' ? error.cause : error)

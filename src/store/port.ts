@@ -1,0 +1,172 @@
+import type { TaskEither } from 'fp-ts/lib/TaskEither.js'
+import type { Observable } from 'rxjs'
+import type { CacheError } from '../machine/errors.js'
+import type { Clock } from './clock.js'
+
+/** Where a fleet of caches keeps its records. Each cache opens one session. */
+export interface Store {
+  open(options: { readonly prefix: string; readonly clock: Clock }): Session
+}
+
+/** A `Left` (`StoreUnavailable` or `StoreRefused`) is the failure of a whole call. */
+export type StoreTask<A> = TaskEither<CacheError, A>
+
+/** One result for each item, in order. An item can fail alone. */
+export type Batch<A> = StoreTask<readonly (A | CacheError)[]>
+
+/**
+ * One cache's connection to a store. Every task settles, may be applied twice or late, and is atomic for
+ * each key. Times in replies are what remained when the store answered.
+ */
+export interface Session {
+  /** Whether every notice is delivered before the task that caused it settles, so copies need no confirming. */
+  readonly direct: boolean
+  readonly notices$: Observable<Notice>
+  /** Runs `flush` once the requests of the current tick have been gathered. */
+  defer(flush: () => void): void
+
+  /** Reads each key, or takes its lease, or reports who holds it. A repeat of `token` is granted again. */
+  acquire(space: Space, token: string, asks: readonly Ask[]): Batch<Reply>
+  /** Extends leases. */
+  renew(space: Space, claims: readonly Claim[]): Batch<Standing>
+  /** Stores values and frees their leases. `true` if the value is the record's now. */
+  commit(space: Space, commits: readonly Commit[]): Batch<boolean>
+  /** Frees leases without a value. */
+  release(space: Space, releases: readonly Release[]): Batch<Standing>
+  /** The first half of `set`: ends every version's value and load, and grants the lease for a commit. */
+  write(space: Space, token: string, ids: readonly string[]): Batch<Lease>
+  /** Ends every version's load, and either its value (`ended`) or only its freshness (`marked`). */
+  invalidate(space: Space, how: 'ended' | 'marked', ids: readonly string[]): Batch<true>
+  /** Ends every record of the resource that existed when the task began. */
+  invalidateAll(space: Space): StoreTask<void>
+
+  /** Judges entries against the tag table, which it keeps for at least `keepMs`. */
+  checkTags(token: string, keepMs: number, entries: readonly Tagging[]): StoreTask<TagReport>
+  invalidateTag(tag: string): StoreTask<void>
+
+  /**
+   * A heartbeat. `true` vouches that every notice published before the task began has been delivered, and
+   * that the store has not been flushed, since the last `Gap`.
+   */
+  pulse(): StoreTask<boolean>
+  close(): void
+}
+
+/** One version of one resource. */
+export interface Space {
+  readonly resource: string
+  readonly version: string
+  readonly leaseMs: number
+  /** A commit that arrives longer than this after its lease was granted is refused. */
+  readonly commitWithinMs: number
+}
+
+/**
+ * When to take a free lease: `never`; on a `miss`, when there is not even a stale value to serve; when the
+ * value is `stale` too; or by `force`, which is `stale` and also resets the backoff.
+ */
+export type Take = 'never' | 'miss' | 'stale' | 'force'
+
+export interface Ask {
+  readonly id: string
+  readonly take: Take
+  /** The stamp of the asker's copy, or 0. That entry's text is not sent again. */
+  readonly known: number
+  /**
+   * Without it, a fresh entry is a hit. With it, a hit is an entry with a later stamp, fresh or stale but not
+   * marked, and anything else is a miss.
+   */
+  readonly after: number | undefined
+}
+
+/** The tags of an entry, and the tag table's mark from before its load began. */
+export interface Tagging {
+  readonly mark: string
+  readonly tags: readonly string[]
+}
+
+export interface TagReport {
+  /** Changes with every tag invalidation, and when the table is lost. */
+  readonly mark: string
+  readonly valid: readonly boolean[]
+}
+
+/** A value and its windows, which follow one another. All times are whole milliseconds or `Infinity`. */
+export interface Content {
+  readonly text: string
+  readonly freshMs: number
+  readonly staleMs: number
+  readonly errorMs: number
+  /** How long the load took. */
+  readonly loadMs: number
+  readonly tagging: Tagging | undefined
+}
+
+/** A version's value while one of its windows is open. `freshMs` is negative once freshness has ended. */
+export interface Entry extends Omit<Content, 'text'> {
+  /** Absent when the asker knows this stamp. */
+  readonly text: string | undefined
+  /** The stamp of the lease that committed it. */
+  readonly stamp: number
+  readonly marked: boolean
+}
+
+export interface Lease {
+  /** Only this renews or releases the lease. */
+  readonly token: string
+  /** The record's generation at the grant. A write changes it, and it never repeats. */
+  readonly generation: string
+  /** The store's time of the grant in microseconds. A later grant of the key and version has a greater one. */
+  readonly stamp: number
+}
+
+export type Reply = { readonly entry: Entry | undefined } & (
+  | { readonly _tag: 'Hit' }
+  /** `failures` counts the fleet's failed loads in a row. */
+  | { readonly _tag: 'Granted'; readonly lease: Lease; readonly failures: number }
+  /** `round` changes when a holder ends by a write or a commit, and not by a failure or a crash. */
+  | { readonly _tag: 'Held'; readonly stamp: number; readonly round: string; readonly waitMs: number }
+  | { readonly _tag: 'BackingOff'; readonly waitMs: number }
+  /** The lease is free, and `take` did not call for it. */
+  | { readonly _tag: 'Free' }
+  /** The store could be read, but would not grant the lease. */
+  | { readonly _tag: 'Denied'; readonly error: CacheError }
+)
+
+export interface Claim {
+  readonly id: string
+  readonly lease: Lease
+}
+
+export interface Commit extends Claim {
+  readonly content: Content
+}
+
+export interface Release extends Claim {
+  /** After a failed load: how many have failed in a row, and how long the fleet is to wait. */
+  readonly backoff: { readonly failures: number; readonly waitMs: number } | undefined
+}
+
+/** `held`: the lease was still the token's. `lost`: it was not. `fenced`: nor does its generation stand. */
+export type Standing = 'held' | 'lost' | 'fenced'
+
+/** A session hears what other sessions did, and releases by anyone. Notices may be lost, late or repeated. */
+export type Notice =
+  | {
+      readonly _tag: 'Keys'
+      readonly what: 'committed' | 'released' | 'ended' | 'marked'
+      readonly resource: string
+      /** `ended` and `marked` concern every version. */
+      readonly version: string
+      readonly ids: readonly string[]
+    }
+  | { readonly _tag: 'All'; readonly resource: string }
+  | { readonly _tag: 'Tag'; readonly tag: string }
+  /** Notices or records may have been lost. It also reports whether notices are arriving now. */
+  | { readonly _tag: 'Gap'; readonly listening: boolean }
+  /** The store, or a part of it, stopped answering; without `error`, all of it answers again. */
+  | { readonly _tag: 'Health'; readonly error: CacheError | undefined }
+  | { readonly _tag: 'Warning'; readonly message: string }
+
+/** The tag table forgets its oldest tags beyond this many, which ends the entries that are older still. */
+export const MAX_TRACKED_TAGS = 100_000

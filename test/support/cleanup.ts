@@ -1,0 +1,13 @@
+import { onTestFinished, TestRunner } from 'vitest'
+
+const afterFile: (() => unknown)[] = []
+
+/** Runs `end` after the current test or, outside a test, after the file. The latest runs first. */
+export function cleanUp(end: () => unknown) {
+  if (TestRunner.getCurrentTest()) onTestFinished(async () => void (await end()))
+  else afterFile.unshift(end)
+}
+
+export async function cleanUpFile() {
+  for (const end of afterFile.splice(0)) await end()
+}

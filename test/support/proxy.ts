@@ -1,0 +1,91 @@
+import { once } from 'node:events'
+import { connect, createServer, type AddressInfo, type Socket } from 'node:net'
+import { LOOPBACK } from '../../src/cli/server/start.js'
+import { cleanUp } from './cleanup.js'
+import type { Address } from './redis.js'
+
+/** One client connection through the proxy. */
+export interface Link {
+  /** Whether it has sent SUBSCRIBE. */
+  subscriber: boolean
+  /** While set, its traffic vanishes both ways and its sockets stay open. */
+  silent: boolean
+  readonly cut: () => void
+}
+
+/** A TCP proxy in front of `target` that injects faults. */
+export async function startProxy(target: Address) {
+  const links = new Set<Link>()
+  let silenced: (link: Link) => boolean = () => false
+  let delayMs = 0
+  let trap: { request: RegExp; sprung: () => void } | undefined
+
+  const server = createServer({ noDelay: true }, (client) => {
+    const upstream = connect({ host: target.host, port: target.port, noDelay: true })
+    const link: Link = {
+      subscriber: false,
+      silent: false,
+      cut: () => {
+        links.delete(link)
+        client.destroy()
+        upstream.destroy()
+      },
+    }
+    let onReply: (() => void) | undefined
+    const pass = (to: Socket, chunk: Buffer) => {
+      link.silent ||= silenced(link)
+      if (!link.silent) to.write(chunk)
+    }
+    links.add(link)
+    for (const socket of [client, upstream]) socket.on('error', link.cut).on('close', link.cut)
+
+    client.on('data', (chunk: Buffer) => {
+      const text = chunk.toString('latin1')
+      link.subscriber ||= /\r\ns?subscribe\r\n/i.test(text)
+      if (trap?.request.test(text)) [onReply, trap] = [trap.sprung, undefined]
+      pass(upstream, chunk)
+    })
+    let replies = Promise.resolve()
+    upstream.on('data', (chunk: Buffer) => {
+      if (onReply) {
+        link.cut()
+        return onReply()
+      }
+      const due = delayMs > 0 && new Promise((resolve) => setTimeout(resolve, delayMs))
+      replies = replies.then(() => due).then(() => pass(client, chunk))
+    })
+  })
+  await once(server.listen(0, LOOPBACK), 'listening')
+
+  const cut = (which: (link: Link) => boolean = () => true) => {
+    for (const link of links) if (which(link)) link.cut()
+  }
+  cleanUp(() => {
+    server.close()
+    cut()
+  })
+  const { port } = server.address() as AddressInfo
+  return {
+    host: LOOPBACK,
+    port,
+    url: `redis://${LOOPBACK}:${port}`,
+    links,
+    /** Closes connections: all, or those chosen. */
+    cut,
+    /** Drops the traffic of present and future connections, all or those chosen, and closes nothing. */
+    silence(which: (link: Link) => boolean = () => true) {
+      silenced = which
+    },
+    /** Ends `silence`. Connections that lost bytes are reset, as TCP never delivers a stream with a hole. */
+    heal() {
+      silenced = () => false
+      cut((link) => link.silent)
+    },
+    /** Holds every reply back for this long, in order. */
+    delay(ms: number) {
+      delayMs = ms
+    },
+    /** Lets the next matching request run, then drops its reply and the connection, so ioredis sends it again. */
+    dropReplyTo: (request: RegExp) => new Promise<void>((sprung) => (trap = { request, sprung })),
+  }
+}

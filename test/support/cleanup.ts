@@ -4,7 +4,10 @@ const afterFile: (() => unknown)[] = []
 
 /** Runs `end` after the current test or, outside a test, after the file. The latest runs first. */
 export function cleanUp(end: () => unknown) {
-  if (TestRunner.getCurrentTest()) onTestFinished(async () => void (await end()))
+  if (TestRunner.getCurrentTest())
+    onTestFinished(async () => {
+      await end()
+    })
   else afterFile.unshift(end)
 }
 

@@ -1,8 +1,9 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import type { TaskEither } from 'fp-ts/lib/TaskEither.js'
-import type { Decoder, Encoder } from 'io-ts'
+import type { Decoder } from 'io-ts'
 import type { Observable } from 'rxjs'
 import type { Duration } from '../encoding/duration.js'
+import type { ValueSchema } from '../encoding/value.js'
 import type { CacheError } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
 import type { Clock } from '../store/clock.js'
@@ -38,12 +39,6 @@ export interface CacheOptions {
   /** Gives numbers in [0, 1) for jitter. Default: `Math.random`. */
   readonly random?: (() => number) | undefined
 }
-
-/** An io-ts codec for `A`. */
-export type Codec<A> = Decoder<unknown, A> & Encoder<A, unknown>
-
-/** An io-ts codec or a Standard Schema validator. */
-export type ValueSchema = (Decoder<unknown, unknown> & Encoder<never, unknown>) | StandardSchemaV1
 
 /** What a loader gives to the schema `S`. */
 type Input<S> =

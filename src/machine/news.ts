@@ -1,0 +1,70 @@
+// How a key takes news of its record: from notices, from writes in this process and from its own flights.
+import { deadAt, markedStale } from './copy.js'
+import type { Copy, Flight, News } from './model.js'
+import { mainOf, type Turn } from './turn.js'
+import { RELOAD_EVERY_MS } from './watching.js'
+
+export function heard(turn: Turn, news: News): void {
+  switch (news) {
+    case 'ended':
+    case 'marked':
+      return written(turn, news === 'marked' && turn.copy ? markedStale(turn.copy, turn.now) : undefined)
+    case 'committed':
+      turn.trouble = undefined
+      rest(turn)
+      return changed(turn)
+    case 'doubted':
+      return changed(turn)
+    case 'released':
+      return turn.stir()
+  }
+}
+
+/** A write leaves `copy`. Nothing that was under way before it may fill the tier, or serve later readers. */
+export function written(turn: Turn, copy: Copy | undefined): void {
+  turn.copy = living(turn, copy)
+  turn.trouble = undefined
+  turn.watch &&= { ...turn.watch, restUntil: -Infinity }
+  for (const flight of turn.flights) {
+    const phase = flight.phase._tag
+    if (phase === 'Asking') cutShort(turn, flight)
+    else if (phase === 'Waiting') turn.ask(flight)
+    // A retired load still commits: the notice may be a late one, and only the store can tell.
+    else if (flight.role === 'main' && phase !== 'Queued' && phase !== 'Parked')
+      turn.put({ ...flight, role: 'retired' })
+  }
+  // A throttled watcher can still look for the value of a `set`.
+  if (turn.watch && !turn.copy && turn.now < turn.watch.loadAfter) turn.check()
+}
+
+function cutShort(turn: Turn, flight: Flight): void {
+  const { phase } = flight
+  if (phase._tag === 'Asking') turn.put({ ...flight, phase: { ...phase, cut: phase.cut ?? flight.joined } })
+}
+
+function changed(turn: Turn): void {
+  turn.doubt()
+  for (const flight of turn.flights) {
+    const { phase } = flight
+    if (phase._tag === 'Asking' || phase._tag === 'Committing')
+      turn.put({ ...flight, phase: { ...phase, changed: true } })
+    else if (phase._tag === 'Waiting' || phase._tag === 'Queued' || phase._tag === 'Parked') turn.ask(flight)
+  }
+  if (turn.watch && !mainOf(turn)) turn.check()
+}
+
+/** Takes a flight's word for the record. A check that is still under way knows less, and must not undo that. */
+export function fill(turn: Turn, by: Flight, copy: Copy | undefined): void {
+  if (copy && copy.stamp !== turn.copy?.stamp) rest(turn)
+  turn.copy = living(turn, copy)
+  for (const flight of turn.flights)
+    if (flight.role === 'check' && flight.id !== by.id) cutShort(turn, flight)
+}
+
+const living = (turn: Turn, copy: Copy | undefined): Copy | undefined =>
+  copy && turn.now < deadAt(copy) ? copy : undefined
+
+/** Counting from anyone's commit keeps a fleet of watchers to the rate of one. */
+function rest(turn: Turn): void {
+  turn.watch &&= { ...turn.watch, restUntil: turn.now + RELOAD_EVERY_MS }
+}

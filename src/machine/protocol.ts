@@ -1,0 +1,77 @@
+// What the machine and a store say to each other about one key.
+import type { CacheError } from './errors.js'
+
+/**
+ * When to take a free lease: `never`; on a `miss`, when there is not even a stale value to serve; when the
+ * value is `stale` too; or by `force`, which is `stale` and also resets the backoff.
+ */
+export type Take = 'never' | 'miss' | 'stale' | 'force'
+
+export interface Ask {
+  readonly id: string
+  readonly take: Take
+  /** The stamp of the asker's copy, or 0. That entry's text is not sent again. */
+  readonly known: number
+  /**
+   * Without it, a fresh entry is a hit. With it, a hit is an entry with a later stamp, fresh or stale but not
+   * marked, and anything else is a miss.
+   */
+  readonly after: number | undefined
+}
+
+/** The tags of an entry, and the tag table's mark from before its load began. */
+export interface Tagging {
+  readonly mark: string
+  readonly tags: readonly string[]
+}
+
+/** A value and its windows, which follow one another. All times are whole milliseconds or `Infinity`. */
+export interface Content {
+  readonly text: string
+  readonly freshMs: number
+  readonly staleMs: number
+  readonly errorMs: number
+  /** How long the load took. */
+  readonly loadMs: number
+  readonly tagging: Tagging | undefined
+}
+
+/** A version's value while one of its windows is open. `freshMs` is negative once freshness has ended. */
+export interface Entry extends Omit<Content, 'text'> {
+  /** Absent when the asker knows this stamp. */
+  readonly text: string | undefined
+  /** The stamp of the lease that committed it. */
+  readonly stamp: number
+  readonly marked: boolean
+}
+
+export interface Lease {
+  /** Only this renews or releases the lease. */
+  readonly token: string
+  /** The record's generation at the grant. A write changes it, and it never repeats. */
+  readonly generation: string
+  /** The store's time of the grant in microseconds. A later grant of the key and version has a greater one. */
+  readonly stamp: number
+}
+
+export type Reply = { readonly entry: Entry | undefined } & (
+  | { readonly _tag: 'Hit' }
+  /** `failures` counts the fleet's failed loads in a row. */
+  | { readonly _tag: 'Granted'; readonly lease: Lease; readonly failures: number }
+  /** `round` changes when a holder ends by a write or a commit, and not by a failure or a crash. */
+  | { readonly _tag: 'Held'; readonly stamp: number; readonly round: string; readonly waitMs: number }
+  | { readonly _tag: 'BackingOff'; readonly waitMs: number }
+  /** The lease is free, and `take` did not call for it. */
+  | { readonly _tag: 'Free' }
+  /** The store could be read, but would not grant the lease. */
+  | { readonly _tag: 'Denied'; readonly error: CacheError }
+)
+
+/** `held`: the lease was still the token's. `lost`: it was not. `fenced`: nor does its generation stand. */
+export type Standing = 'held' | 'lost' | 'fenced'
+
+/** After a failed load: how many have failed in a row, and how long the fleet is to wait. */
+export interface Backoff {
+  readonly failures: number
+  readonly waitMs: number
+}

@@ -1,0 +1,141 @@
+import * as E from 'fp-ts/lib/Either.js'
+import { Subject } from 'rxjs'
+import type { Clock } from './clock.js'
+import { type MemoryRecord, MemoryRecords, type Time } from './memory-records.js'
+import { MemoryTags } from './memory-tags.js'
+import type { Claim, Notice, Session, Space, Store, StoreTask } from './port.js'
+import { Sieve } from './sieve.js'
+
+export interface MemoryStoreOptions {
+  /** The store's own time. Default: the clock of the first cache that opens it. */
+  readonly clock?: Clock | undefined
+  /** Default: 100,000 records. */
+  readonly maxEntries?: number | undefined
+  /** Default: 64 MiB of encoded values. */
+  readonly maxBytes?: number | undefined
+}
+
+/** What the caches of one prefix share. */
+interface Namespace {
+  readonly resources: Map<string, MemoryRecords>
+  readonly tags: MemoryTags
+  readonly listeners: Set<Subject<Notice>>
+}
+
+/** A store inside this process. Caches that are given the same one behave as a fleet. */
+export function memoryStore(options: MemoryStoreOptions = {}): Store {
+  const { maxEntries = 100_000, maxBytes = 64 * 1024 * 1024 } = options
+  const sieve = new Sieve<MemoryRecord>({ maxEntries, maxBytes })
+  const namespaces = new Map<string, Namespace>()
+  let time: Time | undefined
+
+  return {
+    open({ prefix, clock }) {
+      time ??= timeOf(options.clock ?? clock)
+      const namespace = namespaces.get(prefix) ?? {
+        resources: new Map(),
+        tags: new MemoryTags(time),
+        listeners: new Set(),
+      }
+      namespaces.set(prefix, namespace)
+      return memorySession(namespace, sieve, time)
+    },
+  }
+}
+
+function timeOf(clock: Clock): Time {
+  // Stamps are positive, and 0 means none, whatever the clock starts from.
+  const originMs = Math.min(0, Math.floor(clock.now()) - 1)
+  const now = (): number => Math.floor(clock.now()) - originMs
+  let last = 0
+  return { now, stamp: () => (last = Math.max(last + 1, now() * 1000)) }
+}
+
+const task =
+  <A>(run: () => A): StoreTask<A> =>
+  async () =>
+    E.right(run())
+
+function memorySession(
+  { resources, tags, listeners }: Namespace,
+  sieve: Sieve<MemoryRecord>,
+  time: Time,
+): Session {
+  const notices = new Subject<Notice>()
+  listeners.add(notices)
+
+  const publish = (notice: Notice): void => {
+    const toSelf = notice._tag === 'Keys' && notice.what === 'released'
+    for (const listener of listeners) if (toSelf || listener !== notices) listener.next(notice)
+  }
+  const announce = (
+    { resource, version }: Space,
+    what: Extract<Notice, { _tag: 'Keys' }>['what'],
+    ids: readonly string[],
+  ) => {
+    if (ids.length > 0) publish({ _tag: 'Keys', what, resource, version, ids })
+  }
+  const recordsOf = ({ resource }: Space): MemoryRecords => {
+    const records = resources.get(resource) ?? new MemoryRecords(sieve, time)
+    resources.set(resource, records)
+    return records
+  }
+  const idsOf = (claims: readonly Claim[]): string[] => claims.map(({ id }) => id)
+
+  return {
+    direct: true,
+    notices$: notices.asObservable(),
+    defer: (flush) => void Promise.resolve().then(flush),
+    acquire: (space, token, asks) =>
+      task(() => {
+        const records = recordsOf(space)
+        return asks.map((ask, index) => records.acquire(space, `${token}.${index}`, ask))
+      }),
+    renew: (space, claims) => task(() => claims.map((claim) => recordsOf(space).renew(space, claim))),
+    commit: (space, commits) =>
+      task(() => {
+        const records = recordsOf(space)
+        const verdicts = commits.map((commit) => records.commit(space, commit))
+        if (listeners.size > 1) {
+          announce(space, 'committed', idsOf(commits.filter((_, index) => verdicts[index])))
+          announce(space, 'released', idsOf(commits.filter((_, index) => !verdicts[index])))
+        }
+        return verdicts
+      }),
+    release: (space, releases) =>
+      task(() => {
+        const standings = releases.map((release) => recordsOf(space).release(space, release))
+        announce(space, 'released', idsOf(releases))
+        return standings
+      }),
+    write: (space, token, ids) =>
+      task(() => {
+        const leases = ids.map((id, index) => recordsOf(space).write(space, `${token}.${index}`, id))
+        announce(space, 'ended', ids)
+        return leases
+      }),
+    invalidate: (space, how, ids) =>
+      task(() => {
+        const records = recordsOf(space)
+        for (const id of ids) records[how === 'ended' ? 'end' : 'mark'](id)
+        announce(space, how, ids)
+        return ids.map(() => true as const)
+      }),
+    invalidateAll: (space) =>
+      task(() => {
+        recordsOf(space).endAll()
+        publish({ _tag: 'All', resource: space.resource })
+      }),
+    checkTags: (_token, _keepMs, entries) => task(() => tags.check(entries)),
+    invalidateTag: (tag) =>
+      task(() => {
+        tags.invalidate(tag)
+        publish({ _tag: 'Tag', tag })
+      }),
+    pulse: () => task(() => true),
+    close() {
+      listeners.delete(notices)
+      notices.complete()
+    },
+  }
+}

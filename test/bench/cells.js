@@ -1,0 +1,292 @@
+// What is measured. A cell is a workload with its settings, its contenders and Freshet's targets.
+import { PEERS } from './roster.js'
+
+const DEFAULTS = {
+  workload: 'read',
+  metric: 'rate',
+  door: 'get',
+  store: 'redis',
+  keyKind: 'number',
+  size: '1KB',
+  dates: false,
+  codec: false,
+  tagged: false,
+  keyCount: 1000,
+  held: 10_000,
+  callers: 256,
+  freshMs: 3_600_000,
+  staleMs: 0,
+  rounds: 3,
+  roundMs: 170,
+  warmUpMs: 250,
+  targets: [{ against: 'peers', must: 1, aim: 2 }],
+}
+
+const against = (name, must, aim) => ({ against: name, must, aim })
+const peers = (must, aim) => against('peers', must, aim)
+
+const IN_MEMORY = [...PEERS, 'dedupe', 'lru-fetch']
+const ON_REDIS = [...PEERS, 'dedupe', 'ioredis']
+
+const LOCAL_HIT = { tier: 'local', callers: 1, others: IN_MEMORY }
+const REDIS_HIT = { tier: 'store', keyCount: 2000, held: 500, others: ON_REDIS }
+const COLD_FILL = { tier: 'origin', others: ON_REDIS }
+const SET = { workload: 'set', others: ON_REDIS }
+const INVALIDATE = { workload: 'invalidate', keyCount: 2000, others: ON_REDIS }
+const MANY = { door: 'getMany', callers: 5, others: [...PEERS, 'ioredis'] }
+const TAGGED = { tagged: true, others: ['bentocache', 'cacheable'] }
+const FAN_OUT = {
+  workload: 'fan-out',
+  metric: 'p99Ms',
+  extras: ['p50Ms', 'bytes'],
+  roundMs: 2000,
+  warmUpMs: 1000,
+  others: [],
+  targets: [],
+}
+const SMALL_ENTRIES = { workload: 'held', size: '50B' }
+
+/** One change to a cell's settings. Large values come with fewer keys and callers, to fit in memory. */
+const AXES = {
+  'string-key': ['string keys', () => ({ keyKind: 'string' })],
+  'object-key': ['object keys', () => ({ keyKind: 'object' })],
+  '50B': ['50 B', () => ({ size: '50B' })],
+  '100KB': [
+    '100 KB',
+    ({ tier }) => ({
+      size: '100KB',
+      keyCount: 64,
+      ...(tier !== 'local' && { held: 16, callers: 16 }),
+    }),
+  ],
+  '5MB': [
+    '5 MB',
+    ({ tier }) => ({ size: '5MB', keyCount: 2, held: tier === 'local' ? 2 : 1, callers: 1, warmUpMs: 100 }),
+  ],
+  dates: ['Dates', () => ({ dates: true })],
+  codec: ['io-ts codec', () => ({ codec: true })],
+  memory: ['memory store', () => ({ store: 'memory', others: IN_MEMORY })],
+  cluster: ['Cluster', () => ({ store: 'cluster' })],
+}
+
+const cell = (id, title, ...settings) => Object.assign({ id, title }, ...settings)
+
+const vary = (id, title, base, axes) =>
+  axes.split(' ').map((axis) => {
+    const [label, change] = AXES[axis]
+    return cell(`${id}/${axis}`, `${title}, ${label}`, base, change(base))
+  })
+
+const besideGet = (door) => ({
+  door,
+  others: [],
+  baseline: { label: 'Freshet get', door: 'get' },
+  targets: [against('baseline')],
+})
+
+const besideUntagged = (must) => ({
+  baseline: { label: 'Freshet untagged', tagged: false },
+  targets: [...DEFAULTS.targets, against('baseline', must)],
+})
+
+const reconfirmed = (store) => ({
+  ...LOCAL_HIT,
+  store,
+  keyCount: 10_000,
+  others: [],
+  rounds: 1,
+  roundMs: 7000,
+  baseline: { label: 'Freshet for 1 s', roundMs: 1000 },
+  targets: [against('baseline')],
+  extras: ['redisUs'],
+})
+
+const hitRatio = (scan) => ({
+  workload: 'hit-ratio',
+  metric: 'loads',
+  extras: ['hitPercent'],
+  store: 'memory',
+  size: '50B',
+  keyCount: 100_000,
+  stored: 1_000_000,
+  reads: 200_000,
+  scan,
+  rounds: 1,
+  others: ['lru-fetch'],
+  targets: [against('lru-fetch', 1)],
+})
+
+const subscribing = (subscribers, keyCount) => ({
+  workload: 'subscribe',
+  metric: 'eachUs',
+  extras: ['bytes', 'leftBytes'],
+  size: '50B',
+  subscribers,
+  keyCount,
+  others: [],
+  baseline: {
+    label: 'Freshet at a tenth',
+    subscribers: subscribers / 10,
+    keyCount: Math.ceil(keyCount / 10),
+  },
+  targets: [
+    against('baseline', 2),
+    { ...against('baseline', 1.25), metric: 'bytes' },
+    { metric: 'leftBytes', must: 16 },
+  ],
+})
+
+const HEADLINE = [
+  cell('local-hit', 'Local hit', LOCAL_HIT, {
+    others: [...IN_MEMORY, 'cacheable-shared', 'lru-get', 'map'],
+    targets: [peers(15, 25), against('lru-fetch', undefined, 1)],
+  }),
+  cell('local-hit/dates', 'Local hit, a row with Dates', LOCAL_HIT, { dates: true, targets: [peers(5, 10)] }),
+  cell('redis-hit', 'Redis hit, 256 concurrent', REDIS_HIT, { targets: [peers(2, 3)] }),
+  cell('redis-hit/codec', 'Redis hit, only Freshet validating', REDIS_HIT, {
+    codec: true,
+    targets: [peers(1.5, 2)],
+  }),
+  cell('redis-hit/serial', 'One Redis hit at a time, p50', REDIS_HIT, {
+    callers: 1,
+    metric: 'p50Us',
+    targets: [peers(1, 1 / 1.5)],
+  }),
+  cell('cold-fill', 'Cold fill, 256 concurrent', COLD_FILL, { targets: [peers(2, 2.5)] }),
+  cell('zipf', 'Zipf(0.99), 1 ms loader, 64 concurrent', {
+    workload: 'zipf',
+    keyCount: 100_000,
+    callers: 64,
+    reads: 20_000,
+    others: [...PEERS, 'dedupe'],
+    targets: [peers(2, 2.5)],
+  }),
+  cell('heap', 'Heap per small local entry', SMALL_ENTRIES, {
+    metric: 'bytes',
+    tier: 'local',
+    keyCount: 25_000,
+    rounds: 1,
+    others: IN_MEMORY,
+    targets: [peers(0.75, 0.5)],
+  }),
+  cell('waiter', "A waiter's delay beyond the load, p50", {
+    workload: 'waiter',
+    metric: 'p50Ms',
+    rounds: 3,
+    others: ['lock-and-poll'],
+    targets: [against('lock-and-poll', 0.1)],
+  }),
+].map((headline) => ({ rounds: 5, roundMs: 250, warmUpMs: 500, ...headline }))
+
+const GROUPS = {
+  headline: HEADLINE,
+  batches: [
+    cell('get-many/redis', 'getMany of 50, Redis hits', REDIS_HIT, MANY, { targets: [peers(3)] }),
+    cell('get-many/cold', 'getMany of 50, cold', COLD_FILL, MANY, { targets: [peers(3)] }),
+    cell('get-many/local', 'getMany of 50, local hits', LOCAL_HIT, { door: 'getMany', others: PEERS }),
+    ...vary('get-many/redis', 'getMany of 50, Redis hits', { ...REDIS_HIT, ...MANY }, 'cluster'),
+    ...vary('get-many/cold', 'getMany of 50, cold', { ...COLD_FILL, ...MANY }, 'cluster'),
+  ],
+  tags: [
+    cell('tagged/local', 'Tagged local hit', LOCAL_HIT, TAGGED, besideUntagged(0.75)),
+    cell('tagged/redis', 'Tagged Redis hit', REDIS_HIT, TAGGED, besideUntagged(0.75)),
+    cell('tagged/cold', 'Tagged cold fill', COLD_FILL, TAGGED, besideUntagged()),
+    cell('tagged/invalidate', 'invalidateTag, one at a time', INVALIDATE, TAGGED, {
+      keyCount: 500,
+      callers: 1,
+    }),
+  ],
+  reads: [
+    ...vary('local-hit', 'Local hit', LOCAL_HIT, 'string-key object-key 50B 100KB 5MB codec memory cluster'),
+    ...vary('redis-hit', 'Redis hit', REDIS_HIT, 'string-key object-key 50B 100KB 5MB dates cluster'),
+    ...vary('cold-fill', 'Cold fill', COLD_FILL, Object.keys(AXES).join(' ')),
+    cell('stale-hit', 'Stale hit, 256 concurrent', {
+      workload: 'stale',
+      tier: 'local',
+      freshMs: 1000,
+      staleMs: 600_000,
+      others: IN_MEMORY.filter((name) => name !== 'cacheable'),
+    }),
+  ],
+  writes: [
+    cell('set', 'set, 256 concurrent', SET),
+    ...vary('set', 'set', SET, 'object-key 100KB dates codec memory cluster'),
+    cell('invalidate', 'invalidate, 256 concurrent', INVALIDATE),
+    ...vary('invalidate', 'invalidate', INVALIDATE, 'memory cluster'),
+  ],
+  doors: [
+    cell('task/local', 'task, local hit', LOCAL_HIT, besideGet('task')),
+    cell('task/redis', 'task, Redis hit', REDIS_HIT, besideGet('task')),
+    cell('value/local', 'First value$, local hit', LOCAL_HIT, besideGet('value$')),
+    cell('value/redis', 'First value$, Redis hit', REDIS_HIT, besideGet('value$')),
+    cell('sse', 'First values over one SSE connection, 1,000 keys', {
+      workload: 'sse',
+      door: 'sse',
+      tier: 'local',
+      others: [],
+      targets: [],
+    }),
+  ],
+  subscriptions: [
+    cell('fan-out', 'Write to delivery, p99: 10,000 subscribers, 1,000 keys', FAN_OUT, {
+      subscribers: 10_000,
+      targets: [{ must: 10 }],
+    }),
+    cell('fan-out/sse', 'Write to delivery over SSE, p99: 1,000 keys', FAN_OUT, {
+      door: 'sse',
+      subscribers: 1000,
+      rounds: 1,
+    }),
+    cell('subscribe/one-key', 'Subscribe and unsubscribe 100,000 times, one key', subscribing(100_000, 1)),
+    cell('subscribe/many-keys', 'Watch and leave 100,000 keys', subscribing(100_000, 100_000), { rounds: 1 }),
+  ],
+  scale: [
+    cell('million', 'Local hit among a million small entries', SMALL_ENTRIES, {
+      extras: ['bytes'],
+      tier: 'local',
+      keyCount: 1_000_000,
+      others: ['map'],
+      baseline: { label: 'Freshet at a tenth', keyCount: 100_000 },
+      targets: [against('baseline', 0.5), { ...against('baseline', 1.25), metric: 'bytes' }],
+    }),
+    cell('reconfirm', 'Local hits for 7 s, 10,000 keys', reconfirmed('redis')),
+    cell('reconfirm/cluster', 'Local hits for 7 s, 10,000 keys, Cluster', reconfirmed('cluster')),
+  ],
+  eviction: [
+    cell('hit-ratio', 'Loads in 200,000 Zipf(0.99) reads', hitRatio(0)),
+    cell('hit-ratio/scans', 'The same, and four scans of 10,000 new keys', hitRatio(10_000)),
+  ],
+  records: ['50B', '1KB'].map((size) =>
+    cell(`record/${size}`, `Redis memory per ${size.replace(/(\d)(\D)/, '$1 $2')} row`, {
+      workload: 'record',
+      metric: 'bytes',
+      size,
+      rounds: 1,
+      others: ON_REDIS,
+      targets: [peers()],
+    }),
+  ),
+}
+
+const complete = (group, settings) => ({ ...DEFAULTS, group, ...settings })
+
+export const CELLS = Object.entries(GROUPS).flatMap(([group, cells]) => cells.map((c) => complete(group, c)))
+
+export const SOAK = complete(
+  'soak',
+  cell('soak', 'Heap growth under mixed work', {
+    workload: 'soak',
+    metric: 'growthPercent',
+    extras: ['heapMiB', 'rate'],
+    tagged: true,
+    keyCount: 100_000,
+    callers: 64,
+    freshMs: 5000,
+    staleMs: 5000,
+    rounds: 1,
+    roundMs: 300_000,
+    warmUpMs: 0,
+    others: [],
+    targets: [{ must: 2 }],
+  }),
+)

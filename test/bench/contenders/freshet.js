@@ -1,0 +1,38 @@
+import { createCache, memoryStore } from '../../../dist/src/index.js'
+import { redisStore } from '../../../dist/src/redis/index.js'
+import { connect } from '../connect.js'
+import { productCodec, tagsOf } from '../rows.js'
+
+export async function open(settings) {
+  const { ports, prefix, held, stored, origin, door, codec, tagged, freshMs, staleMs } = settings
+  const client = ports && (await connect(ports))
+  const cache = createCache({
+    prefix,
+    maxEntries: held,
+    // Only the cell with a million entries comes near the default.
+    ...(held > 100_000 && { maxBytes: 2 ** 30 }),
+    store: client ? redisStore(client) : memoryStore({ maxEntries: stored }),
+  })
+  const loadMany = async (keys) => new Map((await origin.loadMany(keys)).map((row, i) => [keys[i], row]))
+  const resource = cache.define('product', {
+    ...(door === 'getMany' ? { loadMany } : { load: origin.load }),
+    ...(door === 'sse' && { key: (await import('io-ts')).number }),
+    ...(codec && { value: await productCodec() }),
+    ...(tagged && { tags: (row) => tagsOf(row.id) }),
+    freshFor: freshMs,
+    staleFor: staleMs,
+  })
+  return {
+    resource,
+    get: resource.get,
+    getMany: resource.getMany,
+    set: resource.set,
+    invalidate: resource.invalidate,
+    invalidateTag: (tag) => cache.invalidateTag(tag),
+    counts: () => cache.stats().resources.product,
+    async close() {
+      await cache.close()
+      client?.disconnect()
+    },
+  }
+}

@@ -1,0 +1,117 @@
+import { mkdir, readFile, writeFile } from 'node:fs/promises'
+import { dirname, resolve } from 'node:path'
+import { parseArgs } from 'node:util'
+import { CELLS, SOAK } from './cells.js'
+import { describeEnvironment } from './environment.js'
+import { hottestFunctions } from './profile.js'
+import { failuresOf } from './report/judge.js'
+import { objectionTo, publish } from './report/publish.js'
+import { describeCell, summarize } from './report/terminal.js'
+import { PEERS, ROSTER } from './roster.js'
+import { contendersOf, runCell } from './run.js'
+import { stopServers } from './servers.js'
+
+const USAGE = `npm run bench -- [cell or group ...] [options]
+
+A cell's name may hold *, as in 'redis-hit*' or '*/cluster'. With none, every cell runs.
+
+  --list           Show the cells and groups.
+  --only A,B       Run only these contenders: peers, ${Object.keys(ROSTER).join(', ')}.
+  --rounds N       The number of rounds that count.
+  --ms N           The length of a round, unless it is a fixed amount of work. The warm-up is twice that.
+  --stock          Set the peers up as their READMEs first show, and not for speed.
+  --profile        Take a CPU profile of one cell's timed part, for Freshet or the contender in --only.
+  --soak           Run the five-minute soak and nothing else.
+  --out FILE       Where the results go. Default: .cache/bench/latest.json, or soak.json.
+  --publish FILE   Run nothing, and write docs/benchmarks.* from a full run's or a soak's results.`
+
+const OPTIONS = Object.fromEntries([
+  ...['help', 'list', 'stock', 'profile', 'soak'].map((name) => [name, { type: 'boolean' }]),
+  ...['only', 'rounds', 'ms', 'out', 'publish'].map((name) => [name, { type: 'string' }]),
+])
+
+class UsageError extends Error {}
+
+function selectCells(patterns) {
+  const matches = (pattern, { id, group }) =>
+    pattern === group || new RegExp(`^${pattern.replace(/[^\w*]/g, '\\$&').replaceAll('*', '.*')}$`).test(id)
+  for (const pattern of patterns)
+    if (!CELLS.some((cell) => matches(pattern, cell))) throw new UsageError(`No cell matches ${pattern}.`)
+  return CELLS.filter((cell) => patterns.length === 0 || patterns.some((pattern) => matches(pattern, cell)))
+}
+
+function selectContenders(list) {
+  const names = list?.split(',').flatMap((name) => (name === 'peers' ? PEERS : name)) ?? Object.keys(ROSTER)
+  for (const name of names) if (!(name in ROSTER)) throw new UsageError(`No contender is called ${name}.`)
+  return names
+}
+
+function positive(name, text) {
+  if (!/^[1-9]\d*$/.test(text)) throw new UsageError(`--${name} takes a positive whole number.`)
+  return Number(text)
+}
+
+async function bench(patterns, options) {
+  const cells = options.soak ? [SOAK] : selectCells(patterns)
+  const wanted = selectContenders(options.only ?? (options.profile && 'freshet'))
+  if (options.profile && cells.length * wanted.length > 1)
+    throw new UsageError('--profile takes one cell and one contender.')
+  const overrides = {
+    ...(options.profile && { rounds: 1, roundMs: 4000 }),
+    ...(options.rounds !== undefined && { rounds: positive('rounds', options.rounds) }),
+    ...(options.ms !== undefined && { roundMs: positive('ms', options.ms), warmUpMs: 2 * options.ms }),
+  }
+  const out = resolve(options.out ?? `.cache/bench/${options.soak ? 'soak' : 'latest'}.json`)
+  const profile = options.profile && resolve(dirname(out), `${cells[0].id.replaceAll('/', '-')}.cpuprofile`)
+  await mkdir(dirname(out), { recursive: true })
+
+  const { stock = false, soak = false } = options
+  const run = {
+    command: `npm run bench${soak || stock ? ' --' : ''}${soak ? ' --soak' : ''}${stock ? ' --stock' : ''}`,
+    complete: patterns.length === 0 && options.only === undefined && Object.keys(overrides).length === 0,
+    date: new Date().toISOString().slice(0, 10),
+    ...(await describeEnvironment()),
+    cells: [],
+  }
+  for (const cell of cells) {
+    const names = contendersOf(cell).filter((name) => wanted.includes(name))
+    if (names.length === 0) continue
+    const began = performance.now()
+    const results = await runCell({ ...cell, ...overrides }, names, { stock, profile })
+    const { id, title, group, tier, metric, extras = [], targets } = cell
+    const seconds = Math.round((performance.now() - began) / 100) / 10
+    run.cells.push({ id, title, group, tier, metric, extras, targets, seconds, results })
+    console.log(describeCell(run.cells.at(-1)))
+  }
+  run.seconds = Math.round(performance.now() / 1000)
+  await writeFile(out, JSON.stringify(run))
+  console.log(`${summarize(run)}\nResults: ${out}`)
+
+  if (run.cells.flatMap(failuresOf).length > 0) process.exitCode = 1
+  else if (profile) {
+    const lines = hottestFunctions(JSON.parse(await readFile(profile, 'utf8')))
+    console.log(`Profile: ${profile}\n\n${lines.join('\n')}`)
+  }
+}
+
+try {
+  const { values, positionals } = parseArgs({
+    allowPositionals: true,
+    options: OPTIONS,
+  })
+  if (values.help) console.log(USAGE)
+  else if (values.list)
+    for (const { group, id, title } of CELLS) console.log(group.padEnd(15) + id.padEnd(26) + title)
+  else if (values.publish) {
+    const run = JSON.parse(await readFile(values.publish, 'utf8'))
+    const objection = objectionTo(run)
+    if (objection) throw new UsageError(objection)
+    await publish(run)
+  } else await bench(positionals, values)
+} catch (error) {
+  if (!(error instanceof UsageError) && !error.code?.startsWith('ERR_PARSE_ARGS')) throw error
+  console.error(`${error.message}\n\n${USAGE}`)
+  process.exitCode = 2
+} finally {
+  await stopServers()
+}

@@ -1,0 +1,32 @@
+import assert from 'node:assert/strict'
+import { readFile, writeFile } from 'node:fs/promises'
+import { fileURLToPath } from 'node:url'
+import { format, resolveConfig } from 'prettier'
+import { chart } from './chart.js'
+import { failuresOf } from './judge.js'
+import { resultTables, soakTable } from './tables.js'
+
+const inDocs = (name) => fileURLToPath(new URL(`../../../docs/${name}`, import.meta.url))
+
+async function replaceBlock(name, markdown) {
+  const filepath = inDocs('benchmarks.md')
+  const block = new RegExp(`(<!-- ${name} -->)[^]*(<!-- /${name} -->)`)
+  const page = await readFile(filepath, 'utf8')
+  assert.match(page, block, `docs/benchmarks.md has no ${name} block.`)
+  const filled = page.replace(block, (_, open, close) => `${open}\n\n${markdown}\n\n${close}`)
+  await writeFile(filepath, await format(filled, { ...(await resolveConfig(filepath)), filepath }))
+  console.log(`Wrote the ${name} in ${filepath}`)
+}
+
+/** Why a run's results are not fit for the docs, if they are not. */
+export function objectionTo(run) {
+  if (!run.complete) return 'Only a run without filters or overrides can be published.'
+  return run.cells.flatMap(failuresOf).map((failure) => `A check failed: ${failure}`)[0]
+}
+
+/** Writes the tables and the chart from one full run, or the soak's table from a soak. */
+export async function publish(run) {
+  if (run.cells[0].id === 'soak') return replaceBlock('soak', soakTable(run))
+  await writeFile(inDocs('benchmarks.svg'), chart(run))
+  return replaceBlock('results', resultTables(run))
+}

@@ -1,0 +1,109 @@
+// One key as the page sees it: what the server last said, and what has happened to the link since.
+import type { Decoder } from 'io-ts'
+import { BehaviorSubject } from 'rxjs'
+import { decodeValue } from '../encoding/wire.js'
+import { CacheError } from '../machine/errors.js'
+import type { State } from '../machine/state.js'
+import type { Payload, RefusedKey, Status } from '../sse/protocol.js'
+import { systemClock } from '../store/clock.js'
+
+export interface RemoteOptions<A> {
+  /** The resource's io-ts codec. It is needed only when values hold class instances. */
+  readonly codec: Decoder<unknown, A> | undefined
+  readonly offlineMs: number
+}
+
+/** A value that arrived, or why it is of no use. */
+export type Held = { readonly digest: string } & (
+  { readonly value: unknown } | { readonly error: CacheError }
+)
+
+/** Equal when nothing that a subscriber can act on differs. Errors are new objects each time. */
+const same = (a: State<unknown>, b: State<unknown>): boolean => {
+  const facts = (state: object): unknown[] => {
+    const { _tag, value, reason, by, loading, error } = state as Record<string, unknown> & {
+      error?: CacheError
+    }
+    return [_tag, value, reason, by, loading, error?.message]
+  }
+  const others = facts(b)
+  return facts(a).every((fact, at) => Object.is(fact, others[at]))
+}
+
+export class Watch {
+  readonly resource: string
+  readonly key: string
+  readonly states = new BehaviorSubject<State<unknown>>({ _tag: 'Expired', loading: true })
+  /** The last value. It outlives `Expired`, so that an equal one that follows is the same object. */
+  held: Held | undefined
+  /** The newest link that has spoken of this key. Older ones are no longer believed. */
+  link = 0
+  /** While this is set, the key is left out of requests. */
+  refused: RefusedKey['reason'] | undefined
+  readonly #options: RemoteOptions<unknown>
+  #stopOfflineTimer: (() => void) | undefined
+
+  constructor(resource: string, key: string, options: RemoteOptions<unknown>) {
+    this.resource = resource
+    this.key = key
+    this.#options = options
+  }
+
+  decode({ digest, text, encoded }: Payload): Held {
+    if (digest === this.held?.digest) return this.held
+    let cause: unknown
+    try {
+      const value = decodeValue(text)
+      if (!encoded) return { digest, value }
+      const decoded = this.#options.codec?.decode(value)
+      if (decoded?._tag === 'Right') return { digest, value: decoded.right }
+      cause = decoded?.left
+    } catch (error) {
+      cause = error
+    }
+    const advice = encoded ? ` Give connect() its codec, under "codecs".` : ''
+    const message = `A value of "${this.resource}" cannot be decoded.${advice}`
+    return { digest, error: new CacheError('InvalidValue', message, cause) }
+  }
+
+  /** Takes a state from the server, with the last value that its link carried. */
+  hear({ error: tag, ...status }: Status, held: Held | undefined): void {
+    this.stopTimer()
+    const error = tag && { error: new CacheError(tag, `The server reported ${tag} for "${this.resource}".`) }
+    if (status._tag === 'Expired') return this.#show({ ...status, ...error })
+    if (held === undefined) return
+    this.held = held
+    if ('error' in held) this.#show({ _tag: 'Expired', loading: false, error: held.error })
+    else this.#show({ ...status, value: held.value, ...error })
+  }
+
+  /** Nothing vouches for the value any more, though the client is still trying. */
+  cutOff(error: CacheError): void {
+    const state = this.states.value
+    const expire = (): void => this.#drop(error, true)
+    if (state._tag === 'Expired' || error._tag === 'StoreRefused' || this.#options.offlineMs === 0)
+      return expire()
+    this.#stopOfflineTimer ??= systemClock.timer(expire, this.#options.offlineMs, true)
+    this.#show({ _tag: 'Stale', value: state.value, reason: 'disconnected', error })
+  }
+
+  /** The server will not serve this key. */
+  fail(error: CacheError): void {
+    this.#drop(error, false)
+  }
+
+  stopTimer(): void {
+    this.#stopOfflineTimer?.()
+    this.#stopOfflineTimer = undefined
+  }
+
+  #drop(error: CacheError, loading: boolean): void {
+    this.stopTimer()
+    this.held = undefined
+    this.#show({ _tag: 'Expired', loading, error })
+  }
+
+  #show(state: State<unknown>): void {
+    if (!same(state, this.states.value)) this.states.next(state)
+  }
+}

@@ -1,0 +1,48 @@
+import { type Attributes, type Meter, SpanStatusCode, type Tracer } from '@opentelemetry/api'
+import type { LoadWrapper } from '../cache/api.js'
+import { CacheError } from '../machine/errors.js'
+
+/** The SDK's default buckets are made for milliseconds. These end at the default `loadTimeout`. */
+const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30]
+
+const outcomeOf = (error: unknown): string => {
+  if (!(error instanceof CacheError)) return 'failed'
+  if (error._tag === 'LoadTimedOut') return 'timedOut'
+  return error._tag === 'Aborted' || error._tag === 'Closed' ? 'aborted' : 'failed'
+}
+
+/** Times each loader call, and runs it in a span so that the loader's own spans fall under that. */
+export const traceLoads = (tracer: Tracer, meter: Meter, common: Attributes): LoadWrapper => {
+  const duration = meter.createHistogram('freshet.load.duration', {
+    unit: 's',
+    description: 'How long loader calls took.',
+    advice: { explicitBucketBoundaries: BUCKETS_SECONDS },
+  })
+  return ({ resource, keys, background }, load) => {
+    const attributes = {
+      ...common,
+      'freshet.resource': resource,
+      'freshet.keys': keys,
+      'freshet.background': background,
+    }
+    return tracer.startActiveSpan(`load ${resource}`, { attributes }, async (span) => {
+      const startedMs = performance.now()
+      let outcome = 'loaded'
+      try {
+        return await load()
+      } catch (error) {
+        outcome = outcomeOf(error)
+        if (outcome !== 'aborted') {
+          span.recordException(
+            error instanceof Error ? error : 'The loader threw something other than an Error.',
+          )
+          span.setStatus({ code: SpanStatusCode.ERROR })
+        }
+        throw error
+      } finally {
+        duration.record((performance.now() - startedMs) / 1000, { ...common, resource, outcome })
+        span.setAttribute('freshet.outcome', outcome).end()
+      }
+    })
+  }
+}

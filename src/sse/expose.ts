@@ -1,0 +1,82 @@
+import { isRight } from 'fp-ts/lib/Either.js'
+import type { Decoder, Errors } from 'io-ts'
+import type { Observable } from 'rxjs'
+import type { DeepReadonly, Resource } from '../cache/api.js'
+import { keyId } from '../encoding/key.js'
+import { showPath } from '../encoding/kinds.js'
+import type { ValueSchema } from '../encoding/value.js'
+import { CacheError } from '../machine/errors.js'
+import type { State } from '../machine/state.js'
+
+/** A key from outside that passed its codec. Nothing has been read for it yet. */
+export interface Target<Req> {
+  readonly id: string
+  /** A method, so that `authorize` may take a framework's subtype of the request. */
+  authorize(request: Req): unknown
+  readonly state$: () => Observable<State<unknown>>
+  readonly schema: ValueSchema | undefined
+}
+
+/** A resource that browsers may watch. `Req` is the request that its `authorize` takes. */
+export interface Exposed<Req, K = unknown, A = unknown> {
+  /** Throws `InvalidKey`. */
+  readonly target: (input: unknown) => Target<Req>
+  /** Never set. It carries the types to `connect`. */
+  readonly types?: { readonly key: K; readonly value: A }
+}
+
+/** Says where a key differs from its codec, without quoting the key. */
+const explain = (errors: Errors): string => {
+  const context = errors[0]?.context ?? []
+  const path = context.slice(1).map(({ key }) => key)
+  return errors[0]?.message ?? `${showPath('key', path)} is not ${context.at(-1)?.type.name}.`
+}
+
+interface Guarded {
+  is(input: unknown): boolean
+  encode(key: unknown): unknown
+}
+
+const decodeKey = <K>(codec: Decoder<unknown, K> & Partial<Guarded>, input: unknown): K => {
+  // The typed client sends a `K`, say a Date, where the codec may expect its text. Encoding it first, and
+  // not trusting `is`, keeps what only `decode` does, such as dropping unknown properties.
+  const decoded = codec.decode(codec.encode && codec.is?.(input) ? codec.encode(input) : input)
+  if (isRight(decoded)) return decoded.right
+  throw new CacheError('InvalidKey', explain(decoded.left))
+}
+
+/**
+ * Lets browsers watch a resource, which needs a `key` codec. `authorize` is asked about each key of each
+ * connection before anything is read or loaded, and only `true` allows it.
+ */
+export function expose<Req, K, A, I>(
+  resource: Resource<K, A, I>,
+  options: { readonly authorize: (request: Req, key: K) => boolean | PromiseLike<boolean> },
+): Exposed<Req, K, DeepReadonly<A>> {
+  const codec = resource.codecs.key
+  if (codec === undefined) {
+    throw new CacheError(
+      'InvalidOption',
+      `Resource "${resource.name}" cannot be exposed: give its define() a "key" codec, to check keys from outside.`,
+    )
+  }
+  if (typeof options?.authorize !== 'function') {
+    throw new CacheError(
+      'InvalidOption',
+      `Resource "${resource.name}" cannot be exposed without "authorize". For public data, pass () => true.`,
+    )
+  }
+  return {
+    target(input) {
+      // This applies the limits on size and depth before the user's codec walks the input.
+      keyId(input)
+      const key = decodeKey(codec, input)
+      return {
+        id: keyId(key),
+        authorize: (request) => options.authorize(request, key),
+        state$: () => resource.state$(key),
+        schema: resource.codecs.value,
+      }
+    },
+  }
+}

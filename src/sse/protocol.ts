@@ -1,0 +1,49 @@
+// What the handler and the client say to each other. The client imports only types from here.
+import type { CacheErrorTag } from '../machine/errors.js'
+
+/** A resource's public name, a key as encoded text, and the digest of the value that the client holds. */
+export type Wanted = readonly [resource: string, key: string, digest?: string]
+
+/** The body of a POST. It names every key, so any server can answer and none has to remember. */
+export interface WatchRequest {
+  readonly watch: readonly Wanted[]
+}
+
+/** One key that stood in the way of a request. `at` is its place in the request. */
+export interface RefusedKey {
+  readonly at: number
+  /** `undecided` means that `authorize` threw, so asking again may help. */
+  readonly reason: 'invalid' | 'forbidden' | 'undecided'
+  readonly message: string
+}
+
+/** The body of every answer that is not a stream. */
+export interface Refusal {
+  readonly message: string
+  readonly keys?: readonly RefusedKey[]
+  /** Given when the request had more keys than this. */
+  readonly maxKeys?: number
+}
+
+/** A state without its value, and with only the tag of its error. */
+export type Status = { readonly error?: CacheErrorTag | undefined } & (
+  | { readonly _tag: 'Fresh' }
+  | { readonly _tag: 'Stale'; readonly reason: 'age' | 'marked' | 'disconnected' }
+  | { readonly _tag: 'Refreshing'; readonly by: 'self' | 'peer' }
+  | { readonly _tag: 'Expired'; readonly loading: boolean }
+)
+
+export interface Payload {
+  readonly digest: string
+  readonly text: string
+  /** The text is the output of the resource's codec, because the value itself cannot be serialized. */
+  readonly encoded?: true
+}
+
+/** Each is the JSON of one `data:` line. */
+export type Message =
+  | { readonly type: 'open'; readonly heartbeatMs: number }
+  /** `value` is left out when the state has none, or when the client already holds it. */
+  | { readonly type: 'state'; readonly at: number; readonly state: Status; readonly value?: Payload }
+  /** The stream will end soon. A client that opens the next one now sees no gap. */
+  | { readonly type: 'renew' }

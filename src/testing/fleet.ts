@@ -1,0 +1,92 @@
+import { type Duration, toMs } from '../encoding/duration.js'
+import { type Cache, CacheError, type CacheOptions, createCache, memoryStore } from '../index.js'
+import type { Clock } from '../store/clock.js'
+import { Host } from './host.js'
+import { Link, UNANSWERED_MS, type Weather } from './link.js'
+import { seededRandom } from './random.js'
+import { Server } from './server.js'
+import { finiteMs, type VirtualClock, virtualClock } from './virtual-clock.js'
+
+export interface FleetOptions {
+  /** Decides every jitter and backoff, so a test goes the same way each time. Default: `1`. */
+  readonly seed?: number | undefined
+  /** How long a message takes to or from the store, below 125 ms. Default: `'1ms'`. */
+  readonly latency?: Duration | undefined
+}
+
+/** One process of an application, with a real cache. */
+export interface SimulatedProcess {
+  readonly cache: Cache
+  /** The fleet's time as this process feels it: its timers wait out a stall, and die in a crash. */
+  readonly clock: Clock
+  /** Stops it dead. Its leases stay until they expire, and its pending reads never settle. */
+  crash(): void
+  /** Blocks its event loop: no timer runs and no message is handled for `duration`. */
+  stall(duration: Duration): void
+  /** Silently drops all traffic between it and the store. */
+  partition(): void
+  /** Ends a partition. */
+  heal(): void
+}
+
+/** Processes that share one store over a simulated network, on one virtual clock. */
+export interface SimulatedFleet {
+  readonly clock: VirtualClock
+  /** Starts a process. It takes the options of `createCache`, except those that the fleet provides. */
+  spawn(options?: Omit<CacheOptions, 'store' | 'clock' | 'random'>): SimulatedProcess
+  /** Empties the store without a notice, as `FLUSHALL` does. */
+  flush(): void
+  /** Closes every cache that has not crashed, and advances the clock until that is done. */
+  close(): Promise<void>
+}
+
+/** A fleet for testing an application through expiries, crashes and partitions, with no Redis and no sleeps. */
+export function simulatedFleet({ seed = 1, latency = 1 }: FleetOptions = {}): SimulatedFleet {
+  const latencyMs = toMs(latency, 'latency')
+  if (latencyMs >= UNANSWERED_MS / 2) {
+    const advice = 'A slower store counts as unreachable; use partition() for that.'
+    throw new CacheError('InvalidOption', `latency must be below ${UNANSWERED_MS / 2} ms. ${advice}`)
+  }
+  if (!Number.isInteger(seed)) throw new CacheError('InvalidOption', 'seed must be an integer.')
+  const clock = virtualClock()
+  const random = seededRandom(seed)
+  const server = new Server((time) => memoryStore({ clock: time }), clock)
+  const fair: Weather = {
+    vouches: true,
+    queues: false,
+    latencyMs: () => latencyMs,
+    request: () => undefined,
+    notice: () => [0],
+  }
+  const running = new Set<Cache>()
+
+  return {
+    clock,
+    spawn(options) {
+      const host = new Host(clock, 0)
+      const link = new Link(clock, host, fair)
+      const cache = createCache({
+        ...options,
+        store: { open: ({ prefix }) => link.carry(server, server.open(prefix)) },
+        clock: host.clock,
+        random,
+      })
+      running.add(cache)
+      return {
+        cache,
+        clock: host.clock,
+        crash() {
+          host.crash()
+          running.delete(cache)
+        },
+        stall: (duration) => host.stall(finiteMs(duration, 'The duration of stall')),
+        partition: () => link.partition(),
+        heal: () => link.heal(),
+      }
+    },
+    flush: () => server.flush(),
+    async close() {
+      await clock.run(Promise.all([...running].map((cache) => cache.close())))
+    },
+  }
+}

@@ -45,7 +45,9 @@ export class Host {
   #timer(action: () => void, delayMs: number): () => void {
     // A timer can still be cancelled while it is overdue.
     let live = true
-    const fire = (): void => void (live && action())
+    const fire = (): void => {
+      if (live) action()
+    }
     const cancel = this.#world.timer(() => this.#run(fire, this.#overdue), delayMs)
     return () => {
       live = false

@@ -166,6 +166,7 @@ export class Link {
     const error = unavailable()
     if (this.#breakerOpen) return error
     this.#breakerOpen = true
+    this.#gap()
     this.#tell({ _tag: 'Health', error })
     if (!this.#partitioned) this.#reconnect()
     return error

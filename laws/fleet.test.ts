@@ -1,0 +1,52 @@
+import fc from 'fast-check'
+import { describe, expect, test } from 'vitest'
+import { scenarios, settings } from './fleet/arbitraries.js'
+import { simulate } from './fleet/simulate.js'
+import { checkCacheLaws } from './index.js'
+
+test('a fleet keeps every law through generated faults, and meets every kind of event', async () => {
+  const coverage = await checkCacheLaws(undefined, { seed: 1, runs: 1200 })
+  expect(coverage.histories).toBe(1200)
+  expect(Object.entries(coverage).filter(([, count]) => count < 20)).toEqual([])
+}, 180_000)
+
+describe("a user's own options keep the laws", () => {
+  test.each([
+    { freshFor: '10m', load: () => 1 },
+    {
+      freshFor: '11m',
+      jitter: '2m',
+      staleFor: '20m',
+      staleIfErrorFor: '1d',
+      softTimeout: '200ms',
+      refreshAhead: true,
+    },
+    { freshFor: '30s', offlineFor: 0, loadMany: () => new Map(), tags: () => [], maxConcurrentLoads: 4 },
+  ])('%j', async (resource) => {
+    const { histories, readsAfterFreshness, loads } = await checkCacheLaws(resource, { seed: 2, runs: 40 })
+    expect(histories).toBe(40)
+    expect(loads).toBeGreaterThan(100)
+    if (resource.staleFor) expect(readsAfterFreshness).toBeGreaterThan(0)
+  })
+
+  test.each([
+    [{ freshFor: 'soon' }, {}, /freshFor/],
+    [{ freshFor: '1m', stalefor: '1m' }, {}, /stalefor/],
+    [{ freshFor: () => '1m' }, {}, /must be a duration here/],
+    [{ freshFor: '1m' }, { leaseFor: -1 }, /leaseFor/],
+    [{ freshFor: '1m' }, { seed: 0.5 }, /seed/],
+    [{ freshFor: '1m' }, { store: { open() {} } }, /store must be a function/],
+  ])('%j with %j is refused', async (resource, options, message) => {
+    await expect(checkCacheLaws(resource, options)).rejects.toMatchObject({
+      _tag: 'InvalidOption',
+      message: expect.stringMatching(message),
+    })
+  })
+})
+
+test('a scenario gives the same history every time', async () => {
+  // Tokens are random on purpose, and nothing depends on them.
+  const withoutTokens = ({ facts }) => facts.map((fact) => ({ ...fact, token: undefined }))
+  for (const scenario of fc.sample(scenarios(settings), { seed: 3, numRuns: 25 }))
+    expect(withoutTokens(await simulate(scenario))).toEqual(withoutTokens(await simulate(scenario)))
+})

@@ -1,0 +1,155 @@
+import type { CacheErrorTag, State } from '../../src/index.js'
+import type { Member, Settings, Trouble, WriteKind } from './scenario.js'
+
+/** Times are true ones, not a host's, and no two are equal. What never ended has `end: Infinity`. */
+export interface Span {
+  readonly id: string
+  /** -1 for what happens to the store. */
+  readonly process: number
+  readonly start: number
+  end: number
+}
+
+/** A value as a caller saw it. `source` is the load or `set` that made it; a missing value does not say. */
+export interface Seen {
+  readonly source: string | undefined
+  /** How it differs from what the source made. */
+  readonly flaw: 'differs' | 'tampered' | undefined
+}
+
+export interface Read extends Span {
+  readonly _tag: 'Read'
+  readonly mode: 'get' | 'fresh' | 'refresh' | 'getMany' | 'warm'
+  readonly keys: readonly number[]
+  readonly deadlineMs: number
+  /** Whether it was made after all faults had stopped. */
+  readonly healed: boolean
+  abortedAt?: number
+  values?: readonly Seen[]
+  /** The tag of a `CacheError`, or the id of the loader's own error. */
+  error?: CacheErrorTag | `error-${string}` | `unexpected ${string}`
+}
+
+/** One key of one loader call. */
+export interface Load extends Span {
+  readonly _tag: 'Load'
+  readonly key: number
+  readonly call: string
+  readonly tag: number
+  readonly previous: Seen | undefined
+  /** The call in whose async context it ran, where contexts are followed. */
+  readonly context: { readonly process: number; readonly keys: readonly number[] } | 'none' | undefined
+  abortedAt?: number
+  result?: 'value' | 'missing' | 'invalid' | `error-${string}`
+}
+
+export interface Write extends Span {
+  readonly _tag: 'Write'
+  readonly kind: WriteKind
+  readonly key: number
+  /** The tag that it invalidates, or that its value has. */
+  readonly tag: number
+  error?: Read['error']
+}
+
+/** One state that a subscriber was given, until the next. `value$` gives only a `Value`. */
+export interface Emission {
+  readonly at: number
+  readonly state: State<unknown>['_tag'] | 'Value'
+  readonly detail: string
+  readonly value: Seen | undefined
+}
+
+export interface Watch extends Span {
+  readonly _tag: 'Watch'
+  readonly key: number
+  readonly stream: 'state$' | 'value$' | 'peek'
+  readonly emissions: Emission[]
+  /** How many states came before `subscribe` returned. */
+  immediate?: number
+  ending?: 'unsubscribed' | 'completed' | 'errored'
+}
+
+/** What the store did for one key, or for all of them. */
+export interface StoreStep extends Span {
+  readonly _tag: 'StoreStep'
+  readonly op: 'acquire' | 'renew' | 'commit' | 'release' | 'write' | 'ended' | 'marked' | 'all' | 'tag'
+  readonly key: number | undefined
+  readonly answer: string
+  readonly token?: string
+  readonly stamp?: number
+  readonly commit?: { readonly source: string | undefined; readonly freshMs: number; readonly restMs: number }
+}
+
+export interface Fault extends Span {
+  readonly _tag: 'Fault'
+  readonly kind: Trouble['_tag'] | 'lateRequest' | 'resentRequest' | 'lostReply' | 'lostNotice' | 'lateNotice'
+  readonly key?: number
+}
+
+/** Something wrong that a process shows of itself, such as a timer that outlived `close`. */
+export interface Finding extends Span {
+  readonly _tag: 'Finding'
+  readonly law: 'no-leaks' | 'isolation'
+  readonly message: string
+}
+
+export type Fact = Read | Load | Write | Watch | StoreStep | Fault | Finding
+
+/** All that the checker knows of a run. */
+export interface History {
+  readonly settings: Settings
+  /** By process number. */
+  readonly processes: readonly Member[]
+  /** The longest that a request and its reply take when nothing is wrong. */
+  readonly roundTripMs: number
+  /** How late a timer or a callback may run without a stall being recorded. It is 0 in virtual time. */
+  readonly latenessMs: number
+  /** When the fleet had had time to recover, and when it was told to close. */
+  readonly settledAt: number
+  readonly closingAt: number
+  /** In the order of their starts. */
+  readonly facts: readonly Fact[]
+}
+
+type Opening<F extends Fact> = F extends Fact ? Omit<F, 'id' | 'start' | 'end'> : never
+
+/** Writes facts down as they begin and end. */
+export class Recorder {
+  readonly facts: Fact[] = []
+  readonly #clock: () => number
+  readonly #prefix: string
+  readonly #onChange: ((fact: Fact) => void) | undefined
+  #lastMs = 0
+
+  /** A real process needs a `prefix` for its ids, and saves each change at once because it may be killed. */
+  constructor(clock: () => number, prefix = '', onChange?: (fact: Fact) => void) {
+    this.#clock = clock
+    this.#prefix = prefix
+    this.#onChange = onChange
+  }
+
+  /** Goes up by a nanosecond at each reading, so that times also give the order within an instant. */
+  now(): number {
+    return (this.#lastMs = Math.max(this.#clock(), this.#lastMs + 1e-6))
+  }
+
+  begin<T extends Fact['_tag']>(opening: Opening<Fact> & { readonly _tag: T }, forMs = Infinity) {
+    const start = this.now()
+    const span = { id: `${this.#prefix}${this.facts.length}`, start, end: start + forMs }
+    const fact = Object.assign(opening, span) as Fact as Extract<Fact, { _tag: T }>
+    this.facts.push(fact)
+    this.#onChange?.(fact)
+    return fact
+  }
+
+  update<F extends Fact>(fact: F, change: Partial<F>): void {
+    Object.assign(fact, change)
+    this.#onChange?.(fact)
+  }
+
+  end<F extends Fact>(fact: F, change?: Partial<F>): void {
+    fact.end = this.now()
+    this.update(fact, change ?? {})
+  }
+}

@@ -1,0 +1,85 @@
+// The store's own account of leases, replayed against a model of who holds what.
+import { ROUNDING_MS } from '../contract.js'
+import type { Breach, Evidence, Predicate } from '../evidence.js'
+import type { StoreStep } from '../history.js'
+import { ms } from '../wording.js'
+
+interface Tenure {
+  readonly key: number | undefined
+  readonly process: number
+  readonly token: string | undefined
+  /** A lease cannot outlast the time in which its commit would be taken. */
+  readonly limitMs: number
+  untilMs: number
+}
+
+/** Each step for a key, with the lease that stood just before it. Ends with the leases that are left. */
+function* replay(evidence: Evidence): Generator<readonly [StoreStep, Tenure | undefined], Iterable<Tenure>> {
+  const { leaseFor, loadTimeout } = evidence.settings
+  const leases = new Map<string, Tenure>()
+  const clear = (key: number | undefined): void => {
+    for (const [slot, lease] of leases) if ((key ?? lease.key) === lease.key) leases.delete(slot)
+  }
+  for (const fact of evidence.history.facts) {
+    if (fact._tag === 'Fault' && ['flush', 'evict', 'corrupt'].includes(fact.kind)) clear(fact.key)
+    if (fact._tag !== 'StoreStep' || fact.op === 'tag') continue
+    const { op, key, answer, token, process, end } = fact
+    const slot = `${key} ${evidence.version(fact)}`
+    if (op === 'write' || op === 'ended' || op === 'marked' || op === 'all') clear(key)
+    const lease = leases.get(slot)
+    yield [fact, lease]
+    const limitMs = lease && lease.token === token ? lease.limitMs : end + loadTimeout + leaseFor
+    if (answer === 'Granted') leases.set(slot, { key, process, token, limitMs, untilMs: end + leaseFor })
+    if (!lease || lease.token !== token) continue
+    if (op === 'renew' && answer === 'held') lease.untilMs = end + leaseFor
+    if (answer === 'accepted' || (op === 'release' && answer === 'held')) leases.delete(slot)
+  }
+  return leases.values()
+}
+
+const judging = (object: (step: StoreStep, lease: Tenure | undefined) => string | false): Predicate =>
+  function* (evidence): Iterable<Breach> {
+    for (const [step, lease] of replay(evidence)) {
+      const message = object(step, lease)
+      if (message) yield { at: step.end, key: step.key, message }
+    }
+  }
+
+export const leaseExclusive = judging(
+  ({ answer, token, process, key, end }, lease) =>
+    answer === 'Granted' &&
+    lease !== undefined &&
+    lease.token !== token &&
+    Math.min(lease.untilMs, lease.limitMs) > end + ROUNDING_MS &&
+    `p${process} was granted key ${key} while the lease of p${lease.process} had ${ms(lease.untilMs - end)} to run`,
+)
+
+export const leaseOwned = judging(
+  ({ op, answer, token, process, key }, lease) =>
+    answer === 'held' &&
+    lease?.token !== token &&
+    `p${process} could ${op} a lease of key ${key} that was not its own`,
+)
+
+export const leaseExpires = judging(
+  ({ answer, process, key, end }, lease) =>
+    answer === 'Held' &&
+    (lease?.untilMs ?? 0) < end - ROUNDING_MS &&
+    `p${process} was told to wait for a lease of key ${key} that had ended`,
+)
+
+/** The leases that stand when the history ends. */
+export function leasesLeft(evidence: Evidence): Tenure[] {
+  const steps = replay(evidence)
+  let next = steps.next()
+  while (!next.done) next = steps.next()
+  return [...next.value].filter(({ untilMs }) => untilMs > evidence.history.closingAt)
+}
+
+/** How often a lease was granted because another had run out. */
+export function takeovers(evidence: Evidence): number {
+  let count = 0
+  for (const [{ answer, token }, lease] of replay(evidence))
+    if (answer === 'Granted' && lease && lease.token !== token) count++
+  return count
+}

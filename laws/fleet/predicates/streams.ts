@@ -1,0 +1,104 @@
+// What subscribers see.
+import { UNANSWERED_MS } from '../../../src/testing/link.js'
+import { CONFIRMED_MS } from '../contract.js'
+import { type Breach, type Evidence, HAMPERED, type Predicate, type Source } from '../evidence.js'
+import type { Emission, Load, Watch } from '../history.js'
+import { inProcess, stateName } from '../wording.js'
+import { objections } from './coherence.js'
+
+/** Why one state may not follow another. */
+function illegal(evidence: Evidence, before: Emission, after: Emission): string | undefined {
+  const sameValue = before.value?.source !== undefined && before.value.source === after.value?.source
+  // Two errors, or two missing values, are different things that look alike.
+  const alike = stateName(before) === stateName(after) && !/[A-Z]/.test(after.detail)
+  if (alike && (sameValue || !after.value)) return `${stateName(after)} twice`
+  const [earlier, later] = [before, after].map(({ value }) => evidence.storedAs(value?.source)?.stamp)
+  return earlier && later && later < earlier ? `${stateName(after)} after a newer value` : undefined
+}
+
+/** Why a state does not describe what was going on. */
+function untrue(
+  evidence: Evidence,
+  { process, key }: Watch,
+  { at, state, detail, value }: Emission,
+): string | undefined {
+  if (evidence.suffered(process, HAMPERED, at - CONFIRMED_MS, at + evidence.slackMs)) return undefined
+  if (detail === 'self') {
+    const loading = (load: Load): boolean =>
+      load.process === process &&
+      load.start < at + evidence.slackMs &&
+      evidence.liveUntil(load) > at - evidence.slackMs
+    return evidence.loadsOf(key, { process }).some(loading) ? undefined : 'Refreshing with no load of its own'
+  }
+  const stored = state === 'Stale' && detail === 'age' ? evidence.storedAs(value?.source) : undefined
+  const early = stored?.commit && at < stored.start + stored.commit.freshMs - evidence.slackMs - UNANSWERED_MS
+  return early ? 'Stale by age before its deadline' : undefined
+}
+
+function* legal(evidence: Evidence, watch: Watch): Iterable<Breach> {
+  if (watch.stream === 'state$' && (watch.immediate === 0 || watch.ending === 'errored'))
+    yield { at: watch.start, message: `${inProcess(watch)} did not start with a state, or ended in an error` }
+  for (const [index, emission] of watch.emissions.entries()) {
+    const before = watch.emissions[index - 1]
+    const what = (before && illegal(evidence, before, emission)) ?? untrue(evidence, watch, emission)
+    if (what) yield { at: emission.at, message: `${inProcess(watch)} gave ${what}` }
+  }
+}
+
+/** From its arrival until either leaves, a later subscriber must see a stretch of what an earlier one sees. */
+function* agree(evidence: Evidence, early: Watch, late: Watch): Iterable<Breach> {
+  const until = Math.min(early.end, late.end)
+  const names = (emissions: readonly Emission[]): string[] =>
+    emissions.filter(({ at }) => at < until).map(stateName)
+  const expected = names(early.emissions)
+  const actual = names(late.emissions)
+  if (until > evidence.death(late.process) && actual.length === 0) return
+  if (expected.slice(-actual.length).join() !== actual.join())
+    yield { at: late.start, message: `${inProcess(early)} and ${inProcess(late)} saw different states` }
+}
+
+export const orderedStreams: Predicate = function* (evidence) {
+  const { settledAt, closingAt } = evidence.history
+  const states = evidence.watches.filter(({ stream }) => stream === 'state$')
+  for (const watch of evidence.watches) yield* legal(evidence, watch)
+  for (const [index, late] of states.entries())
+    for (const early of states.slice(0, index))
+      if (early.process === late.process && early.key === late.key && early.end > late.start)
+        yield* agree(evidence, early, late)
+
+  // Once faults have stopped, even a write that failed has been replayed, unless its process is gone.
+  const lives = (process: number): boolean =>
+    !evidence.suffered(process, ['crash', 'close'], settledAt, settledAt)
+  const outdated = (source: Source) =>
+    evidence
+      .superseding(source)
+      .find(
+        ({ kind, error, process, start }) =>
+          kind !== 'markStale' && start < settledAt - CONFIRMED_MS && (!error || lives(process)),
+      )
+  yield* objections(evidence, ({ start }, source) => {
+    const write = start > settledAt && outdated(source)
+    return write ? `though all faults had stopped since ${inProcess(write)}` : undefined
+  })
+  for (const watch of evidence.watches) {
+    if (watch.stream === 'peek' || watch.end < closingAt || !lives(watch.process)) continue
+    const shown = watch.emissions.filter(({ at }) => at < closingAt)
+    const recent = shown.slice(
+      Math.max(
+        0,
+        shown.findLastIndex(({ at }) => at < settledAt - 250),
+      ),
+    )
+    const current = ({ value, detail }: Emission): boolean => {
+      const source =
+        evidence.loads.find(({ id }) => id === value?.source) ??
+        evidence.writes.find(({ id }) => id === value?.source)
+      return value !== undefined && !detail.includes('disconnected') && !(source && outdated(source))
+    }
+    if (!recent.some(current))
+      yield {
+        at: closingAt,
+        message: `${inProcess(watch)} did not reach the origin's value once faults had stopped`,
+      }
+  }
+}

@@ -1,0 +1,103 @@
+/** The options of the resource that every process defines, with durations in milliseconds. */
+export interface Settings {
+  readonly freshFor: number
+  readonly staleFor: number
+  readonly staleIfErrorFor: number
+  readonly softTimeout: number | undefined
+  readonly offlineFor: number
+  readonly missingFor: number
+  /** The fraction by which `freshFor` may be shortened. */
+  readonly jitter: number
+  readonly refreshAhead: boolean
+  readonly loadTimeout: number
+  readonly onAbandon: 'finish' | 'abort'
+  readonly maxConcurrentLoads: number | undefined
+  readonly leaseFor: number
+  readonly tagged: boolean
+  /** With it, the resource has `loadMany` in place of `load`. */
+  readonly batching: { readonly maxBatch: number; readonly batchAcrossCallers: boolean } | undefined
+}
+
+export interface Member {
+  readonly version: number
+  readonly skewMs: number
+  readonly maxEntries: number
+}
+
+/** What the origin does with one call of the loader. */
+export interface Behaviour {
+  readonly durationMs: number
+  /** `blocks` stalls the event loop for the duration. `hangs` never settles. */
+  readonly manner: 'answers' | 'blocks' | 'hangs' | 'throws'
+  /** For the keys of the call in turn. An `invalid` value is one that cannot be stored. */
+  readonly results: readonly ('value' | 'missing' | 'error' | 'invalid')[]
+}
+
+export type WriteKind = 'invalidate' | 'markStale' | 'set' | 'invalidateTag' | 'invalidateAll'
+
+/** A call of the public API. */
+export type Call =
+  | {
+      readonly _tag: 'get'
+      readonly key: number
+      readonly mode: 'get' | 'fresh' | 'refresh'
+      readonly deadlineMs: number | undefined
+      readonly abortAfterMs: number | undefined
+    }
+  | { readonly _tag: 'getMany' | 'warm'; readonly keys: readonly number[] }
+  | { readonly _tag: 'peek'; readonly key: number }
+  | {
+      readonly _tag: 'watch'
+      readonly key: number
+      readonly stream: 'state$' | 'value$'
+      readonly forMs: number
+      /** The subscriber invalidates the key from inside this callback, counted from 0. */
+      readonly writesAt: number | undefined
+    }
+  /** For `invalidateTag`, `key` is the number of the tag. */
+  | { readonly _tag: 'write'; readonly kind: WriteKind; readonly key: number }
+
+export type Trouble =
+  /** A new process takes the place of one that crashed or closed. */
+  | { readonly _tag: 'crash' | 'close' | 'flush' | 'evictTags' }
+  | { readonly _tag: 'stall' | 'partition' | 'full'; readonly forMs: number }
+  | { readonly _tag: 'evict' | 'corrupt'; readonly key: number }
+
+export interface Step {
+  /** Since the step before. */
+  readonly afterMs: number
+  /** Taken modulo the size of the fleet. */
+  readonly member: number
+  readonly action: Call | Trouble
+  /** Makes a call `times` more, each time in the member `stride` further on: a stampede, a poll or a storm. */
+  readonly repeat: { readonly times: number; readonly everyMs: number; readonly stride: number } | undefined
+}
+
+export interface Network {
+  /** The longest that a message takes one way. */
+  readonly latencyMs: number
+  /** The share of requests that are late, re-sent or unanswered. */
+  readonly badRequests: number
+  /** The share of notices that are lost, late or repeated. */
+  readonly badNotices: number
+  readonly topology: 'primary' | 'cluster'
+}
+
+/** Everything that decides one history. */
+export interface Scenario {
+  readonly seed: number
+  readonly settings: Settings
+  readonly members: readonly Member[]
+  readonly network: Network
+  /** Used in turn, round and round, until the healed phase. */
+  readonly origin: readonly Behaviour[]
+  readonly steps: readonly Step[]
+  /** Whether async contexts are followed, which slows every promise down. */
+  readonly tracesContext: boolean
+}
+
+export const PREFIX = 'laws'
+export const RESOURCE = 'thing'
+/** Few keys and tags, so that calls collide. */
+export const KEYS: readonly number[] = [0, 1, 2]
+export const TAG_COUNT = 2

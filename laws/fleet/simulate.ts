@@ -1,0 +1,214 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
+import {
+  type Cache,
+  type CacheOptions,
+  type Clock,
+  createCache,
+  memoryStore,
+  type Space,
+  type Store,
+} from '../../src/index.js'
+import { seededRandom } from '../../src/testing/random.js'
+import { Server } from '../../src/testing/server.js'
+import { virtualClock } from '../../src/testing/virtual-clock.js'
+import { CONFIRMED_MS, LONGEST_BACKOFF_MS } from './contract.js'
+import { type History, Recorder } from './history.js'
+import {
+  type Behaviour,
+  type Call,
+  KEYS,
+  type Member,
+  PREFIX,
+  RESOURCE,
+  type Scenario,
+  type Step,
+  type Trouble,
+} from './scenario.js'
+import { SimulatedProcess, type World } from './simulated-process.js'
+
+/** The parts of the fleet that can be exchanged. */
+export interface Parts {
+  /** Makes an empty store that takes its time from `clock`. Default: `memoryStore({ clock })`. */
+  readonly store?: ((clock: Clock) => Store) | undefined
+  /** Stands in for `createCache`, and must pass its options on. */
+  readonly createCache?: ((options: CacheOptions) => Cache) | undefined
+}
+
+const HEALTHY: Behaviour = { durationMs: 5, manner: 'answers', results: ['value'] }
+const SPACE: Space = { resource: RESOURCE, version: '1', leaseMs: 1000, commitWithinMs: 1000 }
+/** The store's clock agrees with no host's. */
+const STORE_SKEW_MS = 1_000_000_000
+
+const isCall = (action: Call | Trouble): action is Call =>
+  ['get', 'getMany', 'warm', 'peek', 'watch', 'write'].includes(action._tag)
+
+/** Runs a scenario on the production code: its steps and faults, then a healed phase, then `close`. */
+export async function simulate(scenario: Scenario, parts: Parts = {}): Promise<History> {
+  return new Simulation(scenario, parts).run()
+}
+
+class Simulation {
+  readonly #clock = virtualClock()
+  readonly #recorder = new Recorder(() => this.#clock.now())
+  readonly #world: World
+  readonly #members: Member[] = []
+  readonly #everyProcess: SimulatedProcess[] = []
+  /** The running process of each member of the scenario. */
+  readonly #fleet: SimulatedProcess[]
+  #stormy = true
+  #fullSpells = 0
+
+  constructor(scenario: Scenario, { store = (clock) => memoryStore({ clock }), ...parts }: Parts) {
+    const clock = this.#clock
+    const storeClock: Clock = {
+      now: () => clock.now() + STORE_SKEW_MS,
+      timer: (...args) => clock.timer(...args),
+    }
+    let calls = 0
+    this.#world = {
+      scenario,
+      clock,
+      server: new Server(store, storeClock),
+      recorder: this.#recorder,
+      contexts: scenario.tracesContext ? new AsyncLocalStorage() : undefined,
+      random: seededRandom(scenario.seed),
+      createCache: parts.createCache ?? createCache,
+      behaviour: () => (this.#stormy && scenario.origin[calls++ % scenario.origin.length]) || HEALTHY,
+      stormy: () => this.#stormy,
+    }
+    this.#fleet = scenario.members.map((member) => this.#spawn(member))
+  }
+
+  async run(): Promise<History> {
+    const { settings, network } = this.#world.scenario
+    const roundTripMs = 2 * network.latencyMs
+    const unhandled = (error: unknown): void => this.#leak(`nothing handled ${String(error)}`)
+    let settledAt = Infinity
+    let closingAt = Infinity
+    process.on('unhandledRejection', unhandled)
+    try {
+      await this.#storm()
+      await this.#heal(roundTripMs)
+      settledAt = this.#recorder.now()
+      await this.#probe()
+      closingAt = this.#recorder.now()
+      await this.#close()
+    } catch (error) {
+      unhandled(error)
+    } finally {
+      process.off('unhandledRejection', unhandled)
+      this.#world.contexts?.disable()
+    }
+    return {
+      settings,
+      processes: this.#members,
+      roundTripMs,
+      latenessMs: 0,
+      settledAt,
+      closingAt,
+      facts: this.#recorder.facts,
+    }
+  }
+
+  async #storm(): Promise<void> {
+    let atMs = 0
+    let lastMs = 0
+    for (const { afterMs, member, action, repeat } of this.#world.scenario.steps) {
+      atMs += afterMs
+      const repeats = isCall(action) && action._tag !== 'watch'
+      const { times, everyMs, stride } = (repeats && repeat) || { times: 0, everyMs: 0, stride: 0 }
+      for (let turn = 0; turn <= times; turn++)
+        this.#clock.timer(() => this.#take(member + turn * stride, action), atMs + turn * everyMs)
+      lastMs = Math.max(lastMs, atMs + times * everyMs)
+    }
+    // The last step meets the same faults as the others.
+    await this.#clock.advance(lastMs + 100)
+    this.#stormy = false
+  }
+
+  /** Waits for the faults and the bad loads to end, and then for as long as the laws allow for recovery. */
+  async #heal(roundTripMs: number): Promise<void> {
+    const { loadTimeout, leaseFor } = this.#world.scenario.settings
+    const stormEndMs = this.#clock.now()
+    const recoveredMs = (): number => {
+      let calmMs = stormEndMs
+      for (const fact of this.#recorder.facts) {
+        if (fact._tag === 'Fault') {
+          const endMs = fact.end === Infinity ? fact.start : fact.end
+          calmMs = Math.max(calmMs, endMs + Math.max(CONFIRMED_MS, leaseFor))
+        } else if (fact._tag === 'Load' && fact.start <= stormEndMs) {
+          const failed = fact.abortedAt !== undefined || (fact.end < Infinity && fact.result !== 'value')
+          const endMs = Math.min(fact.end, fact.abortedAt ?? fact.start + loadTimeout + 1)
+          calmMs = Math.max(calmMs, endMs + (failed ? LONGEST_BACKOFF_MS : 0))
+        }
+      }
+      return calmMs + 20 * roundTripMs + 300
+    }
+    for (let leftMs; (leftMs = recoveredMs() - this.#clock.now()) > 0;)
+      await this.#clock.advance(Math.min(Math.ceil(leftMs), 2000))
+  }
+
+  async #probe(): Promise<void> {
+    for (const process of this.#fleet) process.measure()
+    const reads = this.#fleet.map((process) => process.probe({ _tag: 'getMany', keys: KEYS }))
+    await this.#within(Promise.all(reads), 2 * this.#world.scenario.settings.loadTimeout + 1)
+  }
+
+  async #close(): Promise<void> {
+    for (const process of this.#fleet) void process.close()
+    const closing = (): boolean => this.#everyProcess.some((process) => process.closing)
+    for (let turn = 0; turn < 100 && closing(); turn++) await this.#clock.advance(100)
+    if (closing()) this.#leak('close did not resolve')
+  }
+
+  /** What is still pending afterwards is for the laws to judge. */
+  async #within(work: Promise<unknown>, limitMs: number): Promise<void> {
+    await this.#clock.run(Promise.race([work, this.#clock.sleep(limitMs)]), { within: limitMs })
+  }
+
+  #spawn(member: Member): SimulatedProcess {
+    const process = new SimulatedProcess(this.#world, this.#members.push(member) - 1, member)
+    this.#everyProcess.push(process)
+    return process
+  }
+
+  #take(member: Step['member'], action: Call | Trouble): void {
+    const slot = member % this.#fleet.length
+    const process = this.#fleet[slot]!
+    if (isCall(action)) return process.perform(action)
+    if (action._tag === 'stall' || action._tag === 'partition') return process[action._tag](action.forMs)
+    if (action._tag !== 'crash' && action._tag !== 'close') return this.#troubleStore(action)
+    void process[action._tag]()
+    this.#fleet[slot] = this.#spawn(this.#world.scenario.members[slot]!)
+  }
+
+  #troubleStore(trouble: Trouble): void {
+    const { server } = this.#world
+    if (trouble._tag === 'corrupt' && server.full) return
+    const about = 'key' in trouble ? { key: trouble.key } : {}
+    const forMs = 'forMs' in trouble ? trouble.forMs : 0
+    this.#recorder.begin({ _tag: 'Fault', process: -1, kind: trouble._tag, ...about }, forMs)
+    if (trouble._tag === 'flush') server.flush()
+    if (trouble._tag === 'evictTags') server.evictTags()
+    if (trouble._tag === 'evict') void server.evict(PREFIX, SPACE, String(trouble.key))
+    if (trouble._tag === 'corrupt') void this.#corrupt(String(trouble.key))
+    if (trouble._tag !== 'full') return
+    this.#fullSpells++
+    server.full = true
+    this.#clock.timer(() => (server.full = --this.#fullSpells > 0), forMs)
+  }
+
+  /** Another program stores, for a minute, text that does not decode. */
+  async #corrupt(id: string): Promise<void> {
+    const session = this.#world.server.open(PREFIX)
+    const written = await session.write(SPACE, `corrupt-${this.#recorder.facts.length}`, [id])()
+    const lease = written._tag === 'Right' ? written.right[0] : undefined
+    const content = { text: '{"cut', freshMs: 60_000, staleMs: 0, errorMs: 0, loadMs: 0, tagging: undefined }
+    if (lease && 'stamp' in lease) await session.commit(SPACE, [{ id, lease, content }])()
+    session.close()
+  }
+
+  #leak(message: string): void {
+    this.#recorder.begin({ _tag: 'Finding', process: -1, law: 'no-leaks', message }, 0)
+  }
+}

@@ -1,0 +1,143 @@
+import type { Cache, CacheOptions, Clock, Session } from '../../src/index.js'
+import { Host } from '../../src/testing/host.js'
+import { Link } from '../../src/testing/link.js'
+import type { Server } from '../../src/testing/server.js'
+import { Actor, type Contexts } from './actor.js'
+import type { Fault, Recorder } from './history.js'
+import { type Behaviour, type Call, type Member, PREFIX, RESOURCE, type Scenario } from './scenario.js'
+import { tap } from './tap.js'
+import { weather } from './weather.js'
+
+/** What the processes of one history share. */
+export interface World {
+  readonly scenario: Scenario
+  readonly clock: Clock
+  readonly server: Server
+  readonly recorder: Recorder
+  readonly contexts: Contexts | undefined
+  readonly random: () => number
+  readonly createCache: (options: CacheOptions) => Cache
+  readonly behaviour: () => Behaviour
+  readonly stormy: () => boolean
+}
+
+/** A real cache, with an application on top and an unreliable host and network beneath. */
+export class SimulatedProcess {
+  readonly #world: World
+  readonly #process: number
+  readonly #member: Member
+  readonly #host: Host
+  readonly #link: Link
+  readonly #cache: Cache
+  readonly #actor: Actor
+  readonly #timers = new Set<unknown>()
+  #partitions = 0
+  #closing = false
+
+  constructor(world: World, process: number, member: Member) {
+    const { scenario, clock, server, recorder, random, stormy, behaviour } = world
+    this.#world = world
+    this.#process = process
+    this.#member = member
+    const host = (this.#host = new Host(clock, member.skewMs))
+    const report = (kind: Fault['kind'], forMs: number): void => this.#report(kind, forMs)
+    this.#link = new Link(clock, host, weather({ network: scenario.network, random, stormy, report }))
+    const open = (): Session => this.#link.carry(server, tap(server.open(PREFIX), process, recorder))
+    this.#cache = world.createCache({
+      store: { open },
+      prefix: PREFIX,
+      clock: this.#counting(host.clock),
+      random,
+      maxEntries: member.maxEntries,
+      leaseFor: scenario.settings.leaseFor,
+    })
+    const around = { process, recorder, clock: host.clock, behaviour, block: (ms: number) => this.stall(ms) }
+    this.#actor = new Actor(this.#cache, scenario.settings, member.version, around, world.contexts)
+  }
+
+  perform(call: Call): void {
+    this.#host.receive(() => void this.#actor.perform(call))
+  }
+
+  /** A call in the healed phase, which has no excuse to fail. */
+  probe(call: Call): Promise<void> {
+    this.#actor.reclaim()
+    return this.#actor.perform(call, true)
+  }
+
+  stall(forMs: number): void {
+    this.#report('stall', forMs)
+    this.#host.stall(forMs)
+  }
+
+  partition(forMs: number): void {
+    this.#report('partition', forMs)
+    this.#partitions++
+    this.#link.partition()
+    this.#world.clock.timer(() => {
+      if (--this.#partitions === 0) this.#link.heal()
+    }, forMs)
+  }
+
+  crash(): void {
+    this.#report('crash', Infinity)
+    this.#host.crash()
+  }
+
+  /** Closes the cache, and then looks for what it left behind. */
+  close(): Promise<void> {
+    return new Promise((resolve) =>
+      this.#host.receive(() => {
+        this.#report('close', Infinity)
+        this.#closing = true
+        resolve(this.#cache.close().then(() => this.#audit()))
+      }),
+    )
+  }
+
+  /** Checks the bounds on memory. */
+  measure(): void {
+    const { local, resources } = this.#cache.stats()
+    const { flights = 0, watchedKeys = 0 } = resources[RESOURCE] ?? {}
+    if (local.entries > this.#member.maxEntries + flights + watchedKeys)
+      this.#leak(`the local tier holds ${local.entries} copies, and maxEntries is ${this.#member.maxEntries}`)
+  }
+
+  #audit(): void {
+    const { flights, watchedKeys, queuedLoads } = this.#cache.stats().resources[RESOURCE] ?? {}
+    const left = { timers: this.#timers.size, flights, watchedKeys, queuedLoads }
+    for (const [what, count] of Object.entries(left)) if (count) this.#leak(`close left ${what}: ${count}`)
+    this.#closing = false
+  }
+
+  /** Whether `close` was called and has not resolved. */
+  get closing(): boolean {
+    return this.#closing
+  }
+
+  #leak(message: string): void {
+    this.#world.recorder.begin({ _tag: 'Finding', process: this.#process, law: 'no-leaks', message }, 0)
+  }
+
+  #report(kind: Fault['kind'], forMs: number): void {
+    this.#world.recorder.begin({ _tag: 'Fault', process: this.#process, kind }, forMs)
+  }
+
+  #counting(clock: Clock): Clock {
+    const timers = this.#timers
+    return {
+      now: () => clock.now(),
+      timer(action, delayMs) {
+        const cancel = clock.timer(() => {
+          timers.delete(cancel)
+          action()
+        }, delayMs)
+        timers.add(cancel)
+        return () => {
+          timers.delete(cancel)
+          cancel()
+        }
+      },
+    }
+  }
+}

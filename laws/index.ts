@@ -1,0 +1,5 @@
+export { checkCodecLaws, type CodecLawOptions } from './codec.js'
+export { type CacheLawOptions, checkCacheLaws, type CheckedResource } from './fleet/check.js'
+export type { Coverage } from './fleet/coverage.js'
+export { checkStoreLaws, type StoreLawOptions } from './store/check.js'
+export { type LawName, LawViolation } from './violation.js'

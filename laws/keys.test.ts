@@ -1,0 +1,94 @@
+import { isDeepStrictEqual } from 'node:util'
+import { fc, test } from '@fast-check/vitest'
+import { expect } from 'vitest'
+import { keyId, probableId } from '../src/encoding/key.js'
+
+const seeded = { seed: 1, numRuns: 2000 }
+
+/** Few enough pieces that near misses are common: each is the text of some other key, or a part of one. */
+const pieces = [
+  '',
+  '~',
+  '1',
+  '1n',
+  '0',
+  'true',
+  'null',
+  '"',
+  '\\',
+  ',',
+  ':',
+  '[',
+  ']',
+  '(',
+  ')',
+  '{',
+  '}',
+  'a',
+  '\ud800',
+  '\ufffd',
+  '\\u007b',
+  new Date(0).toISOString(),
+]
+const text = fc.array(fc.constantFrom(...pieces), { maxLength: 3 }).map((parts) => parts.join(''))
+const leaf = fc.oneof(
+  text,
+  fc.constantFrom(0, -0, 1, 1.5, 1e21, 1n, 0n, true, false, new Date(0), new Date(1)),
+)
+const { key } = fc.letrec((tie) => ({
+  part: fc.oneof({ maxDepth: 3 }, fc.constant(null), tie('key')),
+  key: fc.oneof(
+    { maxDepth: 3 },
+    leaf,
+    fc.array(tie('part'), { maxLength: 2 }),
+    fc.dictionary(text, fc.option(tie('part'), { nil: undefined }), { maxKeys: 2 }),
+  ),
+}))
+
+/** The contract's idea of the same key, written without reference to the encoding. */
+function meaning(part) {
+  if (typeof part === 'number') return String(part)
+  if (typeof part !== 'object' || part === null || part instanceof Date) return part
+  if (Array.isArray(part)) return part.map(meaning)
+  const entries = Object.entries(part).filter(([, value]) => value !== undefined)
+  return new Map(entries.map(([name, value]) => [name, meaning(value)]))
+}
+
+/** What Redis would hold: lone surrogates do not survive UTF-8. */
+const stored = (part) => Buffer.from(keyId(part)).toString('hex')
+
+test.prop([fc.array(key, { minLength: 40, maxLength: 40 })], { ...seeded, numRuns: 300 })(
+  'two keys share a record exactly when they are the same key',
+  (keys) => {
+    const known = keys.map((part) => ({ part, id: stored(part), meant: meaning(part) }))
+    const wrong = known.flatMap((a) =>
+      known
+        .filter((b) => (a.id === b.id) !== isDeepStrictEqual(a.meant, b.meant))
+        .map((b) => [a.part, b.part]),
+    )
+    expect(wrong).toEqual([])
+  },
+)
+
+test.prop([key], seeded)('text that spells the id of another key is a different key', (part) => {
+  const id = keyId(part)
+  expect(keyId(id) === id).toBe(meaning(part) === id)
+})
+
+test.prop([fc.dictionary(text, key)], seeded)(
+  'property order and undefined properties do not matter',
+  (record) => {
+    const reordered = Object.fromEntries([['absent', undefined], ...Object.entries(record).toReversed()])
+    expect(keyId(reordered)).toBe(keyId(record))
+  },
+)
+
+test.prop([key], seeded)('no key chooses its Cluster slot', (part) => {
+  expect(keyId(part)).not.toMatch(/[{}]/)
+})
+
+test.prop([key], seeded)("the quick look-up never finds another key's copy", (part) => {
+  const guess = probableId(part)
+  // A guess that is not the id must be text that no key has as its id.
+  if (guess !== keyId(part)) expect(guess).toMatch(/^(?!~).*([{}]|\p{Surrogate})/su)
+})

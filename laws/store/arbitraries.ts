@@ -1,0 +1,85 @@
+import fc from 'fast-check'
+import { keyId } from '../../src/encoding/key.js'
+import { BRIEF_MS, HOUR_MS } from './bench.js'
+import type { Command } from './commands.js'
+import type { Example } from './predicates.js'
+
+const among = fc.constantFrom
+
+/** Well-formed text, with what would upset a key, a pattern, a script or a protocol. */
+const text = fc.oneof(
+  among('', '0', 'a:b', '}x', '{a}', '*', '[a]?', '\\', '\r\n', '\0', '"', 'nil', '%d', '😀', ' '),
+  fc.string({ unit: 'binary' }),
+)
+
+export const examples: fc.Arbitrary<Example> = fc.record({
+  ids: fc
+    .uniqueArray(text.map(keyId), { minLength: 2, maxLength: 2 })
+    .map(([a = '', b = '']) => [a, b] as const),
+  text,
+  tag: text.filter((tag) => tag !== ''),
+})
+
+const id = among(0, 0, 1, 2)
+const ids = fc.uniqueArray(id, { minLength: 1, maxLength: 3 })
+/** Counts back from the latest lease, mark or command. */
+const recent = among(0, 0, 0, 1, 1, 2, 3, 5)
+const leases = fc.uniqueArray(recent, { minLength: 1, maxLength: 2 })
+const leaseMs = among(HOUR_MS, HOUR_MS, BRIEF_MS)
+const version = among('1', '1', '1', '2')
+const tags = fc.uniqueArray(among('a', 'b', 'c'), { maxLength: 2 })
+
+const acquire = fc.record({
+  op: fc.constant('acquire'),
+  version,
+  leaseMs,
+  ids,
+  take: among('stale', 'stale', 'miss', 'never', 'force'),
+  known: fc.option(recent, { nil: undefined, freq: 2 }),
+  after: fc.oneof(among(undefined, undefined, 'none', 'all'), recent),
+})
+const commit = fc.record({
+  op: fc.constant('commit'),
+  leases,
+  text,
+  freshMs: among(HOUR_MS, 0, 0, Infinity),
+  staleMs: among(0, HOUR_MS, Infinity),
+  errorMs: among(0, HOUR_MS),
+  loadMs: among(0, 17),
+  tags: fc.option(tags, { nil: undefined, freq: 2 }),
+})
+
+const command: fc.Arbitrary<Command> = fc.oneof(
+  { weight: 10, arbitrary: acquire },
+  { weight: 6, arbitrary: commit },
+  { weight: 2, arbitrary: fc.record({ op: fc.constant('renew'), leases, leaseMs }) },
+  {
+    weight: 3,
+    arbitrary: fc.record({
+      op: fc.constant('release'),
+      leases,
+      backoff: fc.option(fc.record({ failures: among(1, 2, 9), waitMs: among(0, HOUR_MS) }), {
+        nil: undefined,
+        freq: 3,
+      }),
+    }),
+  },
+  { weight: 2, arbitrary: fc.record({ op: fc.constant('write'), version, leaseMs, ids }) },
+  { weight: 3, arbitrary: fc.record({ op: among('marked', 'marked', 'ended'), version, ids }) },
+  { weight: 1, arbitrary: fc.record({ op: fc.constant('invalidateAll'), version }) },
+  {
+    weight: 2,
+    arbitrary: fc.record({
+      op: fc.constant('checkTags'),
+      entries: fc.array(fc.record({ mark: recent, tags }), { maxLength: 3 }),
+    }),
+  },
+  { weight: 1, arbitrary: fc.record({ op: fc.constant('invalidateTag'), tag: among('a', 'b') }) },
+  { weight: 3, arbitrary: fc.record({ op: fc.constant('resend'), command: recent }) },
+)
+
+export const sequences: fc.Arbitrary<Command[]> = fc.array(command, {
+  minLength: 1,
+  maxLength: 40,
+  size: 'max',
+})

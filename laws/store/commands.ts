@@ -1,0 +1,200 @@
+import type { Ask, Backoff, Entry, Lease, Reply, Session, Space, Take } from '../../src/index.js'
+import { type Bench, BRIEF_MS, HOUR_MS, succeed, succeedAll } from './bench.js'
+
+/** A task of the port. It names leases, marks and earlier commands by how recent they are, so it suits any store. */
+export type Command =
+  | {
+      readonly op: 'acquire'
+      readonly version: string
+      readonly leaseMs: number
+      readonly ids: readonly number[]
+      readonly take: Take
+      readonly known: number | undefined
+      readonly after: number | 'none' | 'all' | undefined
+    }
+  | {
+      readonly op: 'commit'
+      readonly leases: readonly number[]
+      readonly text: string
+      readonly freshMs: number
+      readonly staleMs: number
+      readonly errorMs: number
+      readonly loadMs: number
+      readonly tags: readonly string[] | undefined
+    }
+  | { readonly op: 'renew'; readonly leases: readonly number[]; readonly leaseMs: number }
+  | { readonly op: 'release'; readonly leases: readonly number[]; readonly backoff: Backoff | undefined }
+  | {
+      readonly op: 'write'
+      readonly version: string
+      readonly leaseMs: number
+      readonly ids: readonly number[]
+    }
+  | { readonly op: 'ended' | 'marked'; readonly version: string; readonly ids: readonly number[] }
+  | { readonly op: 'invalidateAll'; readonly version: string }
+  | { readonly op: 'checkTags'; readonly entries: readonly { mark: number; tags: readonly string[] }[] }
+  | { readonly op: 'invalidateTag'; readonly tag: string }
+  /** Sends an earlier command again, exactly as it was. */
+  | { readonly op: 'resend'; readonly command: number }
+
+interface Grant {
+  readonly id: string
+  readonly version: string
+  readonly lease: Lease
+}
+
+type Prepared = () => Promise<unknown>
+
+const back = <A>(items: readonly A[], count: number): A | undefined => items.at(-1 - (count % items.length))
+const hours = (ms: number): number => Math.round(ms / HOUR_MS) + 0
+
+/** Runs commands on one store, and gives its answers in a form that two correct stores agree on. */
+export class Interpreter {
+  readonly #bench: Bench
+  readonly #session: Session
+  readonly #resource: string
+  readonly #grants: Grant[] = []
+  readonly #marks: string[] = []
+  readonly #sent: Prepared[] = []
+  readonly #names = new Map<string, unknown[]>()
+
+  constructor(bench: Bench) {
+    this.#bench = bench
+    this.#session = bench.sessions[0]
+    this.#resource = bench.unique()
+  }
+
+  async run(command: Command): Promise<unknown> {
+    if (command.op === 'resend') return back(this.#sent, command.command)?.()
+    const task = this.#prepare(command)
+    const send: Prepared = async () => {
+      const answer = await task()
+      if ('leaseMs' in command && command.leaseMs === BRIEF_MS) await this.#bench.outwait()
+      return answer
+    }
+    this.#sent.push(send)
+    return send()
+  }
+
+  #prepare(command: Exclude<Command, { op: 'resend' }>): Prepared {
+    const session = this.#session
+    const token = this.#bench.unique()
+    const grants = 'leases' in command ? this.#claims(command.leases) : []
+    const version = 'version' in command ? command.version : (grants[0]?.version ?? '1')
+    const leaseMs = 'leaseMs' in command ? command.leaseMs : HOUR_MS
+    const space: Space = { resource: this.#resource, version, leaseMs, commitWithinMs: HOUR_MS }
+    const ids = 'ids' in command ? command.ids.map(String) : []
+    if ('leases' in command && grants.length === 0) return async () => []
+    switch (command.op) {
+      case 'acquire': {
+        const asks = ids.map((id) => this.#ask(command, id))
+        return async () =>
+          (await succeedAll(session.acquire(space, token, asks), ids.length)).map((reply, index) =>
+            this.#reply(reply, ids[index]!, version),
+          )
+      }
+      case 'commit': {
+        const { text, freshMs, staleMs, errorMs, loadMs, tags } = command
+        const content = { text, freshMs, staleMs, errorMs, loadMs, tagging: tags && { mark: 'mark', tags } }
+        const commits = grants.map(({ id, lease }) => ({ id, lease, content }))
+        return () => succeedAll(session.commit(space, commits), grants.length)
+      }
+      case 'renew':
+        return () => succeedAll(session.renew(space, grants), grants.length)
+      case 'release': {
+        const releases = grants.map(({ id, lease }) => ({ id, lease, backoff: command.backoff }))
+        return () => succeedAll(session.release(space, releases), grants.length)
+      }
+      case 'write':
+        return async () =>
+          (await succeedAll(session.write(space, token, ids), ids.length)).map((lease, index) =>
+            this.#granted({ id: ids[index]!, version, lease }),
+          )
+      case 'ended':
+      case 'marked':
+        return () => succeedAll(session.invalidate(space, command.op, ids), ids.length)
+      case 'invalidateAll':
+        return () => succeed(session.invalidateAll(space))
+      case 'invalidateTag':
+        return () => succeed(session.invalidateTag(this.#tag(command.tag)))
+      case 'checkTags': {
+        const entries = command.entries.flatMap(({ mark: recency, tags }) => {
+          const mark = back(this.#marks, recency)
+          return mark === undefined ? [] : { mark, tags: tags.map((tag) => this.#tag(tag)) }
+        })
+        return async () => {
+          const { mark, valid } = await succeed(session.checkTags(token, HOUR_MS, entries))
+          this.#marks.push(mark)
+          return valid
+        }
+      }
+    }
+  }
+
+  #tag(tag: string): string {
+    return `${this.#resource}-${tag}`
+  }
+
+  /** A batch is of one version, and names a key once. */
+  #claims(recencies: readonly number[]): Grant[] {
+    const picked = recencies.flatMap((recency) => back(this.#grants, recency) ?? [])
+    return picked.filter(
+      ({ id, version }, index) => index === 0 || (version === picked[0]!.version && id !== picked[0]!.id),
+    )
+  }
+
+  #ask({ take, known, after, version }: Command & { op: 'acquire' }, id: string): Ask {
+    const own = this.#grants.filter((grant) => grant.id === id && grant.version === version)
+    const stamp = (recency: number): number => back(own, recency)?.lease.stamp ?? 0
+    const bound = typeof after === 'number' ? stamp(after) : after && { none: 0, all: Infinity }[after]
+    return { id, take, known: known === undefined ? 0 : stamp(known), after: bound }
+  }
+
+  /** Stores mint their own stamps and generations, so each is named by the order in which it first appeared. */
+  #name(kind: string, value: unknown): number {
+    const seen = this.#names.get(kind) ?? []
+    this.#names.set(kind, seen)
+    return seen.includes(value) ? seen.indexOf(value) : seen.push(value) - 1
+  }
+
+  #granted(grant: Grant) {
+    const { id, version, lease } = grant
+    this.#grants.push(grant)
+    return {
+      generation: this.#name(`generation ${id}`, lease.generation),
+      stamp: this.#stamp(id, version, lease.stamp),
+    }
+  }
+
+  #stamp(id: string, version: string, stamp: number): number {
+    return this.#name(`stamp ${id} ${version}`, stamp)
+  }
+
+  #entry(
+    { text, stamp, marked, freshMs, staleMs, errorMs, loadMs, tagging }: Entry,
+    id: string,
+    version: string,
+  ) {
+    const tags = tagging && { mark: tagging.mark, tags: tagging.tags }
+    return {
+      text,
+      stamp: this.#stamp(id, version, stamp),
+      marked,
+      freshHours: hours(freshMs),
+      staleMs,
+      errorMs,
+      loadMs,
+      tags,
+    }
+  }
+
+  #reply(reply: Reply, id: string, version: string) {
+    const common = { _tag: reply._tag, entry: reply.entry && this.#entry(reply.entry, id, version) }
+    if (reply._tag === 'Granted')
+      return { ...common, failures: reply.failures, ...this.#granted({ id, version, lease: reply.lease }) }
+    if (reply._tag === 'BackingOff') return { ...common, waitHours: hours(reply.waitMs) }
+    if (reply._tag !== 'Held') return common
+    const round = this.#name(`round ${id} ${version}`, reply.round)
+    return { ...common, round, stamp: this.#stamp(id, version, reply.stamp), waitHours: hours(reply.waitMs) }
+  }
+}

@@ -1,0 +1,246 @@
+// The contract of the store port, one law at a time. Each throws a `Mismatch` when it is broken.
+import type { Notice } from '../../src/index.js'
+import type { StoreLaw } from '../violation.js'
+import { type Bench, BRIEF_MS, expectSame, type Handle, HOUR_MS, succeed } from './bench.js'
+
+export interface Example {
+  readonly ids: readonly [string, string]
+  readonly text: string
+  readonly tag: string
+}
+
+/** One unused key as two caches of a fleet see it, and as a cache under another prefix does. */
+export interface Case extends Example {
+  readonly bench: Bench
+  readonly mine: Handle
+  readonly theirs: Handle
+  readonly foreign: Handle
+}
+
+const WRITES = ['ended', 'marked', 'write', 'all'] as const
+const BRIEF_LEASE = { leaseMs: BRIEF_MS }
+
+async function expectTag(asking: Promise<{ _tag: string }>, tag: string, what: string): Promise<void> {
+  expectSame((await asking)._tag, tag, what)
+}
+
+async function leaseExclusive({ mine, theirs }: Case): Promise<void> {
+  const replies = await Promise.all([mine, theirs, mine, theirs].map((handle) => handle.ask()))
+  const tags = replies.map(({ _tag }) => _tag).sort()
+  expectSame(tags, ['Granted', 'Held', 'Held', 'Held'], 'four requests at once for a free lease')
+  await expectTag(theirs.ask({ take: 'force' }), 'Held', 'a forced request while the lease is held')
+}
+
+async function leaseOwned({ bench, mine, theirs }: Case): Promise<void> {
+  const lapsed = await mine.in(BRIEF_LEASE).lease()
+  await bench.outwait()
+  const current = await theirs.lease()
+  expectSame(await mine.in(BRIEF_LEASE).renew(lapsed), 'lost', 'renewing a lease that another has taken')
+  expectSame(await mine.release(lapsed), 'lost', 'releasing a lease that another has taken')
+  await bench.outwait()
+  await expectTag(mine.ask(), 'Held', "a request after the old holder's renewal and release")
+  expectSame(await theirs.release(current), 'held', "the holder's release")
+  await mine.lease()
+}
+
+async function leaseExpires({ bench, mine, theirs }: Case): Promise<void> {
+  const lease = await mine.lease()
+  const held = await theirs.ask()
+  expectSame(
+    held._tag === 'Held' && held.waitMs > 0 && held.waitMs <= HOUR_MS,
+    true,
+    'that the wait is within the lease',
+  )
+  expectSame(await mine.release(lease), 'held', "the holder's release")
+  const brief = await mine.in(BRIEF_LEASE).lease()
+  // It may have run out already, and a store need not renew it then.
+  if ((await mine.renew(brief)) === 'held') {
+    await bench.outwait()
+    await expectTag(theirs.ask(), 'Held', 'a request after the lease was renewed')
+    await mine.release(brief)
+  }
+  await mine.in(BRIEF_LEASE).lease()
+  await bench.outwait()
+  await expectTag(theirs.ask(), 'Granted', 'a request after the lease ran out')
+}
+
+async function noResurrection({ bench, mine, theirs, tag }: Case): Promise<void> {
+  for (const how of WRITES) {
+    const lease = await mine.lease()
+    await theirs.in({ version: 'other' }).end(how)
+    // The key is taken again, so that a store which only looks for the record is caught.
+    const later = await theirs.lease()
+    expectSame(await mine.renew(lease), 'fenced', `a renewal after '${how}'`)
+    expectSame(await mine.commit(lease, 'old'), false, `a commit after '${how}'`)
+    expectSame(await theirs.text(), undefined, `the value after '${how}' and a late commit`)
+    await theirs.release(later)
+  }
+  for (const how of WRITES) {
+    await mine.store('old', { staleMs: HOUR_MS })
+    await theirs.in({ version: 'other' }).end(how)
+    const { entry } = await mine.look()
+    const left = entry && { marked: entry.marked, fresh: entry.freshMs > 0 }
+    expectSame(
+      left,
+      how === 'marked' ? { marked: true, fresh: false } : undefined,
+      `the entry after '${how}'`,
+    )
+  }
+  const overrun = await mine.in(BRIEF_LEASE).lease()
+  await bench.outwait()
+  await theirs.store('new')
+  expectSame(await mine.commit(overrun, 'old'), false, 'a commit after that of a load which began later')
+
+  const [ended, other] = [`${mine.space.resource}${tag}`, `${mine.space.resource}${tag}!`]
+  const check = (marks: readonly string[], tags: readonly string[]) =>
+    succeed(
+      mine.session.checkTags(
+        bench.unique(),
+        HOUR_MS,
+        marks.map((mark) => ({ mark, tags })),
+      ),
+    )
+  const before = (await check([], [])).mark
+  await succeed(theirs.session.invalidateTag(ended))
+  const after = (await check([], [])).mark
+  expectSame(
+    (await check([before, after], [other, ended])).valid,
+    [false, true],
+    'entries from before and after their tag ended',
+  )
+  expectSame((await check([before], [other])).valid, [true], 'an entry with another tag')
+}
+
+async function boundedAge({ bench, mine, theirs }: Case): Promise<void> {
+  await mine.store('v', { freshMs: BRIEF_MS, staleMs: HOUR_MS })
+  await bench.outwait()
+  const stale = await theirs.ask({ take: 'miss' })
+  expectSame([stale._tag, (stale.entry?.freshMs ?? 1) <= 0], ['Free', true], 'an entry in its stale window')
+  await mine.store('v', { freshMs: 0, staleMs: BRIEF_MS })
+  await mine.end('marked')
+  await bench.outwait()
+  expectSame(await theirs.text(), undefined, 'the value after its last window')
+  const late = mine.in({ ...BRIEF_LEASE, commitWithinMs: BRIEF_MS })
+  const lease = await late.lease()
+  await bench.outwait()
+  expectSame(await late.commit(lease, 'v'), false, 'a commit after commitWithinMs')
+}
+
+async function backoff({ mine, theirs }: Case): Promise<void> {
+  await mine.release(await mine.lease(), { failures: 1, waitMs: 0 })
+  const retry = await theirs.ask()
+  expectSame(retry._tag === 'Granted' && retry.failures, 1, 'the failures that a retry is told of')
+  if (retry._tag === 'Granted') await theirs.release(retry.lease, { failures: 2, waitMs: HOUR_MS })
+  await expectTag(mine.ask(), 'BackingOff', 'a request during the backoff')
+  const forced = await mine.ask({ take: 'force' })
+  expectSame(forced._tag === 'Granted' && forced.failures, 0, 'the failures after a forced request')
+  if (forced._tag === 'Granted') await mine.release(forced.lease, { failures: 2, waitMs: HOUR_MS })
+  await theirs.end('marked')
+  await expectTag(mine.ask(), 'Granted', 'a request after a write')
+}
+
+async function hitEqualsMiss({ mine, theirs, text, tag }: Case): Promise<void> {
+  const rest = {
+    freshMs: Infinity,
+    staleMs: 30 * 24 * HOUR_MS,
+    errorMs: 7,
+    loadMs: 12,
+    tagging: { mark: 'm', tags: [tag, 'b'] },
+  }
+  const { stamp } = await mine.store(text, rest)
+  const hit = await theirs.ask()
+  expectSame(
+    [hit._tag, { ...hit.entry }],
+    ['Hit', { text, stamp, marked: false, ...rest }],
+    'what was committed',
+  )
+  expectSame(
+    (await theirs.ask({ known: stamp })).entry?.text,
+    undefined,
+    'the text of an entry that the asker has',
+  )
+}
+
+async function repeatable({ bench, mine, theirs }: Case): Promise<void> {
+  const token = bench.unique()
+  const lease = await mine.lease(token)
+  expectSame(await mine.lease(token), lease, 'the lease that a repeated request gets')
+  await mine.commit(lease, 'first', { staleMs: HOUR_MS })
+  expectSame(await mine.commit(lease, 'first', { staleMs: HOUR_MS }), true, 'a repeated commit')
+  await theirs.end('marked')
+  await mine.commit(lease, 'first', { staleMs: HOUR_MS })
+  expectSame((await theirs.look()).entry?.marked, true, 'that a repeated commit leaves the mark')
+  const next = await theirs.lease()
+  await mine.release(lease)
+  expectSame(await theirs.renew(next), 'held', "the next holder's lease after a repeated release")
+}
+
+async function separation({ mine, foreign, ids }: Case): Promise<void> {
+  const strangers = [mine.in({}, ids[1]), mine.in({ resource: `${mine.space.resource}x` }), foreign]
+  const version = mine.in({ version: 'other' })
+  for (const [index, handle] of [...strangers, version].entries()) await handle.store(`value ${index}`)
+  await mine.store('mine')
+  expectSame(await version.text(), 'value 3', 'the value of another version')
+  await mine.end('ended')
+  await mine.end('write')
+  expectSame(await strangers[0]!.text(), 'value 0', 'the value of another key')
+  await mine.end('all')
+  expectSame(
+    [await strangers[1]!.text(), await foreign.text()],
+    ['value 1', 'value 2'],
+    'the values of another resource and prefix',
+  )
+  await strangers[1]!.end('ended')
+  await foreign.end('ended')
+}
+
+async function notices({ bench, mine, tag }: Case): Promise<void> {
+  const { resource, version } = mine.space
+  const expectKeys = async (what: string, after: string): Promise<void> => {
+    const matches = (notice: Notice): boolean =>
+      notice._tag === 'Keys' &&
+      notice.what === what &&
+      notice.resource === resource &&
+      notice.ids.includes(mine.id) &&
+      (notice.version === version || what === 'ended' || what === 'marked')
+    expectSame(await bench.hears(matches), true, `that another session hears '${what}' after ${after}`)
+  }
+  await mine.release(await mine.lease())
+  await expectKeys('released', 'a release')
+  await mine.store('v')
+  await expectKeys('committed', 'a commit')
+  await mine.end('marked')
+  await expectKeys('marked', 'a mark')
+  await mine.end('ended')
+  await expectKeys('ended', 'an invalidation')
+  // A copy may outlive its record.
+  await mine.end('ended')
+  await expectKeys('ended', 'an invalidation that found no record')
+  await mine.write()
+  await expectKeys('ended', 'a write')
+  await mine.end('all')
+  expectSame(
+    await bench.hears((notice) => notice._tag === 'All' && notice.resource === resource),
+    true,
+    "that it hears 'All'",
+  )
+  await succeed(mine.session.invalidateTag(tag))
+  expectSame(
+    await bench.hears((notice) => notice._tag === 'Tag' && notice.tag === tag),
+    true,
+    "that it hears 'Tag'",
+  )
+}
+
+export const predicates: Record<Exclude<StoreLaw, 'matches-model'>, (given: Case) => Promise<void>> = {
+  'lease-exclusive': leaseExclusive,
+  'lease-expires': leaseExpires,
+  'lease-owned': leaseOwned,
+  'hit-equals-miss': hitEqualsMiss,
+  'no-resurrection': noResurrection,
+  'bounded-age': boundedAge,
+  backoff,
+  repeatable,
+  separation,
+  notices,
+}

@@ -1,0 +1,120 @@
+// Stores and caches with one fault each, made by wrapping the real ones.
+import * as E from 'fp-ts/lib/Either.js'
+import { createCache, memoryStore } from '../../src/index.js'
+
+const overriding = (store, override) => ({
+  open(options) {
+    const session = store.open(options)
+    return { ...session, ...override(session, options) }
+  },
+})
+
+/** A memory store whose sessions have some methods replaced. `shared` is one Map for the whole store. */
+export const storeWith = (override) => (clock) => {
+  const shared = new Map()
+  return overriding(memoryStore({ clock }), (session) => override(session, shared))
+}
+
+/** A cache whose end of the connection has some methods replaced. */
+export const linkWith = (override) => (options) =>
+  createCache({ ...options, store: overriding(options.store, override) })
+
+/** A cache whose resources are defined with other options. */
+export const optionsWith = (override) => (options) => {
+  const cache = createCache(options)
+  return { ...cache, define: (name, given) => cache.define(name, { ...given, ...override(given) }) }
+}
+
+/** A cache whose resources have some methods replaced. */
+export const resourceWith = (override) => (options) => {
+  const cache = createCache(options)
+  return {
+    ...cache,
+    define(name, given) {
+      const resource = cache.define(name, given)
+      return { ...resource, ...override(resource, options) }
+    },
+  }
+}
+
+const withLeaseMs = (change) =>
+  storeWith((session) => ({
+    acquire: (space, ...rest) => session.acquire({ ...space, leaseMs: change(space.leaseMs) }, ...rest),
+  }))
+
+const withContent = (change) =>
+  storeWith((session) => ({
+    commit: (space, commits) =>
+      session.commit(
+        space,
+        commits.map((commit) => ({ ...commit, content: { ...commit.content, ...change(commit.content) } })),
+      ),
+  }))
+
+/** Swaps the lease that a call names for the key's latest, which is a store that does not check the part swapped. */
+const trusting = (method, swap) =>
+  storeWith((session, latest) => ({
+    acquire: (space, token, asks) => async () => {
+      const replies = await session.acquire(space, token, asks)()
+      replies.right.forEach(
+        ({ lease }, index) =>
+          lease && latest.set(`${space.resource} ${space.version} ${asks[index].id}`, lease),
+      )
+      return replies
+    },
+    [method]: (space, claims) =>
+      session[method](
+        space,
+        claims.map((claim) => ({
+          ...claim,
+          lease: swap(
+            claim.lease,
+            latest.get(`${space.resource} ${space.version} ${claim.id}`) ?? claim.lease,
+          ),
+        })),
+      ),
+  }))
+
+export const stores = {
+  grantsEveryone: withLeaseMs(() => 0),
+  releasesWithoutToken: trusting('release', (own, latest) => ({ ...own, token: latest.token })),
+  leasesNeverEnd: withLeaseMs(() => 1e9),
+  noFence: trusting('commit', (_, latest) => latest),
+  keepsValuesLonger: withContent(({ freshMs }) => ({ freshMs: freshMs + 60_000 })),
+  manglesText: withContent(({ text }) => ({
+    text: text.replace(/"list":\[/, '$&0,').replace(/[^\0-\x7f]/gu, '?'),
+  })),
+  forgetsBackoff: storeWith((session) => ({
+    release: (space, releases) =>
+      session.release(
+        space,
+        releases.map((release) => ({ ...release, backoff: undefined })),
+      ),
+  })),
+  newLeaseForRepeat: storeWith((session, shared) => ({
+    acquire: (space, token, asks) => session.acquire(space, `${token}-${shared.set(shared.size).size}`, asks),
+  })),
+  ignoresPrefix: (clock) => {
+    const store = memoryStore({ clock })
+    return { open: (options) => store.open({ ...options, prefix: 'one' }) }
+  },
+  silentOnMissingRecords: storeWith((session) => ({
+    invalidate: (space, how, ids) => async () => {
+      const asks = ids.map((id) => ({ id, take: 'never', known: 0, after: undefined }))
+      const found = (await session.acquire(space, 'look', asks)()).right.some(
+        ({ _tag, entry }) => entry || _tag !== 'Free',
+      )
+      return found || space.version !== '1'
+        ? session.invalidate(space, how, ids)()
+        : E.right(ids.map(() => true))
+    },
+  })),
+  ignoresAfter: storeWith((session) => ({
+    acquire: (space, token, asks) =>
+      session.acquire(
+        space,
+        token,
+        asks.map((ask) => ({ ...ask, after: ask.after === Infinity ? Infinity : undefined })),
+      ),
+  })),
+}

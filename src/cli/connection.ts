@@ -1,0 +1,56 @@
+import { Redis } from 'ioredis'
+import { UsageError } from './outcome.js'
+
+const TIMEOUT_MS = 3000
+
+/** Refuses anything but a Redis URL. The message never repeats the text, which may hold a password. */
+export function parseUrl(text: string): URL {
+  const url = URL.canParse(text) ? new URL(text) : undefined
+  if (url && /^rediss?:$/.test(url.protocol) && url.hostname !== '' && /^\/?\d*$/.test(url.pathname)) {
+    // ioredis would take a query as options, and an unencoded `?` or `#` puts part of a password in the host.
+    if (url.search === '' && url.hash === '') return url
+  }
+  throw new UsageError(
+    'The URL must look like redis://[user:password@]host[:port][/db], or rediss:// for TLS. ' +
+      'Percent-encode special characters in a password.',
+  )
+}
+
+/** A connection for one command of the CLI: it never waits long and never reconnects. */
+export async function connectOnce(text: string): Promise<Redis> {
+  const url = parseUrl(text)
+  const client = new Redis(url.href, {
+    lazyConnect: true,
+    retryStrategy: () => null,
+    connectTimeout: TIMEOUT_MS,
+    commandTimeout: TIMEOUT_MS,
+    disconnectTimeout: 0,
+    // The check needs INFO, which a user may lack.
+    enableReadyCheck: false,
+  })
+  // ioredis tells the reason only by this event, and goes on in database 0 if SELECT fails.
+  let reason: unknown
+  client.on('error', (error) => (reason ??= error))
+  try {
+    await client.connect()
+    await client.ping().catch((error: unknown) => {
+      if (!String(error).includes('NOPERM')) throw error
+    })
+    if (reason === undefined) return client
+  } catch (error) {
+    reason ??= error
+  }
+  client.disconnect()
+  throw new Error(`Cannot use ${url.host}: ${withoutPassword(messageOf(reason), url)}`)
+}
+
+/** An error's message. Node's error for a name with several addresses has only a code. */
+export const messageOf = (error: unknown): string =>
+  error instanceof Error ? error.message || String((error as NodeJS.ErrnoException).code) : String(error)
+
+/** A server that does not know AUTH or HELLO quotes their arguments. */
+const withoutPassword = (message: string, { password }: URL) =>
+  password === '' ? message : message.replace(/, with args beginning with.*/s, '')
+
+/** Whether Redis answered with an error, as opposed to not answering. */
+export const isReply = (error: unknown): boolean => error instanceof Error && error.name === 'ReplyError'

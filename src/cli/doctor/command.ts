@@ -1,0 +1,35 @@
+import { connectOnce } from '../connection.js'
+import type { Outcome } from '../outcome.js'
+import { table } from '../table.js'
+import { channels, scripts } from './permissions.js'
+import * as server from './server.js'
+
+/** Checks that a server suits Freshet, and changes nothing on it. It passes unless a check fails. */
+export async function doctor(url: string, prefix: string): Promise<Outcome> {
+  const client = await connectOnce(url)
+  try {
+    const info = await server.readInfo(client)
+    const findings = {
+      version: server.version(info),
+      role: server.role(info),
+      latency: await server.latency(client),
+      maxmemory: server.maxmemory(info),
+      policy: server.policy(info),
+      evictions: server.evictions(info),
+      buffers: await server.pubsubBuffer(client),
+      scripts: await scripts(client, prefix),
+      channels: await channels(client, prefix),
+    }
+    const checks = Object.entries(findings).map(([check, finding]) => ({ check, ...finding }))
+    const { host } = new URL(url)
+    const rows = checks.map(({ status, check, detail }) => [status, check, detail])
+    const remarks = checks.flatMap(({ check, advice }) => (advice === undefined ? [] : `${check}: ${advice}`))
+    return {
+      ok: checks.every(({ status }) => status !== 'fail'),
+      data: { server: host, checks },
+      text: [`${host}\n${table(rows)}`, ...remarks].join('\n\n'),
+    }
+  } finally {
+    client.disconnect()
+  }
+}

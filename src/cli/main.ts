@@ -1,0 +1,109 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module'
+import { parseArgs } from 'node:util'
+import { messageOf } from './connection.js'
+import { doctor } from './doctor/command.js'
+import { inspect } from './inspect.js'
+import { UsageError, type Outcome } from './outcome.js'
+import { rehearse } from './rehearse/command.js'
+import { scenarios } from './rehearse/scenarios.js'
+import { table } from './table.js'
+
+const EXIT = { ok: 0, finding: 1, usage: 2, couldNotRun: 3 }
+
+const HELP = `Usage: freshet-cache <command> [options]
+
+Commands
+${table([
+  ['rehearse [scenario]', 'Compare Freshet with cache-aside and lock-and-poll, on a store of its own'],
+  ['doctor <url>', 'Check that a Redis server suits Freshet (read-only)'],
+  ['inspect <url> <redis-key>', 'Show the state of one record (read-only)'],
+])}
+
+Options
+${table([
+  ['--redis', 'rehearse: use four processes and a redis-server that it starts'],
+  ['--prefix <prefix>', "doctor: the cache's prefix, for the permission checks (default: freshet)"],
+  ['--json', 'Print one JSON object'],
+  ['-h, --help', 'Show this text'],
+  ['-v, --version', 'Show the version'],
+])}
+
+Scenarios (the first is the default; those with * always start a redis-server)
+${table([
+  ...scenarios.map(({ name, summary, fault }) => [fault ? `${name} *` : name, summary]),
+  ['all *', 'each of the above'],
+])}
+
+Exit codes
+${table([
+  ['0', 'All is well'],
+  ['1', 'A law was broken, a check failed, or there is no such record'],
+  ['2', 'The command line is wrong'],
+  ['3', 'The command could not run, as when Redis cannot be reached'],
+])}`
+
+function parse(args: string[]) {
+  try {
+    return parseArgs({
+      args,
+      allowPositionals: true,
+      options: {
+        redis: { type: 'boolean' },
+        prefix: { type: 'string' },
+        json: { type: 'boolean' },
+        help: { type: 'boolean', short: 'h' },
+        version: { type: 'boolean', short: 'v' },
+      },
+    })
+  } catch (error) {
+    throw new UsageError(messageOf(error))
+  }
+}
+
+/** Progress goes to stderr: on one line that is rewritten on a terminal, and line by line elsewhere. */
+function progress(step: string): void {
+  if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${step}`)
+  else if (step !== '') process.stderr.write(`${step}\n`)
+}
+
+async function run(args: string[]): Promise<Outcome> {
+  const { values, positionals } = parse(args)
+  const [command, first, second, ...extra] = positionals
+  if (values.help || command === 'help') return { ok: true, data: { help: HELP }, text: HELP }
+  if (values.version) {
+    const { version } = createRequire(import.meta.url)('freshet-cache/package.json') as { version: string }
+    return { ok: true, data: { version }, text: version }
+  }
+  const { redis, prefix } = values
+  switch (command) {
+    case 'rehearse':
+      if (second !== undefined || prefix !== undefined)
+        throw new UsageError('Usage: freshet-cache rehearse [scenario] [--redis] [--json]')
+      return rehearse(first ?? scenarios[0].name, { redis: redis ?? false, progress }).finally(() =>
+        progress(''),
+      )
+    case 'doctor':
+      if (first === undefined || second !== undefined || redis)
+        throw new UsageError('Usage: freshet-cache doctor <url> [--prefix <prefix>] [--json]')
+      return doctor(first, prefix ?? 'freshet')
+    case 'inspect':
+      if (first === undefined || second === undefined || extra.length > 0 || redis || prefix !== undefined)
+        throw new UsageError('Usage: freshet-cache inspect <url> <redis-key> [--json]')
+      return inspect(first, second)
+    default:
+      throw new UsageError('Name a command: rehearse, doctor or inspect. See freshet-cache --help.')
+  }
+}
+
+const args = process.argv.slice(2)
+const json = args.includes('--json')
+try {
+  const { ok, data, text } = await run(args)
+  console.log(json ? JSON.stringify({ ok, ...data }) : text)
+  process.exitCode = ok ? EXIT.ok : EXIT.finding
+} catch (error) {
+  if (json) console.log(JSON.stringify({ ok: false, error: messageOf(error) }))
+  else console.error(messageOf(error))
+  process.exitCode = error instanceof UsageError ? EXIT.usage : EXIT.couldNotRun
+}

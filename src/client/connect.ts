@@ -59,7 +59,7 @@ const valuesOf = <A>(states: Observable<State<A>>): Observable<A> =>
   states.pipe(
     filter((state): state is Exclude<State<A>, { _tag: 'Expired' }> => {
       if (state._tag !== 'Expired') return true
-      if (state.error && state.error._tag !== 'StoreUnavailable') throw state.error
+      if (state.error && !state.loading) throw state.error
       return false
     }),
     map(({ value }) => value),

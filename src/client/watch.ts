@@ -79,10 +79,10 @@ export class Watch {
 
   /** Nothing vouches for the value any more, though the client is still trying. */
   cutOff(error: CacheError): void {
+    if (error._tag === 'StoreRefused') return this.fail(error)
     const state = this.states.value
     const expire = (): void => this.#drop(error, true)
-    if (state._tag === 'Expired' || error._tag === 'StoreRefused' || this.#options.offlineMs === 0)
-      return expire()
+    if (state._tag === 'Expired' || this.#options.offlineMs === 0) return expire()
     this.#stopOfflineTimer ??= systemClock.timer(expire, this.#options.offlineMs, true)
     this.#show({ _tag: 'Stale', value: state.value, reason: 'disconnected', error })
   }

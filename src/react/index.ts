@@ -1,20 +1,28 @@
 'use client'
 
 import { useMemo, useState, useSyncExternalStore } from 'react'
+import { NEVER } from 'rxjs'
 import { keyId } from '../encoding/key.js'
+import { CacheError } from '../machine/errors.js'
 import { type Reading, readingStore, type UseResourceOptions, type Watchable } from './reading.js'
 
 export type { Reading, UseResourceOptions, Watchable }
 
 /** Keys are compared by what they hold, so one may be built while rendering. */
-const identify = (key: unknown): string | null | undefined => {
+const identify = (key: unknown): string | CacheError | undefined => {
   try {
     return key === undefined ? undefined : keyId(key)
-  } catch {
-    // The resource reports it, as a state.
-    return null
+  } catch (error) {
+    if (error instanceof CacheError) return error
+    throw error
   }
 }
+
+/** A bad key, such as `NaN` from a URL, is that component's error and does not take the page down. */
+const failing = (error: CacheError): Watchable<unknown, never> => ({
+  peek: () => ({ _tag: 'Expired', loading: false, error }),
+  state$: () => NEVER,
+})
 
 /**
  * Watches a key of a remote or an in-browser resource while the component is mounted. A key of `undefined`
@@ -26,6 +34,11 @@ export function useResource<K, A>(
   options: UseResourceOptions<NoInfer<A>> = {},
 ): Reading<A> {
   const [tracking] = useState({ state: false })
-  const store = useMemo(() => readingStore(resource, key, options, tracking), [resource, identify(key)])
+  const id = identify(key)
+  const invalid = id instanceof CacheError
+  const store = useMemo(
+    () => readingStore<K, A>(invalid ? failing(id) : resource, key, options, tracking),
+    [resource, invalid, invalid ? id.message : id],
+  )
   return useSyncExternalStore(store.subscribe, store.snapshot, store.serverSnapshot)
 }

@@ -18,12 +18,16 @@ const RELOAD_ALONE_EVERY_MS = 1000
 
 const nextRenewal = ({ now, policy }: Turn): number => now + Math.ceil(policy.leaseMs / RENEWALS_PER_LEASE)
 
+function throttle(turn: Turn, forMs: number): void {
+  turn.watch &&= { ...turn.watch, loadAfter: Math.max(turn.watch.loadAfter, turn.now + forMs) }
+}
+
 export function beginLoad(turn: Turn, flight: Flight, lease: Lease | Alone, failures: number): void {
   const began = turn.moment(flight)
   const alone = typeof lease === 'string'
   const renewAt = alone ? Infinity : nextRenewal(turn)
   turn.put({ ...flight, phase: { _tag: 'Loading', load: { lease, began, safe: began, failures }, renewAt } })
-  turn.watch &&= { ...turn.watch, loadAfter: turn.now + (alone ? RELOAD_ALONE_EVERY_MS : RELOAD_EVERY_MS) }
+  throttle(turn, alone ? RELOAD_ALONE_EVERY_MS : RELOAD_EVERY_MS)
   turn.effects.push({ _tag: 'Load', flight: flight.id })
 }
 
@@ -154,6 +158,8 @@ export function released(
   if (stands) {
     const waitMs = backoff.waitMs > 0 ? backoff.waitMs + COURTESY_MS : 0
     turn.trouble = { failures: backoff.failures, retryAt: turn.now + waitMs, error }
+    // The pause lets watchers see the failure, which an immediate retry would hide.
+    throttle(turn, RELOAD_EVERY_MS)
   } else if (flight.role === 'main') turn.doubt()
 
   const fallback = stands ? turn.fallback : undefined

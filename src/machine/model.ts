@@ -156,7 +156,8 @@ export type News = 'ended' | 'marked' | 'committed' | 'released' | 'doubted'
 /** `chance` is a random number in [0, 1). */
 export type KeyEvent =
   | { readonly _tag: 'Read'; readonly need: Need; readonly chance: number }
-  | { readonly _tag: 'Abandoned' | 'Admitted' | 'Shed'; readonly flight: number }
+  /** `Shed`: there is no room in the queue. `Overtaken`: a tag of the value that it is about to report has ended. */
+  | { readonly _tag: 'Abandoned' | 'Admitted' | 'Shed' | 'Overtaken'; readonly flight: number }
   | {
       readonly _tag: 'Replied'
       readonly flight: number

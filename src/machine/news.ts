@@ -24,17 +24,19 @@ export function heard(turn: Turn, news: News): void {
 export function written(turn: Turn, copy: Copy | undefined): void {
   turn.copy = living(turn, copy)
   turn.trouble = undefined
-  turn.watch &&= { ...turn.watch, restUntil: -Infinity }
-  for (const flight of turn.flights) {
-    const phase = flight.phase._tag
-    if (phase === 'Asking') cutShort(turn, flight)
-    else if (phase === 'Waiting') turn.ask(flight)
-    // A retired load still commits: the notice may be a late one, and only the store can tell.
-    else if (flight.role === 'main' && phase !== 'Queued' && phase !== 'Parked')
-      turn.put({ ...flight, role: 'retired' })
-  }
+  wake(turn)
+  for (const flight of turn.flights) overtake(turn, flight)
   // A throttled watcher can still look for the value of a `set`.
   if (turn.watch && !turn.copy && turn.now < turn.watch.loadAfter) turn.check()
+}
+
+export function overtake(turn: Turn, flight: Flight): void {
+  const phase = flight.phase._tag
+  if (phase === 'Asking') return cutShort(turn, flight)
+  if (phase === 'Waiting') return void turn.ask(flight)
+  // A retired load still commits: the notice may be a late one, and only the store can tell.
+  if (flight.role === 'main' && phase !== 'Queued' && phase !== 'Parked')
+    turn.put({ ...flight, role: 'retired' })
 }
 
 function cutShort(turn: Turn, flight: Flight): void {
@@ -57,6 +59,8 @@ function changed(turn: Turn): void {
 export function fill(turn: Turn, by: Flight, copy: Copy | undefined): void {
   if (copy && copy.stamp !== turn.copy?.stamp) rest(turn)
   turn.copy = living(turn, copy)
+  // A value that was gone before it could be read gives watchers nothing to rest on.
+  if (!copy) wake(turn)
   for (const flight of turn.flights)
     if (flight.role === 'check' && flight.id !== by.id) cutShort(turn, flight)
 }
@@ -67,4 +71,8 @@ const living = (turn: Turn, copy: Copy | undefined): Copy | undefined =>
 /** Counting from anyone's commit keeps a fleet of watchers to the rate of one. */
 function rest(turn: Turn): void {
   turn.watch &&= { ...turn.watch, restUntil: turn.now + RELOAD_EVERY_MS }
+}
+
+function wake(turn: Turn): void {
+  turn.watch &&= { ...turn.watch, restUntil: -Infinity }
 }

@@ -13,8 +13,8 @@ export function view(state: KeyState, world: World): State<unknown> {
 
   if (!copy || !isShown(copy, state, world) || now >= (error ? deadAt(copy) : staleUntil(copy))) {
     const checking = state.flights.some(({ role }) => role === 'check')
-    const aboutToLoad = state.watch !== undefined || checking
-    return { _tag: 'Expired', loading: main !== undefined || (aboutToLoad && !error), ...failure }
+    const aboutToLoad = state.watch !== undefined && !error
+    return { _tag: 'Expired', loading: main !== undefined || checking || aboutToLoad, ...failure }
   }
   const { value } = copy
   if (isOffline(copy)) return { _tag: 'Stale', value, reason: 'disconnected', ...failure }

@@ -1,0 +1,187 @@
+import { clone } from '../encoding/capture.js'
+import { keyId } from '../encoding/key.js'
+import { type ValueFormat, valueFormat } from '../encoding/value.js'
+import { isPlainHit } from '../machine/copy.js'
+import { CacheError } from '../machine/errors.js'
+import type { Copy, KeyState, News, Policy, World } from '../machine/model.js'
+import { UNKNOWN } from '../machine/step.js'
+import type { Space } from '../store/port.js'
+import type { Shelf } from '../store/sieve.js'
+import { Cell } from './cell.js'
+import type { ResourceStats } from './events.js'
+import { Gateway } from './gateway.js'
+import type { Hub } from './hub.js'
+import type { ResourceSettings } from './options.js'
+import { Slots } from './slots.js'
+import { TagIndex } from './tags.js'
+import { Meter } from './telemetry.js'
+
+/** Keys whose backoff is remembered while they are at rest. Beyond it the store's own memory of it takes over. */
+const MOST_TROUBLED_KEYS = 10_000
+
+/** All the keys of one resource in this process: the active ones as cells, and the rest as copies. */
+export class Keyspace {
+  readonly hub: Hub
+  readonly settings: ResourceSettings
+  readonly policy: Policy
+  readonly space: Space
+  readonly format: ValueFormat
+  readonly meter: Meter
+  readonly gateway: Gateway
+  readonly slots: Slots
+  readonly cells = new Map<string, Cell>()
+  readonly copies: ReadonlyMap<string, Copy>
+  readonly #shelf: Shelf<Copy>
+  readonly #tagIndex = new TagIndex()
+  #troubled = new Map<string, Pick<KeyState, 'trouble' | 'clash'>>()
+
+  constructor(hub: Hub, settings: ResourceSettings) {
+    const { name, version, staleMs, errorMs, loadTimeoutMs, offlineMs, refreshAhead, abortWhenAbandoned } =
+      settings
+    const { leaseMs } = hub
+    const tagged = settings.tags !== undefined
+    const terms = { staleMs, errorMs, marked: false, tags: undefined, offlineUntil: undefined }
+    this.hub = hub
+    this.settings = settings
+    this.policy = { name, terms, leaseMs, loadTimeoutMs, offlineMs, refreshAhead, abortWhenAbandoned, tagged }
+    this.space = { resource: name, version, leaseMs, commitWithinMs: loadTimeoutMs + leaseMs }
+    this.format = valueFormat(settings.codecs.value)
+    this.meter = new Meter(hub.telemetry, name)
+    this.gateway = new Gateway(hub, this.space, tagged)
+    this.slots = new Slots(this)
+    this.#shelf = hub.tier.shelf((id, copy) => {
+      this.meter.note('Eviction', id)
+      if (copy.terms.tags && !this.cells.has(id)) this.#tagIndex.remove(id, copy.terms.tags)
+    })
+    this.copies = this.#shelf.entries
+  }
+
+  world(): World {
+    return { now: Math.floor(this.hub.clock.now()), policy: this.policy, link: this.hub.link }
+  }
+
+  /** Throws `InvalidKey`. */
+  idOf(key: unknown): string {
+    try {
+      return keyId(key)
+    } catch (error) {
+      throw error instanceof CacheError ? this.blame(error) : error
+    }
+  }
+
+  /** The local hit: a look-up, a reading of the clock, and no machine. */
+  hit(id: string): Copy | undefined {
+    const copy = this.copies.get(id)
+    if (copy === undefined || !isPlainHit(copy, this.policy, this.hub.link, this.hub.clock.now()))
+      return undefined
+    this.served(id, copy, false)
+    return copy
+  }
+
+  served(id: string, copy: Copy, stale: boolean): void {
+    copy.visited = true
+    copy.reads++
+    this.meter.hit(id, 'local', stale)
+  }
+
+  stateOf(id: string): KeyState {
+    return this.cells.get(id)?.state ?? this.#restingState(id)
+  }
+
+  /** The key's cell. The caller must dispatch to it, which lets it rest again if there is nothing to do. */
+  cell(id: string, key?: unknown): Cell {
+    let cell = this.cells.get(id)
+    if (!cell) {
+      cell = new Cell(this, id, this.#restingState(id))
+      this.cells.set(id, cell)
+    }
+    // The caller may change its key object afterwards, and the loader would then load the wrong thing for this id.
+    if (key !== undefined) cell.key ??= clone(key)
+    return cell
+  }
+
+  rest(cell: Cell): void {
+    const { id, state } = cell
+    if (this.cells.get(id) !== cell) return
+    this.cells.delete(id)
+    if (state.copy?.terms.tags && !this.copies.has(id)) this.#tagIndex.remove(id, state.copy.terms.tags)
+    if (this.#troubled.size > 0) this.#troubled.delete(id)
+    if (state.trouble ?? state.clash) {
+      if (this.#troubled.size >= MOST_TROUBLED_KEYS)
+        this.#troubled = new Map([...this.#troubled].slice(MOST_TROUBLED_KEYS / 2))
+      this.#troubled.set(id, { trouble: state.trouble, clash: state.clash })
+    }
+    if (this.cells.size === 0) this.hub.onIdle?.()
+  }
+
+  /** Mirrors a cell's copy in the local tier. The cell keeps its own, so eviction takes nothing from an active key. */
+  replaceCopy(id: string, before: Copy | undefined, after: Copy | undefined): void {
+    if (before?.terms.tags !== after?.terms.tags) {
+      this.#tagIndex.remove(id, before?.terms.tags)
+      this.#tagIndex.add(id, after?.terms.tags)
+    }
+    if (!after || this.hub.closing) return this.hub.tier.delete(this.#shelf, id)
+    if (before) {
+      after.reads = before.reads
+      after.visited = before.visited
+    }
+    this.hub.tier.put(this.#shelf, id, after)
+  }
+
+  /** Passes on news of a record, if this process knows anything about its key. */
+  hear(id: string, news: News): void {
+    if (!this.cells.has(id) && !this.copies.has(id) && !this.#troubled.has(id)) return
+    const cell = this.cell(id)
+    cell.heard++
+    cell.dispatch({ _tag: 'Heard', news })
+  }
+
+  endAll(): void {
+    this.#troubled.clear()
+    this.dropCopies()
+    for (const id of Array.from(this.cells.keys())) this.hear(id, 'ended')
+  }
+
+  endTag(tag: string): void {
+    for (const id of this.#tagIndex.idsOf(tag)) this.hear(id, 'ended')
+  }
+
+  dropCopies(): void {
+    for (const [id, copy] of this.copies) {
+      if (!this.cells.has(id)) this.#tagIndex.remove(id, copy.terms.tags)
+      this.hub.tier.delete(this.#shelf, id)
+    }
+  }
+
+  report(cell: Cell, what: 'LeaseWait' | 'CommitRefused'): void {
+    this.meter.note(what, cell.id)
+    if (what === 'LeaseWait') this.hub.coherence.hurry(cell)
+  }
+
+  /** Names this resource in an error from code that does not know it. */
+  blame({ _tag, message, cause }: CacheError): CacheError {
+    return new CacheError(_tag, `Resource "${this.settings.name}": ${message}`, cause)
+  }
+
+  stats(): ResourceStats {
+    let flights = 0
+    let watchedKeys = 0
+    for (const { state, watched } of this.cells.values()) {
+      if (state.flights.length > 0) flights++
+      if (watched) watchedKeys++
+    }
+    return {
+      ...this.meter.counts,
+      runningLoads: this.slots.running,
+      queuedLoads: this.slots.queued,
+      flights,
+      watchedKeys,
+    }
+  }
+
+  #restingState(id: string): KeyState {
+    const copy = this.copies.get(id)
+    const troubled = this.#troubled.size > 0 ? this.#troubled.get(id) : undefined
+    return copy || troubled ? { ...UNKNOWN, copy, ...troubled } : UNKNOWN
+  }
+}

@@ -1,0 +1,176 @@
+import { firstValueFrom, fromEvent, isObservable, takeUntil } from 'rxjs'
+import { keyId } from '../encoding/key.js'
+import { kindOf } from '../encoding/kinds.js'
+import { unshare } from '../encoding/sharing.js'
+import { CacheError } from '../machine/errors.js'
+import type { LoadContext, LoadManyContext } from './api.js'
+import type { Keyspace } from './keyspace.js'
+import { productOf } from './product.js'
+import type { Run } from './run.js'
+
+const CALL = Symbol('call')
+
+/** An AbortController is costly and most loaders ignore it, so it is made on first use. Spreading the context works. */
+const LAZY_SIGNAL: PropertyDescriptor = {
+  enumerable: true,
+  get(this: { [CALL]: LoaderCall }) {
+    return this[CALL].signal
+  },
+}
+
+/** One call of `load` or `loadMany`, and the sorting of its outcome to the flights that it is for. */
+export class LoaderCall {
+  readonly #keyspace: Keyspace
+  readonly #runs: readonly Run[]
+  readonly #onEnd: () => void
+  #wanted: number
+  #startedAt: number | undefined
+  #controller: AbortController | undefined
+
+  /** `onEnd` is called once, when the loader has settled or nobody wants its outcome any more. */
+  constructor(keyspace: Keyspace, runs: readonly Run[], onEnd: () => void) {
+    this.#keyspace = keyspace
+    this.#runs = runs
+    this.#onEnd = onEnd
+    this.#wanted = runs.length
+    for (const run of runs) run.call = this
+  }
+
+  get signal(): AbortSignal {
+    return (this.#controller ??= new AbortController()).signal
+  }
+
+  start(background: boolean): void {
+    if (this.#wanted === 0) return
+    const { hub, settings } = this.#keyspace
+    this.#startedAt = hub.clock.now()
+    const single = settings.load !== undefined && this.#runs.length === 1
+    let load = (): Promise<unknown> => this.#invoke(single)
+    for (const wrapper of hub.wrappers) {
+      const inner = load
+      load = async () => wrapper({ resource: settings.name, keys: this.#runs.length, background }, inner)
+    }
+    load().then(
+      (result) => this.#deliver(single ? [result] : this.#match(result)),
+      (cause: unknown) => this.#deliver(new Array<Failed>(this.#runs.length).fill(this.#failed(cause))),
+    )
+  }
+
+  /** The signal is only aborted for the last key of a batch. */
+  abort(run: Run, error: CacheError): void {
+    if (this.#startedAt !== undefined)
+      this.#report(run, error._tag === 'LoadTimedOut' ? 'timedOut' : 'aborted', error)
+    run.call = undefined
+    if (--this.#wanted > 0) return
+    ;(this.#controller ??= new AbortController()).abort(error)
+    this.#onEnd()
+  }
+
+  #invoke(single: boolean): Promise<unknown> {
+    const { load, loadMany, loadTimeoutMs } = this.#keyspace.settings
+    const runs = this.#runs
+    const first = runs[0] as Run
+    try {
+      const previous = single ? unshare(first.cell.fallback?.value) : previousOf(runs)
+      const context = { [CALL]: this, deadline: Date.now() + loadTimeoutMs, previous }
+      Object.defineProperty(context, 'signal', LAZY_SIGNAL)
+      const result = single
+        ? load?.(first.cell.key, context as unknown as LoadContext)
+        : loadMany?.(
+            runs.map(({ cell }) => cell.key),
+            context as unknown as LoadManyContext<unknown>,
+          )
+      if (!isObservable(result)) return Promise.resolve(result)
+      return firstValueFrom(result.pipe(takeUntil(fromEvent(this.signal, 'abort'))))
+    } catch (cause) {
+      return Promise.reject(cause)
+    }
+  }
+
+  /** Finds each key's outcome in what `loadMany` returned. */
+  #match(result: unknown): unknown[] {
+    const refuse = (problem: string): Failed[] => {
+      const error = this.#keyspace.blame(new CacheError('InvalidValue', `\`loadMany\` ${problem}.`))
+      return this.#runs.map(() => new Failed(error))
+    }
+    if (Object.prototype.toString.call(result) !== '[object Map]') {
+      return refuse(`must return a Map from key to value, and returned ${shapeOf(result)}`)
+    }
+    const outcomes = new Map<string | undefined, unknown>(this.#runs.map(({ cell }) => [cell.id, undefined]))
+    for (const [key, outcome] of result as Map<unknown, unknown>) {
+      const id = idOrNothing(key)
+      // The Map is probably keyed by the wrong thing, so the keys that it leaves out must not be cached as missing.
+      if (!outcomes.has(id))
+        return refuse('returned a key that it was not asked for. Key the Map by the keys it is given')
+      outcomes.set(id, isError(outcome) ? this.#failed(outcome) : outcome)
+    }
+    return this.#runs.map(({ cell }) => outcomes.get(cell.id))
+  }
+
+  #failed(cause: unknown): Failed {
+    return new Failed(
+      new CacheError('LoadFailed', `The loader of "${this.#keyspace.settings.name}" failed.`, cause),
+    )
+  }
+
+  #deliver(outcomes: readonly unknown[]): void {
+    if (this.#wanted === 0) return
+    const loadMs = Math.ceil(this.#elapsedMs())
+    this.#runs.forEach((run, index) => {
+      if (run.call !== this) return
+      run.call = undefined
+      const outcome = outcomes[index]
+      const product =
+        outcome instanceof Failed ? outcome.error : productOf(this.#keyspace, run.cell.key, outcome, loadMs)
+      if (product instanceof CacheError) this.#report(run, 'failed', product)
+      else this.#report(run, 'loaded', undefined)
+      run.loaded(product)
+    })
+    this.#onEnd()
+  }
+
+  #elapsedMs(): number {
+    return this.#keyspace.hub.clock.now() - (this.#startedAt ?? 0)
+  }
+
+  #report(
+    { cell }: Run,
+    outcome: 'loaded' | 'failed' | 'timedOut' | 'aborted',
+    error: CacheError | undefined,
+  ): void {
+    const { meter } = this.#keyspace
+    if (outcome === 'failed' || outcome === 'timedOut') meter.counts.failedLoads++
+    meter.note('Load', cell.id, { outcome, error, durationMs: this.#elapsedMs() })
+  }
+}
+
+/** Sets a failure apart from any value that a loader can return. */
+class Failed {
+  readonly error: CacheError
+  constructor(error: CacheError) {
+    this.error = error
+  }
+}
+
+const isError = (outcome: unknown): boolean =>
+  outcome instanceof Error || Object.prototype.toString.call(outcome) === '[object Error]'
+
+const shapeOf = (result: unknown): string =>
+  typeof result !== 'object' || result === null ? String(result && typeof result) : `an ${kindOf(result)}`
+
+function idOrNothing(key: unknown): string | undefined {
+  try {
+    return keyId(key)
+  } catch {
+    return undefined
+  }
+}
+
+function previousOf(runs: readonly Run[]): Map<unknown, unknown> {
+  const previous = new Map<unknown, unknown>()
+  for (const { cell } of runs) {
+    const { fallback } = cell
+    if (fallback) previous.set(cell.key, unshare(fallback.value))
+  }
+  return previous
+}

@@ -1,0 +1,204 @@
+// Checks what users pass, and fills in the defaults.
+import { describe, toMs } from '../encoding/duration.js'
+import { isValueSchema } from '../encoding/value.js'
+import { CacheError } from '../machine/errors.js'
+import type { Need } from '../machine/model.js'
+import type { Jitter } from '../machine/timing.js'
+import { type Clock, systemClock } from '../store/clock.js'
+import { memoryStore } from '../store/memory.js'
+import type { Store } from '../store/port.js'
+import type { CacheOptions, LoadContext, LoadManyContext, Resource } from './api.js'
+
+/** One options object. Each reader refuses a bad setting by name. */
+export class Options {
+  readonly #given: Record<string, unknown>
+  readonly #owner: string
+
+  constructor(given: unknown, owner: string, known: readonly string[]) {
+    if (given !== undefined && (typeof given !== 'object' || given === null)) {
+      throw new CacheError(
+        'InvalidOption',
+        `The options of ${owner} must be an object; they are ${describe(given)}.`,
+      )
+    }
+    this.#given = (given ?? {}) as Record<string, unknown>
+    this.#owner = owner
+    for (const name in this.#given) {
+      if (!known.includes(name)) throw this.refusal(name, `is unknown. The options are ${known.join(', ')}`)
+    }
+  }
+
+  refusal(name: string, problem: string): CacheError {
+    return new CacheError('InvalidOption', `Option \`${name}\` of ${this.#owner} ${problem}.`)
+  }
+
+  raw(name: string): unknown {
+    return this.#given[name]
+  }
+
+  get<A>(name: string, expected: string, accepts: (setting: unknown) => boolean): A | undefined {
+    const setting = this.#given[name]
+    if (setting === undefined || accepts(setting)) return setting as A | undefined
+    throw this.refusal(name, `must be ${expected}; it is ${describe(setting)}`)
+  }
+
+  callback<F>(name: string): F | undefined {
+    return this.get(name, 'a function', (setting) => typeof setting === 'function')
+  }
+
+  flag(name: string): boolean {
+    return this.get(name, 'true or false', (setting) => typeof setting === 'boolean') ?? false
+  }
+
+  count(name: string, least: number): number | undefined {
+    const accepts = (n: unknown): boolean => n === Infinity || (Number.isInteger(n) && (n as number) >= least)
+    return this.get(name, `a whole number, ${least} or more`, accepts)
+  }
+
+  /** Something with all of these methods. */
+  instance<A>(name: string, expected: string, ...methods: string[]): A | undefined {
+    const has = (setting: unknown, method: string): boolean => typeof Object(setting)[method] === 'function'
+    return this.get(name, expected, (setting) => methods.every((method) => has(setting, method)))
+  }
+
+  /** Whole milliseconds, which may be `Infinity`. */
+  duration(name: string): number | undefined {
+    const setting = this.#given[name]
+    return setting === undefined
+      ? undefined
+      : Math.floor(toMs(setting, `Option \`${name}\` of ${this.#owner}`))
+  }
+
+  finiteDuration(name: string, leastMs = 0): number | undefined {
+    const ms = this.duration(name)
+    if (ms === Infinity) throw this.refusal(name, 'must be finite')
+    if (ms !== undefined && ms < leastMs) throw this.refusal(name, `must be at least ${leastMs} ms`)
+    return ms
+  }
+}
+
+const NAME = /^[^:{}\p{Surrogate}]{1,200}$/u
+const NAME_RULE = 'text of 1 to 200 characters without `:`, `{` or `}`'
+const isName = (name: unknown): boolean => typeof name === 'string' && NAME.test(name)
+
+const DEFAULT_ENTRIES = 10_000
+const DEFAULT_BYTES = 64 * 1024 * 1024
+
+export type CacheSettings = ReturnType<typeof cacheSettings>
+
+export function cacheSettings(given: unknown) {
+  const known = ['store', 'prefix', 'maxEntries', 'maxBytes', 'leaseFor', 'waitUntil', 'clock', 'random']
+  const options = new Options(given, 'createCache', known)
+  const maxEntries = options.count('maxEntries', 0) ?? DEFAULT_ENTRIES
+  const maxBytes = options.count('maxBytes', 0) ?? DEFAULT_BYTES
+  return {
+    store:
+      options.instance<Store>('store', 'a store, such as `redisStore(client)`', 'open') ??
+      memoryStore({
+        maxEntries: Math.max(maxEntries, DEFAULT_ENTRIES),
+        maxBytes: Math.max(maxBytes, DEFAULT_BYTES),
+      }),
+    prefix: options.get<string>('prefix', NAME_RULE, isName) ?? 'freshet',
+    maxEntries,
+    maxBytes,
+    leaseMs: options.finiteDuration('leaseFor', 1) ?? 3000,
+    waitUntil: options.callback<CacheOptions['waitUntil']>('waitUntil'),
+    clock:
+      options.instance<Clock>('clock', 'an object with `now` and `timer`', 'now', 'timer') ?? systemClock,
+    random: options.callback<() => number>('random') ?? Math.random,
+  }
+}
+
+const RESOURCE_OPTIONS = (
+  'load loadMany maxBatch batchAcrossCallers value key version freshFor staleFor staleIfErrorFor softTimeout ' +
+  'offlineFor missingFor jitter refreshAhead loadTimeout onAbandon maxConcurrentLoads tags'
+).split(' ')
+
+type Codecs = Resource<unknown, unknown>['codecs']
+export type ResourceSettings = ReturnType<typeof resourceSettings>
+
+export function resourceSettings(name: string, given: unknown) {
+  if (!isName(name)) {
+    throw new CacheError(
+      'InvalidOption',
+      `The name of a resource must be ${NAME_RULE}; it is ${describe(name)}.`,
+    )
+  }
+  const options = new Options(given, `resource "${name}"`, RESOURCE_OPTIONS)
+  const load = options.callback<(key: unknown, context: LoadContext) => unknown>('load')
+  const loadMany =
+    options.callback<(keys: unknown[], context: LoadManyContext<unknown>) => unknown>('loadMany')
+  if (!load && !loadMany) throw options.refusal('load', 'is required, unless there is `loadMany`')
+
+  const freshFor =
+    typeof options.raw('freshFor') === 'function'
+      ? options.callback<(value: unknown) => unknown>('freshFor')
+      : options.duration('freshFor')
+  if (freshFor === undefined) throw options.refusal('freshFor', 'is required')
+  const fixedFreshMs = typeof freshFor === 'number' ? freshFor : Infinity
+
+  const isVersion = (version: unknown): boolean => Number.isFinite(version) || isName(version)
+  const isOnAbandon = (setting: unknown): boolean => setting === 'finish' || setting === 'abort'
+  const codecs: Codecs = {
+    key: options.instance<Codecs['key']>('key', 'an io-ts codec', 'decode'),
+    value: options.get<Codecs['value']>(
+      'value',
+      'an io-ts codec or a Standard Schema validator',
+      isValueSchema,
+    ),
+  }
+  return {
+    name,
+    load,
+    loadMany,
+    codecs,
+    maxBatch: options.count('maxBatch', 1) ?? 500,
+    batchAcrossCallers: options.flag('batchAcrossCallers'),
+    version: String(options.get<number | string>('version', `a number, or ${NAME_RULE}`, isVersion) ?? 1),
+    freshFor,
+    staleMs: options.duration('staleFor') ?? 0,
+    errorMs: options.duration('staleIfErrorFor') ?? 0,
+    softTimeoutMs: options.finiteDuration('softTimeout'),
+    offlineMs: options.finiteDuration('offlineFor') ?? 30_000,
+    missingMs: options.duration('missingFor') ?? Math.min(fixedFreshMs, 30_000),
+    jitter: jitterOf(options, fixedFreshMs),
+    refreshAhead: options.flag('refreshAhead'),
+    loadTimeoutMs: options.finiteDuration('loadTimeout', 1) ?? 30_000,
+    abortWhenAbandoned: options.get('onAbandon', "'finish' or 'abort'", isOnAbandon) === 'abort',
+    maxConcurrentLoads: options.count('maxConcurrentLoads', 1),
+    tags: options.callback<(value: unknown, key: unknown) => unknown>('tags'),
+  }
+}
+
+function jitterOf(options: Options, freshMs: number): Jitter {
+  if (typeof options.raw('jitter') !== 'string') {
+    const isFraction = (n: unknown): boolean => typeof n === 'number' && n >= 0 && n < 1
+    return {
+      fraction:
+        options.get('jitter', "a fraction below 1, or a duration as text such as '2m'", isFraction) ?? 0.1,
+    }
+  }
+  const spanMs = options.finiteDuration('jitter') ?? 0
+  if (spanMs > freshMs)
+    throw options.refusal('jitter', 'must not be longer than `freshFor`, which it shortens')
+  return { spanMs }
+}
+
+export interface ReadSettings {
+  readonly need: Need
+  readonly deadlineMs: number | undefined
+  readonly signal: AbortSignal | undefined
+}
+
+export const PLAIN_READ: ReadSettings = { need: 'any', deadlineMs: undefined, signal: undefined }
+const READ_OPTIONS = ['deadline', 'signal', 'fresh']
+
+export function readSettings(given: unknown, owner: string): ReadSettings {
+  if (given === undefined) return PLAIN_READ
+  const options = new Options(given, owner, READ_OPTIONS)
+  return {
+    need: options.flag('fresh') ? 'fresh' : 'any',
+    deadlineMs: options.duration('deadline'),
+    signal: options.instance<AbortSignal>('signal', 'an AbortSignal', 'addEventListener'),
+  }
+}

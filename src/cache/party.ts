@@ -1,0 +1,31 @@
+/**
+ * Whoever a load is for: one read, one `getMany` or one watch. A party runs jobs in the async context in which
+ * it was made, however far from there they are handed in. A promise's continuation keeps that context, so this
+ * needs no Node module.
+ */
+export class Party {
+  /** A preload waits for slots behind callers. */
+  readonly preload: boolean
+  #jobs: (() => void)[] | undefined
+  #release!: () => void
+
+  constructor(preload = false) {
+    this.preload = preload
+    this.#await()
+  }
+
+  run(job: () => void): void {
+    if (this.#jobs) return void this.#jobs.push(job)
+    this.#jobs = [job]
+    this.#release()
+  }
+
+  #await(): void {
+    void new Promise<void>((release) => (this.#release = release)).then(() => {
+      const jobs = this.#jobs ?? []
+      this.#jobs = undefined
+      this.#await()
+      for (const job of jobs) job()
+    })
+  }
+}

@@ -1,0 +1,200 @@
+// One caller's read, from the first look at the key to a value, an error, or its own deadline.
+import type { Subscription } from 'rxjs'
+import { CacheError, thrownFor } from '../machine/errors.js'
+import type { Answer, Verdict } from '../machine/model.js'
+import type { Alarm, Sleeper } from './alarms.js'
+import type { Cell } from './cell.js'
+import type { Keyspace } from './keyspace.js'
+import type { ReadSettings } from './options.js'
+import type { Party } from './party.js'
+import { onAbort } from './signals.js'
+
+/** How the door that a read came through wants its outcome. */
+export interface Door<A> {
+  /** Turns the shared value into the result. */
+  readonly present: (shared: unknown) => A
+  /** Whether a loader's error stays inside its `LoadFailed`. */
+  readonly wrapsErrors: boolean
+  readonly party?: Party
+  /** Ends the read when it is unsubscribed. */
+  readonly lifetime?: Subscription
+}
+
+const AGAIN = Symbol('again')
+
+export async function read<A>(
+  keyspace: Keyspace,
+  id: string,
+  key: unknown,
+  settings: ReadSettings,
+  door: Door<A>,
+): Promise<A> {
+  const reader = new Reader(keyspace, id, settings, door)
+  let cell: Cell | undefined
+  try {
+    // Each round begins in this function, so any load that it starts runs in this caller's async context.
+    for (;;) {
+      reader.checkIn(cell !== undefined)
+      cell = keyspace.cell(id, cell?.key ?? key)
+      const verdict = cell.dispatch(
+        { _tag: 'Read', need: settings.need, chance: keyspace.hub.random() },
+        door.party,
+      ) as Verdict
+      if (verdict._tag === 'Reject') throw verdict.error
+      const shared =
+        verdict._tag === 'Serve' ? reader.served(cell, verdict) : await reader.follow(cell, verdict)
+      if (shared !== AGAIN) return door.present(shared)
+    }
+  } catch (error) {
+    if (cell) reader.count(undefined)
+    throw door.wrapsErrors || !(error instanceof CacheError) ? error : thrownFor(error)
+  } finally {
+    if (keyspace.hub.waitUntil) cell?.handOver()
+  }
+}
+
+class Reader implements Sleeper {
+  readonly #keyspace: Keyspace
+  readonly #id: string
+  readonly #settings: ReadSettings
+  readonly #door: Door<unknown>
+  readonly #deadlineMs: number
+  readonly #deadlineAt: number
+  /** When a fallback will do. It is `Infinity` once that time has come. */
+  #softAt: number
+  #soft = false
+  #counted = false
+
+  // These belong to the flight that is being followed.
+  #cell: Cell | undefined
+  #ticket = 0
+  #resolve: ((shared: unknown) => void) | undefined
+  #reject!: (error: CacheError) => void
+  #subscription: Subscription | undefined
+  #alarm: Alarm | undefined
+  #stopListening: (() => void) | undefined
+
+  constructor(keyspace: Keyspace, id: string, settings: ReadSettings, door: Door<unknown>) {
+    const { loadTimeoutMs, softTimeoutMs } = keyspace.settings
+    const now = Math.ceil(keyspace.hub.clock.now())
+    this.#keyspace = keyspace
+    this.#id = id
+    this.#settings = settings
+    this.#door = door
+    this.#deadlineMs = settings.deadlineMs ?? 2 * loadTimeoutMs
+    this.#deadlineAt = now + this.#deadlineMs
+    this.#softAt = softTimeoutMs !== undefined && settings.need === 'any' ? now + softTimeoutMs : Infinity
+  }
+
+  /** Throws if the read may not begin another round. */
+  checkIn(again: boolean): void {
+    const { hub } = this.#keyspace
+    if (hub.closing) throw hub.closedError()
+    if (this.#settings.signal?.aborted || this.#door.lifetime?.closed) throw this.#aborted()
+    if (again && hub.clock.now() >= this.#deadlineAt) throw this.#late()
+  }
+
+  /** Each read is one hit or one miss, whichever is known first. */
+  count(hit: Answer['hit']): void {
+    if (this.#counted) return
+    this.#counted = true
+    if (hit) this.#keyspace.meter.hit(this.#id, hit.tier, hit.stale)
+    else this.#keyspace.meter.note('Miss', this.#id)
+  }
+
+  served({ state: { copy } }: Cell, { value, stale }: Extract<Verdict, { _tag: 'Serve' }>): unknown {
+    if (copy && !this.#counted) this.#keyspace.served(this.#id, copy, stale)
+    this.#counted = true
+    return value
+  }
+
+  follow(cell: Cell, { flight, ticket, missed }: Extract<Verdict, { _tag: 'Join' }>): unknown {
+    const run = cell.run(flight)
+    // A watcher's callback has ended the flight already.
+    if (!run) return AGAIN
+    const { signal } = this.#settings
+    const { lifetime, party } = this.#door
+    if (missed) this.count(undefined)
+    if (!party?.preload) run.joinedByCaller()
+    this.#cell = cell
+    this.#ticket = ticket
+    const outcome = new Promise((resolve, reject) => {
+      this.#resolve = resolve
+      this.#reject = reject
+    })
+    this.#setAlarm()
+    this.#subscription = run.subscribe(this)
+    if (signal) this.#stopListening = onAbort(signal, () => this.#fail(this.#aborted()))
+    if (lifetime) {
+      const leave = (): void => this.#resolve && this.#fail(this.#aborted())
+      lifetime.add(leave)
+      if (this.#resolve) this.#stopListening = () => lifetime.remove(leave)
+    }
+    return outcome
+  }
+
+  next({ final, value, reach, hit, failure }: Answer): void {
+    if (!this.#resolve) return
+    if (this.#ticket <= reach[this.#settings.need]) {
+      this.count(hit)
+      this.#succeed(value, !final)
+    } else if (failure && this.#ticket <= failure.reach) this.#fail(failure.error)
+    else if (final) this.#succeed(AGAIN, false)
+    else {
+      this.count(undefined)
+      if (this.#soft) this.#fallBack()
+    }
+  }
+
+  wake(): void {
+    if (this.#softAt >= this.#deadlineAt) return this.#fail(this.#late())
+    this.#soft = true
+    this.#softAt = Infinity
+    this.#setAlarm()
+    this.#fallBack()
+  }
+
+  /** The reader stays subscribed, so that the load goes on whatever `onAbandon` says. */
+  #fallBack(): void {
+    const fallback = this.#cell?.fallback
+    if (!fallback) return
+    this.count(undefined)
+    this.#succeed(fallback.value, false)
+  }
+
+  #setAlarm(): void {
+    const { alarms } = this.#keyspace.hub
+    alarms.clear(this.#alarm, this)
+    this.#alarm = alarms.set(Math.min(this.#softAt, this.#deadlineAt), this)
+  }
+
+  #succeed(shared: unknown, unsubscribe: boolean): void {
+    this.#resolve?.(shared)
+    this.#leave(unsubscribe)
+  }
+
+  #fail(error: CacheError): void {
+    this.#reject(error)
+    this.#leave(true)
+  }
+
+  #leave(unsubscribe: boolean): void {
+    this.#resolve = undefined
+    this.#keyspace.hub.alarms.clear(this.#alarm, this)
+    this.#stopListening?.()
+    if (unsubscribe) this.#subscription?.unsubscribe()
+  }
+
+  #late(): CacheError {
+    const { name } = this.#keyspace.settings
+    return new CacheError(
+      'DeadlineExceeded',
+      `A read of "${name}" passed its deadline of ${this.#deadlineMs} ms.`,
+    )
+  }
+
+  #aborted(): CacheError {
+    const { name } = this.#keyspace.settings
+    return new CacheError('Aborted', `A read of "${name}" was aborted.`, this.#settings.signal?.reason)
+  }
+}

@@ -1,0 +1,141 @@
+import { clearTimeout, setTimeout } from 'node:timers'
+import type { Redis } from 'ioredis'
+import type { CacheError } from '../machine/errors.js'
+import { unavailable } from './errors.js'
+import { FIRST_CONNECTION_MS, SILENCE_MS, watchSilence } from './silence.js'
+
+/** A request earns time by its size, since nothing shows how far the kernel has got with sending it. */
+const BYTES_PER_MS = 10_000
+const SLOWEST_ROUND_TRIP_MS = 500
+const PROBE_EVERY_MS = 100
+/** A probe that has had no answer for this long is joined by another, in case the client has dropped it. */
+const PROBE_AGAIN_MS = 1000
+
+export interface LaneHost {
+  /** The connection that the lane's commands use now. */
+  connection(): Redis | undefined
+  /** A harmless command along the lane, or nothing if there is no point in trying yet. */
+  probe(): Promise<unknown> | undefined
+  classify(rejection: unknown): CacheError
+  /** The breaker opened or closed. */
+  onChange(): void
+}
+
+interface Pending {
+  readonly bytes: number
+  readonly settle: (error: CacheError) => void
+}
+
+/** The way to one Redis primary, behind a circuit breaker that opens when no reply at all is arriving. */
+export class Lane {
+  /** Set while the breaker is open. */
+  error: CacheError | undefined
+  readonly #host: LaneHost
+  readonly #pending = new Set<Pending>()
+  #replies = 0
+  #fastestMs = Infinity
+  #stopWatching: (() => void) | undefined
+  #probeTimer: NodeJS.Timeout | undefined
+  #closed = false
+
+  constructor(host: LaneHost) {
+    this.#host = host
+  }
+
+  get connection(): Redis | undefined {
+    return this.#host.connection()
+  }
+
+  /** A distant Redis gets two of its round trips on top. */
+  get patienceMs(): number {
+    if (this.#fastestMs < Infinity) return SILENCE_MS + 2 * this.#fastestMs
+    // A Cluster connects to a node when it first has a command for it.
+    const status = this.#replies === 0 ? this.connection?.status : undefined
+    return status === 'connecting' || status === 'connect' ? FIRST_CONNECTION_MS : SILENCE_MS
+  }
+
+  /** The reply to a command that has just been sent, or why there is none. `onLate` gets one that comes after that. */
+  await<A>(reply: Promise<A>, bytes = 0, onLate?: (reply: A) => void): Promise<A | CacheError> {
+    const sentAt = performance.now()
+    return new Promise((settle) => {
+      const pending = { bytes, settle }
+      if (this.error) settle(this.error)
+      else this.#expect(pending)
+      reply.then(
+        (value) => {
+          this.#replies++
+          this.#fastestMs = Math.min(this.#fastestMs, performance.now() - sentAt, SLOWEST_ROUND_TRIP_MS)
+          if (this.#pending.delete(pending)) settle(value)
+          else onLate?.(value)
+        },
+        (rejection: unknown) => {
+          const error = this.#host.classify(rejection)
+          if (!this.#pending.delete(pending)) return
+          if (error._tag === 'StoreUnavailable') this.open(error)
+          settle(error)
+        },
+      )
+    })
+  }
+
+  open(error: CacheError): void {
+    if (this.error) return
+    this.error = error
+    this.#unwatch()
+    if (!this.#closed) {
+      this.#probeAfter(PROBE_EVERY_MS)
+      this.#host.onChange()
+    }
+    for (const { settle } of this.#pending) settle(error)
+    this.#pending.clear()
+  }
+
+  close(): void {
+    this.#closed = true
+    clearTimeout(this.#probeTimer)
+    this.open(unavailable('the cache is closed.'))
+  }
+
+  #expect(pending: Pending): void {
+    this.#pending.add(pending)
+    this.#stopWatching ??= watchSilence(
+      // Replies to the user's own commands, and the first part of a long reply, are signs of life too.
+      () => this.#replies + (this.connection?.status === 'ready' ? this.connection.stream.bytesRead : 0),
+      () => {
+        const [oldest] = this.#pending
+        if (!oldest) this.#unwatch()
+        return oldest ? this.patienceMs + oldest.bytes / BYTES_PER_MS : Infinity
+      },
+      () => this.open(unavailable(`it has not replied for ${Math.round(this.patienceMs)} ms.`)),
+    )
+  }
+
+  #unwatch(): void {
+    this.#stopWatching?.()
+    this.#stopWatching = undefined
+  }
+
+  #probeAfter(delayMs: number): void {
+    clearTimeout(this.#probeTimer)
+    if (this.error && !this.#closed) this.#probeTimer = setTimeout(() => this.#probe(), delayMs).unref()
+  }
+
+  #probe(): void {
+    const probe = this.#host.probe()
+    this.#probeAfter(probe ? PROBE_AGAIN_MS : PROBE_EVERY_MS)
+    probe?.then(
+      () => this.#recover(),
+      (rejection: unknown) => {
+        if (this.#host.classify(rejection)._tag === 'StoreRefused') this.#recover()
+        else this.#probeAfter(PROBE_EVERY_MS)
+      },
+    )
+  }
+
+  #recover(): void {
+    if (!this.error || this.#closed) return
+    clearTimeout(this.#probeTimer)
+    this.error = undefined
+    this.#host.onChange()
+  }
+}

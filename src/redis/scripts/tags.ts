@@ -1,0 +1,75 @@
+// The tag table is one sorted set, so it is evicted whole or not at all. `#<tag>` has the time of the tag's last
+// invalidation. `epoch` (random) and `floor` (marks from before it are invalid) are negated, so they sort first.
+// A mark is `<epoch>.<latest invalidation>`.
+import { MAX_TRACKED_TAGS } from '../../store/port.js'
+import { TIME } from './prelude.js'
+
+const TABLE = /* lua */ `${TIME}
+local tags = KEYS[1]
+
+local function score(member)
+  return tonumber(call('ZSCORE', tags, member))
+end
+
+local function latest()
+  return math.max(-score('floor'), tonumber(call('ZREVRANGE', tags, '0', '0', 'WITHSCORES')[2]))
+end
+`
+
+/**
+ * Judges entries, making a new table if there is none. No mark from a lost table is valid in a new one.
+ *
+ * - KEYS: the table.
+ * - ARGV: token, ms to keep the table, entries as JSON: `[[mark, [tag, …]], …]`.
+ * - Reply: the table's mark, and a `1` or `0` for each entry.
+ */
+export const CHECK_TAGS = /* lua */ `${TABLE}
+local keepMs = tonumber(ARGV[2])
+local epoch = score('epoch')
+if not epoch then
+  epoch = -tonumber(string.sub(redis.sha1hex(ARGV[1] .. digits(nowUs)), 1, 12), 16)
+  -- Deleting first lets a full Redis make the table too.
+  call('ZREM', tags, 'epoch')
+  call('ZADD', tags, digits(epoch), 'epoch', digits(-nowUs), 'floor')
+  call('PEXPIRE', tags, '1000')
+end
+-- Twice as long as needed, so that most calls write nothing.
+local ttl = call('PTTL', tags)
+if ttl >= 0 and ttl < keepMs then pcall(keep, tags, 2 * keepMs) end
+
+local stem, floor, ended, verdicts = digits(-epoch), -score('floor'), {}, {}
+for index, entry in ipairs(cjson.decode(ARGV[3])) do
+  local entryStem, since = match(entry[1], '^(%d+)%.(%d+)$')
+  since = tonumber(since)
+  local valid = entryStem == stem and since >= floor
+  for _, tag in ipairs(entry[2]) do
+    if not valid then break end
+    ended[tag] = ended[tag] or score('#' .. tag) or 0
+    valid = ended[tag] <= since
+  end
+  verdicts[index] = valid and '1' or '0'
+end
+return { stem .. '.' .. digits(latest()), table.concat(verdicts) }
+`
+
+/**
+ * Records a tag's invalidation. Without a table no entry is valid, so there is nothing to record.
+ *
+ * - KEYS: the table.
+ * - ARGV: channel, notice, tag.
+ */
+export const INVALIDATE_TAG = /* lua */ `${TABLE}
+-- Later than any mark, even after a failover has lost the last invalidations or the clock has gone back.
+local at = score('epoch') and math.max(nowUs, latest() + 1)
+-- A replica refuses this, and a full Redis allows the write that follows it.
+call('ZREM', tags, '#' .. ARGV[3])
+if at then
+  call('ZADD', tags, digits(at), '#' .. ARGV[3])
+  if call('ZCARD', tags) > ${MAX_TRACKED_TAGS} + 2 then
+    local oldest = call('ZRANGE', tags, '2', '2', 'WITHSCORES')
+    call('ZREM', tags, oldest[1])
+    call('ZADD', tags, digits(-tonumber(oldest[2])), 'floor')
+  end
+end
+return call('PUBLISH', ARGV[1], ARGV[2])
+`

@@ -166,7 +166,14 @@ export interface Resource<K, A, I = A> {
 
 /** Runs around each loader call, in its async context. It must call `load` and pass on its outcome. */
 export type LoadWrapper = (
-  call: { readonly resource: string; readonly keys: number; readonly background: boolean },
+  call: {
+    readonly resource: string
+    readonly keys: number
+    /** Whether it is a refresh or a preload, for which nobody was waiting. */
+    readonly background: boolean
+    /** Whether a watched key began it, in the async context of its first subscriber. */
+    readonly byWatch: boolean
+  },
   load: () => Promise<unknown>,
 ) => Promise<unknown>
 

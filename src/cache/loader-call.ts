@@ -26,6 +26,7 @@ export class LoaderCall {
   #wanted: number
   #startedAt: number | undefined
   #controller: AbortController | undefined
+  #onAbort: ((error: CacheError) => void) | undefined
 
   /** `onEnd` is called once, when the loader has settled or nobody wants its outcome any more. */
   constructor(keyspace: Keyspace, runs: readonly Run[], onEnd: () => void) {
@@ -46,9 +47,19 @@ export class LoaderCall {
     this.#startedAt = hub.clock.now()
     const single = settings.load !== undefined && this.#runs.length === 1
     let load = (): Promise<unknown> => this.#invoke(single)
+    if (hub.wrappers.length > 0) {
+      // A wrapper must see the end of a load that is given up, even if the loader never settles.
+      load = () =>
+        new Promise((resolve, reject) => {
+          this.#onAbort = reject
+          this.#invoke(single).then(resolve, reject)
+        })
+    }
+    const byWatch = this.#runs[0]?.party.kind === 'watch'
     for (const wrapper of hub.wrappers) {
       const inner = load
-      load = async () => wrapper({ resource: settings.name, keys: this.#runs.length, background }, inner)
+      load = async () =>
+        wrapper({ resource: settings.name, keys: this.#runs.length, background, byWatch }, inner)
     }
     load().then(
       (result) => this.#deliver(single ? [result] : this.#match(result)),
@@ -62,7 +73,9 @@ export class LoaderCall {
       this.#report(run, error._tag === 'LoadTimedOut' ? 'timedOut' : 'aborted', error)
     run.call = undefined
     if (--this.#wanted > 0) return
-    ;(this.#controller ??= new AbortController()).abort(error)
+    this.#onAbort?.(error)
+    this.#controller ??= new AbortController()
+    this.#controller.abort(error)
     this.#onEnd()
   }
 

@@ -4,13 +4,12 @@
  * needs no Node module.
  */
 export class Party {
-  /** A preload waits for slots behind callers. */
-  readonly preload: boolean
+  readonly kind: 'caller' | 'preload' | 'watch'
   #jobs: (() => void)[] | undefined
   #release!: () => void
 
-  constructor(preload = false) {
-    this.preload = preload
+  constructor(kind: Party['kind'] = 'caller') {
+    this.kind = kind
     this.#await()
   }
 

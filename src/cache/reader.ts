@@ -115,7 +115,7 @@ class Reader implements Sleeper {
     const { signal } = this.#settings
     const { lifetime, party } = this.#door
     if (missed) this.count(undefined)
-    if (!party?.preload) run.joinedByCaller()
+    if (party?.kind !== 'preload') run.joinedByCaller()
     this.#cell = cell
     this.#ticket = ticket
     const outcome = new Promise((resolve, reject) => {

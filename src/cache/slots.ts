@@ -188,5 +188,5 @@ export class Slots {
 
 function rankOf(run: Run, urgent: boolean): Rank {
   if (!urgent) return 'refresh'
-  return run.party.preload && !run.hasCaller ? 'preload' : 'caller'
+  return run.party.kind === 'preload' && !run.hasCaller ? 'preload' : 'caller'
 }

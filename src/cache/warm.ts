@@ -27,7 +27,7 @@ export function warm(
 
     const lifetime = new Subscription()
     const warmChunk = async (chunk: unknown[]) => {
-      const door = { present: () => {}, wrapsErrors: true, party: new Party(true), lifetime }
+      const door = { present: () => {}, wrapsErrors: true, party: new Party('preload'), lifetime }
       const errors: { key: unknown; error: CacheError }[] = []
       const warmKey = async (key: unknown) => read(keyspace, keyspace.idOf(key), key, PRELOAD, door)
       await Promise.all(

@@ -45,7 +45,7 @@ function sameState(a: Shown, b: Shown): boolean {
 
 export class Watcher {
   /** The loads of a watched key run in its first subscriber's async context. */
-  readonly party = new Party()
+  readonly party = new Party('watch')
   readonly #states: FanOut<Shown>
   #out: Subscriber<Shown> | undefined
   #pending: Shown[] = []

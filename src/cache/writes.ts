@@ -33,7 +33,7 @@ export async function writeKey(
   const heard = cell.heard + 1
   // Sent before watchers hear of it, so that a write from one of their callbacks comes after this one.
   const sending = send(keyspace, id, kind)
-  keyspace.hear(id, kind === 'marked' ? 'marked' : 'ended')
+  keyspace.hear(id, kind === 'marked' ? 'marking' : 'ended')
   const alone = (): boolean => !earlier && cell.heard === heard
   const error = typeof change === 'string' ? await sending : await store(cell, change, sending, alone)
 

@@ -14,7 +14,7 @@ export function keyId(key: unknown): string {
   if (typeof key === 'number' && Number.isFinite(key)) return String(key)
   if (key == null) throw refusal([], `is ${key}`)
   const plain = typeof key === 'string' && !NEEDS_QUOTING.test(within(key))
-  const id = plain ? key : `~${write(key, [])}`
+  const id = plain ? key : append('~', key, [])
   if (id.length * 3 > MAX_KEY_BYTES && byteLength(id) > MAX_KEY_BYTES) throw tooLong()
   return id
 }
@@ -26,44 +26,47 @@ export function keyId(key: unknown): string {
 export const probableId = (key: unknown): string =>
   typeof key === 'string' && key.charCodeAt(0) !== TILDE ? key : keyId(key)
 
-function write(part: unknown, path: (string | number)[]): string {
+/** The text so far is passed down, so that the limit ends the walk of a huge key at any depth. */
+function append(text: string, part: unknown, path: (string | number)[]): string {
   switch (typeof part) {
     case 'string':
-      return quote(within(part))
+      return text + quote(within(part))
     case 'number':
       if (!Number.isFinite(part)) throw refusal(path, `is ${part}`)
-      return `"${part}"`
+      return `${text}"${part}"`
     case 'bigint':
-      return `${part}n`
+      return `${text}${part}n`
     case 'boolean':
-      return String(part)
+      return text + String(part)
     case 'object':
-      return part === null ? 'null' : writeObject(part, path)
+      return part === null ? `${text}null` : appendObject(text, part, path)
     default:
       throw refusal(path, part === undefined ? 'is undefined' : `is a ${typeof part}`)
   }
 }
 
-function writeObject(part: object, path: (string | number)[]): string {
+function appendObject(before: string, part: object, path: (string | number)[]): string {
   if (path.length >= MAX_DEPTH)
     throw refusal(path, `is circular, or nested deeper than the limit of ${MAX_DEPTH} levels`)
   const kind = kindOf(part)
   if (kind === 'Date') {
     if (Number.isNaN((part as Date).getTime())) throw refusal(path, 'is an invalid Date')
-    return (part as Date).toISOString()
+    return before + (part as Date).toISOString()
   }
   if (kind !== 'array' && kind !== 'object') throw refusal(path, `is an instance of ${classOf(part)}`)
 
-  let text = ''
+  let text = before + (kind === 'array' ? '[' : '(')
+  let comma = ''
   for (const step of kind === 'array' ? (part as unknown[]).keys() : Object.keys(part).sort()) {
     const child = (part as Record<string | number, unknown>)[step]
     const named = typeof step === 'string'
     if (named && child === undefined) continue
     path.push(step)
-    text = within(`${text}${text && ','}${named ? `${quote(step)}:` : ''}${write(child, path)}`)
+    text = within(append(named ? `${text}${comma}${quote(within(step))}:` : text + comma, child, path))
     path.pop()
+    comma = ','
   }
-  return kind === 'array' ? `[${text}]` : `(${text})`
+  return text + (kind === 'array' ? ']' : ')')
 }
 
 const quote = (text: string): string =>

@@ -77,21 +77,22 @@ function stagesOf(schema: ValueSchema | undefined): Record<'encode' | 'decode', 
     decode(data) {
       const result = schema.decode(data)
       if (result._tag === 'Right') return result.right
-      throw mismatch(result.left)
+      throw new CacheError(
+        'InvalidValue',
+        `${describeMismatch('value', result.left)}, as the \`value\` codec requires.`,
+      )
     },
   }
 }
 
-function mismatch([first]: Errors): CacheError {
+/** Says where data does not fit an io-ts codec, such as `key.id is not number`, without quoting it. */
+export function describeMismatch(root: string, [first]: Errors): string {
   const context = first?.context ?? []
   // Unions and intersections add the index of a member to the context, which is no step in the value.
   const steps = context.filter((entry, index) => index > 0 && entry.actual !== context[index - 1]?.actual)
   const path = steps.map(({ key }) => (/^\d+$/.test(key) ? Number(key) : key))
   const expected = context.at(-1)?.type.name.slice(0, 200) ?? 'valid'
-  return new CacheError(
-    'InvalidValue',
-    `${showPath('value', path)} is not ${expected}, as the \`value\` codec requires.`,
-  )
+  return `${showPath(root, path)} is not ${expected}`
 }
 
 function validated(schema: StandardSchemaV1, data: unknown): unknown {

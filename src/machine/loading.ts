@@ -26,7 +26,9 @@ export function beginLoad(turn: Turn, flight: Flight, lease: Lease | Alone, fail
   const began = turn.moment(flight)
   const alone = typeof lease === 'string'
   const renewAt = alone ? Infinity : nextRenewal(turn)
-  turn.put({ ...flight, phase: { _tag: 'Loading', load: { lease, began, safe: began, failures }, renewAt } })
+  const stamp = alone ? (turn.copy?.stamp ?? 0) : lease.stamp
+  const load = { lease, began, safe: began, overtaken: false, stamp, failures }
+  turn.put({ ...flight, phase: { _tag: 'Loading', load, renewAt } })
   throttle(turn, alone ? RELOAD_ALONE_EVERY_MS : RELOAD_EVERY_MS)
   turn.effects.push({ _tag: 'Load', flight: flight.id })
 }
@@ -60,8 +62,8 @@ export function renewed(turn: Turn, flight: Flight, phase: Loading, standing: St
 
 export function loaded(turn: Turn, flight: Flight, load: Load, product: Product, chance: number): void {
   const { lease } = load
-  if (typeof lease === 'string') return unstored(turn, flight, load, product, lease, chance)
   const sent = turn.moment(flight)
+  if (typeof lease === 'string') return unstored(turn, flight, { load, product, sent }, lease, chance)
   turn.put({ ...flight, phase: { _tag: 'Committing', sent, cut: undefined, changed: false, load, product } })
   turn.effects.push({ _tag: 'Commit', flight: flight.id, lease, product })
   if (flight.role === 'retired') turn.stir()
@@ -78,20 +80,19 @@ export function committed(
     return unstored(
       turn,
       flight,
-      load,
-      product,
+      { load, product, sent },
       verdict._tag === 'StoreRefused' ? 'denied' : 'offline',
       chance,
     )
   }
-  if (!verdict || typeof load.lease === 'string') {
+  if (!verdict) {
     turn.effects.push({ _tag: 'Report', what: 'CommitRefused' })
     if (flight.role === 'main') turn.doubt()
     return deliver(turn, flight, load, product, load.safe.joined)
   }
-  const copy = copyOfProduct(turn, product, load.lease.stamp, changed ? { ...sent, era: NO_ERA } : sent)
-  keep(turn, flight, copy)
-  const current = turn.now < Math.min(copy.freshUntil, sent.at + CONFIRMED_MS)
+  const copy = copyOfProduct(turn, product, load.stamp, changed ? { ...sent, era: NO_ERA } : sent)
+  const kept = keep(turn, flight, load, copy)
+  const current = kept && turn.now < Math.min(copy.freshUntil, sent.at + CONFIRMED_MS)
   deliver(turn, flight, load, product, current ? flight.joined : sent.joined)
 }
 
@@ -102,31 +103,35 @@ export const copyOfProduct = (turn: Turn, product: Product, stamp: number, sent:
 function unstored(
   turn: Turn,
   flight: Flight,
-  load: Load,
-  product: Product,
+  { load, product, sent }: Pick<Committing, 'load' | 'product' | 'sent'>,
   why: Alone,
   chance: number,
 ): void {
   const { safe } = load
   if (why === 'escape') return deliver(turn, flight, load, product, safe.joined)
-  const made = { ...copyOfProduct(turn, product, 0, turn.moment(flight)), checkedAt: safe.at, era: safe.era }
+  const made = { ...copyOfProduct(turn, product, 0, sent), checkedAt: safe.at, era: safe.era }
   const copy = why === 'offline' ? cutOff(made, turn, chance) : made
-  keep(turn, flight, copy)
+  const kept = keep(turn, flight, load, copy)
   const lagEnds = Math.max(confirmedAt(copy, turn.link) + CONFIRMED_MS, copy.terms.offlineUntil ?? -Infinity)
-  deliver(turn, flight, load, product, turn.now < lagEnds ? flight.joined : safe.joined)
+  const waiting = kept && turn.now < copy.freshUntil ? flight.joined : sent.joined
+  deliver(turn, flight, load, product, turn.now < lagEnds ? waiting : safe.joined)
 }
 
-function keep(turn: Turn, flight: Flight, copy: Copy): void {
-  if (flight.role !== 'main') return
+/** Fills the tier, unless the flight is retired. False if a check has brought a newer value meanwhile. */
+function keep(turn: Turn, flight: Flight, load: Load, copy: Copy): boolean {
+  if (turn.copy && turn.copy.stamp > load.stamp) return false
+  if (flight.role !== 'main') return true
   turn.trouble = undefined
   fill(turn, flight, copy)
   const { offlineUntil } = copy.terms
   if (turn.watch && turn.now >= Math.min(staleUntil(copy), offlineUntil ?? Infinity)) {
     turn.effects.push({ _tag: 'Flash', value: copy.value, offline: offlineUntil !== undefined })
   }
+  return true
 }
 
-function deliver(turn: Turn, flight: Flight, load: Load, { value }: Product, upTo: number): void {
+function deliver(turn: Turn, flight: Flight, load: Load, { value }: Product, ticket: number): void {
+  const upTo = load.overtaken ? load.safe.joined : ticket
   const reach = { any: upTo, fresh: upTo, new: load.began.joined }
   turn.answer(flight, { final: true, value, reach, hit: undefined, failure: undefined })
 }

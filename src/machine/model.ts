@@ -110,6 +110,10 @@ export interface Load {
   readonly began: Moment
   /** The last moment at which no write is known to have overtaken the load. */
   readonly safe: Moment
+  /** A write came at some time after that, so no later reader may have the value, whatever the store says. */
+  readonly overtaken: boolean
+  /** A copy with a later stamp than this is newer than the load. */
+  readonly stamp: number
   readonly failures: number
 }
 
@@ -150,8 +154,8 @@ export interface Answer {
   readonly failure: { readonly error: CacheError; readonly reach: number } | undefined
 }
 
-/** What another process, or a write in this one, did to the record. `doubted` is anything at all. */
-export type News = 'ended' | 'marked' | 'committed' | 'released' | 'doubted'
+/** What happened to the record. `marking` is this process's own `markStale`, and `doubted` is anything at all. */
+export type News = 'ended' | 'marked' | 'marking' | 'committed' | 'released' | 'doubted'
 
 /** `chance` is a random number in [0, 1). */
 export type KeyEvent =

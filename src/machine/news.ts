@@ -1,14 +1,19 @@
 // How a key takes news of its record: from notices, from writes in this process and from its own flights.
-import { deadAt, markedStale } from './copy.js'
+import { confirmedAt, deadAt, markedStale } from './copy.js'
 import type { Copy, Flight, News } from './model.js'
 import { mainOf, type Turn } from './turn.js'
 import { RELOAD_EVERY_MS } from './watching.js'
 
 export function heard(turn: Turn, news: News): void {
+  const { copy, link, now } = turn
   switch (news) {
     case 'ended':
+      return written(turn, undefined)
+    case 'marking':
+      return written(turn, copy && markedStale(copy, now))
     case 'marked':
-      return written(turn, news === 'marked' && turn.copy ? markedStale(turn.copy, turn.now) : undefined)
+      // The notice may be late, so the windows are counted from when the copy was last known to be unmarked.
+      return written(turn, copy && markedStale(copy, Math.min(now, confirmedAt(copy, link))))
     case 'committed':
       turn.trouble = undefined
       rest(turn)
@@ -30,7 +35,16 @@ export function written(turn: Turn, copy: Copy | undefined): void {
   if (turn.watch && !turn.copy && turn.now < turn.watch.loadAfter) turn.check()
 }
 
-export function overtake(turn: Turn, flight: Flight): void {
+/** A flight learns of its tags' end only with its value, and cannot tell which of its readers came after that. */
+export function overtakeByTag(turn: Turn, flight: Flight): void {
+  const { phase } = flight
+  if (phase._tag === 'Asking') turn.put({ ...flight, phase: { ...phase, cut: phase.sent.joined } })
+  else if (phase._tag === 'Loading' || phase._tag === 'Committing') {
+    overtake(turn, turn.put({ ...flight, phase: { ...phase, load: { ...phase.load, overtaken: true } } }))
+  }
+}
+
+function overtake(turn: Turn, flight: Flight): void {
   const phase = flight.phase._tag
   if (phase === 'Asking') return cutShort(turn, flight)
   if (phase === 'Waiting') return void turn.ask(flight)

@@ -2,7 +2,7 @@ import { wantsCheck } from './copy.js'
 import { CacheError } from './errors.js'
 import { committed, copyOfProduct, drop, failed, loaded, released, renewed, tendLoad } from './loading.js'
 import type { Effect, Flight, KeyEvent, KeyState, World } from './model.js'
-import { heard, overtake, written } from './news.js'
+import { heard, overtakeByTag, written } from './news.js'
 import { abandon, giveUp, read } from './reading.js'
 import { replied } from './replies.js'
 import { mainOf, NOT_YET, Turn } from './turn.js'
@@ -64,7 +64,7 @@ function onFlight(turn: Turn, flight: Flight, event: Extract<KeyEvent, { flight:
       if (phase._tag === 'Releasing') released(turn, flight, phase.failure, event.standing)
       return
     case 'Overtaken':
-      return overtake(turn, flight)
+      return overtakeByTag(turn, flight)
     case 'Abandoned':
       return abandon(turn, flight)
   }

@@ -1,4 +1,6 @@
-import { vi } from 'vitest'
+import { setFlagsFromString } from 'node:v8'
+import { runInNewContext } from 'node:vm'
+import { afterEach, beforeEach, vi } from 'vitest'
 import { createCache, memoryStore, type Cache, type CacheOptions } from '../../src/index.js'
 import { cleanUp } from '../support/cleanup.js'
 
@@ -61,3 +63,22 @@ export function collect<A>(stream: import('rxjs').Observable<A>) {
 
 export const times = <A>(count: number, make: (index: number) => A) =>
   Array.from({ length: count }, (_, index) => make(index))
+
+/** The live heap, after a full collection. */
+export function heapUsed() {
+  setFlagsFromString('--expose-gc')
+  runInNewContext('gc')()
+  return process.memoryUsage().heapUsed
+}
+
+/** One resource on a cache of its own, fresh for exactly 10 s unless the options say otherwise. */
+export function define(options: object, cacheOptions: CacheOptions = {}) {
+  const cache = memoryFleet(cacheOptions)()
+  return { cache, items: cache.define('item', { freshFor: '10s', jitter: 0, ...options } as any) as any }
+}
+
+/** Runs each test of the file on fake time. */
+export function useFakeTime() {
+  beforeEach(() => void vi.useFakeTimers())
+  afterEach(() => void vi.useRealTimers())
+}

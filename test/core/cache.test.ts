@@ -1,0 +1,111 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
+import { expect, test, vi } from 'vitest'
+import { createCache } from '../../src/index.js'
+import { collect, define, follow, heapUsed, manualLoader, pass, times, useFakeTime } from './rig.js'
+
+useFakeTime()
+
+test('waitUntil is handed a refresh in its reader’s context, and nothing for a read that waited', async () => {
+  const context = new AsyncLocalStorage()
+  const handed: any[] = []
+  const { load, calls } = manualLoader()
+  const { items } = define(
+    { load, staleFor: '1m' },
+    { waitUntil: (work) => handed.push([context.getStore(), follow(work)]) },
+  )
+  const cold = items.get(1)
+  await pass()
+  calls[0].resolve('old')
+  await cold
+  await pass(10_000)
+  for (const request of ['one', 'two']) await context.run(request, () => items.get(1))
+  await pass()
+  expect(handed).toEqual([['one', { done: false }]])
+  calls[1].resolve('new')
+  await pass()
+  expect(handed[0][1].done).toBe(true)
+})
+
+test('events and stats tell the same story', async () => {
+  const { cache, items } = define({ load: (id) => id }, { maxEntries: 1 })
+  const events = collect(cache.events$)
+  for (const id of [1, 1, 2, 1, 1]) await items.get(id)
+  await items.invalidate(2)
+  await pass()
+  const story = events.items.map((event: any) =>
+    [event._tag, event.tier ?? event.outcome ?? event.kind, event.key].filter(Boolean).join(' '),
+  )
+  expect(story.join(', ')).toBe(
+    'Miss 1, Load loaded 1, Hit local 1, Miss 2, Load loaded 2, Eviction 1, Eviction 2, Hit store 1, Hit local 1, Write invalidate 2',
+  )
+  expect(cache.stats()).toMatchObject({
+    resources: { item: { localHits: 2, storeHits: 1, misses: 2, loads: 2, evictions: 2, writes: 1 } },
+    local: { entries: 1, bytes: 1 },
+    hottest: [{ resource: 'item', key: '1', reads: 1 }],
+  })
+})
+
+test('maxEntries 0 keeps nothing, but a watched key keeps its value', async () => {
+  const { cache, items } = define({ load: (id) => id }, { maxEntries: 0 })
+  collect(items.state$(1))
+  await items.getMany([1, 2])
+  expect([items.peek(1)._tag, items.peek(2)._tag, cache.stats().local.entries]).toEqual([
+    'Fresh',
+    'Expired',
+    0,
+  ])
+})
+
+test('maxBytes bounds the tier across resources, counting UTF-8', async () => {
+  const { cache, items } = define({ load: () => 'é'.repeat(49) }, { maxBytes: 250 })
+  const others = cache.define('other', { load: (size: number) => 'x'.repeat(size), freshFor: '1m' })
+  await items.getMany([1, 2])
+  await others.getMany([98, 1000])
+  expect(cache.stats().local).toEqual({ entries: 2, bytes: 200 })
+})
+
+test('a scan does not evict the copies that are being read', async () => {
+  const { items } = define({ load: (id) => id }, { maxEntries: 100 })
+  const hot = times(50, (id) => `hot ${id}`)
+  for (const keys of [hot, hot, times(1000, (id) => id)]) await items.getMany(keys)
+  expect(new Set(hot.map((key) => items.peek(key)._tag))).toEqual(new Set(['Fresh']))
+})
+
+test('close lets a running load finish, completes streams, and then refuses everything', async () => {
+  const { load, calls } = manualLoader()
+  const { cache, items } = define({ load })
+  const [read, states, events] = [follow(items.get(1)), collect(items.state$(1)), collect(cache.events$)]
+  await pass()
+  const closing = follow(cache.close())
+  await pass(4000)
+  expect([closing.done, states.completed]).toEqual([false, true])
+  calls[0].resolve('v')
+  await pass()
+  expect([read.value, closing.done, events.completed, vi.getTimerCount()]).toEqual(['v', true, true, 0])
+  const calling = [
+    items.get(1),
+    items.set(1, 1),
+    items.invalidate(1),
+    items.refresh(1),
+    cache.invalidateTag('t'),
+  ]
+  expect(await Promise.all(calling.map((call) => call.catch(({ _tag }) => _tag)))).toEqual(
+    times(5, () => 'Closed'),
+  )
+})
+
+test('a million keys read once leave only what the bounds allow', async () => {
+  const cache = createCache({ maxEntries: 1000 })
+  const items = cache.define('item', { load: (id: number) => id, freshFor: '1h', tags: (id) => [id] })
+  const heapAfter = async (from: number, to: number) => {
+    for (let id = from; id < to; id += 100) await items.getMany(times(100, (n) => id + n))
+    return heapUsed()
+  }
+  const early = await heapAfter(0, 100_000)
+  expect((await heapAfter(100_000, 1_000_000)) - early).toBeLessThan(5_000_000)
+  expect(cache.stats()).toMatchObject({
+    local: { entries: 1000 },
+    resources: { item: { loads: 1_000_000, flights: 0 } },
+  })
+  expect(vi.getTimerCount()).toBe(0)
+}, 180_000)

@@ -1,4 +1,11 @@
-import { type Attributes, type Meter, SpanStatusCode, type Tracer } from '@opentelemetry/api'
+import {
+  type Attributes,
+  type Meter,
+  type SpanOptions,
+  SpanStatusCode,
+  trace,
+  type Tracer,
+} from '@opentelemetry/api'
 import type { LoadWrapper } from '../cache/api.js'
 import { CacheError } from '../machine/errors.js'
 
@@ -11,6 +18,13 @@ const outcomeOf = (error: unknown): string => {
   return error._tag === 'Aborted' || error._tag === 'Closed' ? 'aborted' : 'failed'
 }
 
+/** A watched key loads in its first subscriber's context for ever, and that one trace must not grow with it. */
+const placeOfWatchLoad = (): SpanOptions => {
+  const subscriber = trace.getActiveSpan()
+  if (subscriber === undefined || subscriber.isRecording()) return {}
+  return { root: true, links: [{ context: subscriber.spanContext() }] }
+}
+
 /** Times each loader call, and runs it in a span so that the loader's own spans fall under that. */
 export const traceLoads = (tracer: Tracer, meter: Meter, common: Attributes): LoadWrapper => {
   const duration = meter.createHistogram('freshet.load.duration', {
@@ -18,14 +32,15 @@ export const traceLoads = (tracer: Tracer, meter: Meter, common: Attributes): Lo
     description: 'How long loader calls took.',
     advice: { explicitBucketBoundaries: BUCKETS_SECONDS },
   })
-  return ({ resource, keys, background }, load) => {
+  return ({ resource, keys, background, byWatch }, load) => {
     const attributes = {
       ...common,
       'freshet.resource': resource,
       'freshet.keys': keys,
       'freshet.background': background,
     }
-    return tracer.startActiveSpan(`load ${resource}`, { attributes }, async (span) => {
+    const options = { attributes, ...(byWatch && placeOfWatchLoad()) }
+    return tracer.startActiveSpan(`load ${resource}`, options, async (span) => {
       const startedMs = performance.now()
       let outcome = 'loaded'
       try {

@@ -1,10 +1,9 @@
 import { isRight } from 'fp-ts/lib/Either.js'
-import type { Decoder, Errors } from 'io-ts'
+import type { Decoder } from 'io-ts'
 import type { Observable } from 'rxjs'
 import type { DeepReadonly, Resource } from '../cache/api.js'
 import { keyId } from '../encoding/key.js'
-import { showPath } from '../encoding/kinds.js'
-import type { ValueSchema } from '../encoding/value.js'
+import { describeMismatch, type ValueSchema } from '../encoding/value.js'
 import { CacheError } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
 
@@ -25,13 +24,6 @@ export interface Exposed<Req, K = unknown, A = unknown> {
   readonly types?: { readonly key: K; readonly value: A }
 }
 
-/** Says where a key differs from its codec, without quoting the key. */
-const explain = (errors: Errors): string => {
-  const context = errors[0]?.context ?? []
-  const path = context.slice(1).map(({ key }) => key)
-  return errors[0]?.message ?? `${showPath('key', path)} is not ${context.at(-1)?.type.name}.`
-}
-
 interface Guarded {
   is(input: unknown): boolean
   encode(key: unknown): unknown
@@ -42,7 +34,7 @@ const decodeKey = <K>(codec: Decoder<unknown, K> & Partial<Guarded>, input: unkn
   // not trusting `is`, keeps what only `decode` does, such as dropping unknown properties.
   const decoded = codec.decode(codec.encode && codec.is?.(input) ? codec.encode(input) : input)
   if (isRight(decoded)) return decoded.right
-  throw new CacheError('InvalidKey', explain(decoded.left))
+  throw new CacheError('InvalidKey', `${describeMismatch('key', decoded.left)}.`)
 }
 
 /**

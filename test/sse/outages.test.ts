@@ -148,6 +148,21 @@ describe('on fake time', () => {
     expect(old.tags()).not.toContain('Stale')
   })
 
+  test('during a handover, the old server cannot undo what the new one has said', async () => {
+    // The servers share nothing here, and key 0 never loads, which keeps both links open for a while.
+    const load = (key) => key || new Promise(() => {})
+    const { remote, backs } = fleet({ servers: 2, store: undefined, define: { load } })
+    await backs[1].items.set(1, 'newer')
+    const values = record(remote.value$(1))
+    await pass(100)
+    record(remote.state$(0))
+    await pass(100)
+    expect(backs.map(({ handler }) => handler.connections())).toEqual([1, 1])
+    await backs[0].items.set(1, 'late')
+    await pass(1000)
+    expect(values.all).toEqual([1, 'newer'])
+  })
+
   test('a key whose authorize threw is asked for again', async () => {
     let down = true
     const { remote } = fleet({ authorize: () => !down || Promise.reject(new Error('down')) })

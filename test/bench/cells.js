@@ -123,6 +123,7 @@ const subscribing = (subscribers, keyCount) => ({
   size: '50B',
   subscribers,
   keyCount,
+  warmUpMs: 0,
   others: [],
   baseline: {
     label: 'Freshet at a tenth',

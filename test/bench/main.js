@@ -18,7 +18,7 @@ A cell's name may hold *, as in 'redis-hit*' or '*/cluster'. With none, every ce
   --list           Show the cells and groups.
   --only A,B       Run only these contenders: peers, ${Object.keys(ROSTER).join(', ')}.
   --rounds N       The number of rounds that count.
-  --ms N           The length of a round, unless it is a fixed amount of work. The warm-up is twice that.
+  --ms N           The length of a round, unless it is a fixed amount of work. It also caps the warm-up, at twice that.
   --stock          Set the peers up as their READMEs first show, and not for speed.
   --profile        Take a CPU profile of one cell's timed part, for Freshet or the contender in --only.
   --soak           Run the five-minute soak and nothing else.
@@ -59,7 +59,7 @@ async function bench(patterns, options) {
   const overrides = {
     ...(options.profile && { rounds: 1, roundMs: 4000 }),
     ...(options.rounds !== undefined && { rounds: positive('rounds', options.rounds) }),
-    ...(options.ms !== undefined && { roundMs: positive('ms', options.ms), warmUpMs: 2 * options.ms }),
+    ...(options.ms !== undefined && { roundMs: positive('ms', options.ms) }),
   }
   const out = resolve(options.out ?? `.cache/bench/${options.soak ? 'soak' : 'latest'}.json`)
   const profile = options.profile && resolve(dirname(out), `${cells[0].id.replaceAll('/', '-')}.cpuprofile`)
@@ -77,7 +77,8 @@ async function bench(patterns, options) {
     const names = contendersOf(cell).filter((name) => wanted.includes(name))
     if (names.length === 0) continue
     const began = performance.now()
-    const results = await runCell({ ...cell, ...overrides }, names, { stock, profile })
+    const warmUpMs = Math.min(cell.warmUpMs, 2 * (overrides.roundMs ?? Infinity))
+    const results = await runCell({ ...cell, ...overrides, warmUpMs }, names, { stock, profile })
     const { id, title, group, tier, metric, extras = [], targets } = cell
     const seconds = Math.round((performance.now() - began) / 100) / 10
     run.cells.push({ id, title, group, tier, metric, extras, targets, seconds, results })

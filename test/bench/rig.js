@@ -82,6 +82,10 @@ export async function createRig(job) {
     meter,
     isFreshet,
     readAll,
+    /** Freshet stops confirming copies that nobody reads, as happens while the others take their turns. */
+    async resume(cache) {
+      if (isFreshet) assert.equal(await readAll(cache, job.keyCount), 0, 'held values were loaded again')
+    },
     observe,
     assertTier,
     open: (settings) => contender.open({ ...job, keys, origin, ...settings }),

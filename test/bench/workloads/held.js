@@ -5,7 +5,7 @@ import { ratesOf } from '../rig.js'
 /** A prime, so that its multiples visit every key, in an order unlike that in memory. */
 const STEP = 7919
 
-export async function start({ job, rows, origin, open, readAll, observe, assertTier, assertRow }) {
+export async function start({ job, rows, origin, open, readAll, resume, observe, assertTier, assertRow }) {
   const { keyCount } = job
   // As from a database driver, no row shares a string with another.
   origin.row = (id) => JSON.parse(JSON.stringify(rows.at(id)))
@@ -23,6 +23,7 @@ export async function start({ job, rows, origin, open, readAll, observe, assertT
   let from = 0
   return {
     async round({ ms }) {
+      if (from === 0) await resume(cache)
       const run = await observe(cache, { ...loop, callers: 1, from, ms })
       from += run.calls
       assertTier(run, 'local', run.calls)

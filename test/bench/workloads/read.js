@@ -32,7 +32,7 @@ const DOORS = {
   }),
 }
 
-export async function start({ job, keys, rows, open, readAll, observe, assertTier, assertRow }) {
+export async function start({ job, keys, rows, open, readAll, resume, observe, assertTier, assertRow }) {
   const { tier, door, callers, keyCount } = job
   if (tier === 'store') {
     const filler = await open()
@@ -50,6 +50,7 @@ export async function start({ job, keys, rows, open, readAll, observe, assertTie
 
   return {
     async round({ ms }) {
+      if (tier === 'local') await resume(cache)
       const waits = []
       async function clocked(i) {
         const began = performance.now()

@@ -45,10 +45,12 @@ export async function start({ job, rows, open }) {
   return {
     async round({ ms }) {
       const heaps = []
-      let from = 0
+      let [from, seconds] = [0, 0]
       for (let sample = 0; sample < SAMPLES; sample++) {
         const isRight = (row, i) => row.id === idAt(i)
-        from += (await drive({ call: operate, isRight, callers, from, ms: ms / SAMPLES })).calls
+        const run = await drive({ call: operate, isRight, callers, from, ms: ms / SAMPLES })
+        from += run.calls
+        seconds += run.seconds
         heaps.push((await liveBytes()) / 2 ** 20)
       }
       const counts = cache.counts()
@@ -56,7 +58,7 @@ export async function start({ job, rows, open }) {
         assert.ok(counts[name] > 0, `the soak had no ${name}`)
       // The first third is left for the tiers to fill.
       const [middle, end] = [heaps.slice(SAMPLES / 3, -SAMPLES / 3), heaps.slice(-SAMPLES / 3)].map(median)
-      return { growthPercent: 100 * (end / middle - 1), heapMiB: end, rate: (1000 * from) / ms }
+      return { growthPercent: 100 * (end / middle - 1), heapMiB: end, rate: from / seconds }
     },
   }
 }

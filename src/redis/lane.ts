@@ -2,7 +2,7 @@ import { clearTimeout, setTimeout } from 'node:timers'
 import type { Redis } from 'ioredis'
 import type { CacheError } from '../machine/errors.js'
 import { unavailable } from './errors.js'
-import { FIRST_CONNECTION_MS, SILENCE_MS, watchSilence } from './silence.js'
+import { FIRST_CONNECTION_MS, SILENCE_MS, TICK_MS, watchSilence } from './silence.js'
 
 /** A request earns time by its size, since nothing shows how far the kernel has got with sending it. */
 const BYTES_PER_MS = 10_000
@@ -23,6 +23,8 @@ export interface LaneHost {
 
 interface Pending {
   readonly bytes: number
+  /** How long it has been seen waiting while nothing was on the wire. */
+  heldBackMs: number
   readonly settle: (error: CacheError) => void
 }
 
@@ -58,7 +60,7 @@ export class Lane {
   await<A>(reply: Promise<A>, bytes = 0, onLate?: (reply: A) => void): Promise<A | CacheError> {
     const sentAt = performance.now()
     return new Promise((settle) => {
-      const pending = { bytes, settle }
+      const pending = { bytes, heldBackMs: 0, settle }
       if (this.error) settle(this.error)
       else this.#expect(pending)
       reply.then(
@@ -101,13 +103,22 @@ export class Lane {
     this.#stopWatching ??= watchSilence(
       // Replies to the user's own commands, and the first part of a long reply, are signs of life too.
       () => this.#replies + (this.connection?.status === 'ready' ? this.connection.stream.bytesRead : 0),
-      () => {
-        const [oldest] = this.#pending
-        if (!oldest) this.#unwatch()
-        return oldest ? this.patienceMs + oldest.bytes / BYTES_PER_MS : Infinity
-      },
+      () => this.#allowance(),
       () => this.open(unavailable(`it has not replied for ${Math.round(this.patienceMs)} ms.`)),
     )
+  }
+
+  /** How much silence the oldest request allows. It is asked on every tick. */
+  #allowance(): number {
+    const [oldest] = this.#pending
+    if (!oldest) {
+      this.#unwatch()
+      return Infinity
+    }
+    // ioredis keeps CLUSTERDOWN to itself and retries, so replies arrive although none of them is an answer.
+    if (this.connection?.commandQueue.length === 0) oldest.heldBackMs += TICK_MS
+    const allowanceMs = this.patienceMs + oldest.bytes / BYTES_PER_MS
+    return oldest.heldBackMs >= allowanceMs ? 0 : allowanceMs
   }
 
   #unwatch(): void {

@@ -4,7 +4,7 @@ import { clearInterval, setInterval } from 'node:timers'
 export const SILENCE_MS = 250
 /** The same for a connection that is being made for the first time. */
 export const FIRST_CONNECTION_MS = 2000
-const TICK_MS = 25
+export const TICK_MS = 25
 
 /**
  * Calls `onSilence` once `progress` has stayed the same for `patienceMs`, and returns a function that stops watching.

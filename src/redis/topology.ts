@@ -12,6 +12,16 @@ type Command = (...args: (string | number | readonly string[])[]) => Promise<unk
 
 const addressOf = ({ options }: Redis): string => `${options.host}:${options.port}`
 
+/**
+ * The client as if it did not pipeline by itself. Scripts are batched already, and ioredis 5 gives replies to the
+ * wrong commands when one that was just defined joins a pipeline that was made before it.
+ */
+const unpipelined = (client: Client): unknown =>
+  Object.create(client, {
+    options: { value: { ...client.options, enableAutoPipelining: false } },
+    sendCommand: { value: (command: Parameters<Client['sendCommand']>[0]) => client.sendCommand(command) },
+  })
+
 export class Topology {
   readonly client: Client
   readonly cluster: Cluster | undefined
@@ -65,7 +75,7 @@ export class Topology {
     // A Cluster needs to know where the key is, and its scripts take one key each: any two differ in their slots.
     if (!(name in this.client))
       this.client.defineCommand(name, this.cluster ? { lua, numberOfKeys: 1 } : { lua })
-    const command = (Reflect.get(this.client, name) as Command).bind(this.client)
+    const command = (Reflect.get(this.client, name) as Command).bind(unpipelined(this.client))
     this.#commands.set(lua, command)
     return command
   }

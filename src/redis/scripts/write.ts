@@ -20,12 +20,14 @@ for index, key in ipairs(KEYS) do
   else
     local token = ARGV[4] .. format('.%d', ARGV[5] + index - 1)
     local generation = nowDigits .. '.' .. token
-    if head then
-      -- A full Redis refuses this write, and would not refuse one after the deletion.
-      call('HSET', key, HEAD, FORMAT .. generation)
-      call('DEL', key)
-    end
+    -- Written first, because a full Redis would not refuse it after a deletion. The key itself must stay, or a
+    -- slot that is migrating would refuse to make it again.
     call('HSET', key, HEAD, FORMAT .. generation, LEASE, token .. ' ' .. nowDigits .. format(' %d', now + ARGV[6]))
+    if head then
+      for _, name in ipairs(call('HKEYS', key)) do
+        if name ~= HEAD and name ~= LEASE then call('HDEL', key, name) end
+      end
+    end
     call('PEXPIRE', key, ARGV[7])
     outcomes[index] = 'G ' .. generation .. ' ' .. nowDigits
   end

@@ -1,0 +1,213 @@
+// What the cache costs Redis, and what it leaves there.
+import { expect, test, vi } from 'vitest'
+import { redisStore } from '../../src/redis/index.js'
+import { MAX_TRACKED_TAGS } from '../../src/store/port.js'
+import { collect, fleetOn, manualLoader, times } from '../core/rig.js'
+import { connect, startRedis, until } from '../support/index.js'
+
+async function setUp() {
+  const server = await startRedis()
+  const redis = connect(server)
+  const start = fleetOn(() => redisStore(connect(server)))
+  const define = (options: object, cache = start()) =>
+    cache.define('item', { freshFor: '1h', ...options } as any) as any
+
+  /** The scripts that `work` sends, and the commands that those run, apart from heartbeats. */
+  async function trace(work: () => Promise<unknown>) {
+    const monitor = await redis.monitor()
+    const seen: { source: string; args: string[] }[] = []
+    monitor.on('monitor', (_, args, source) => seen.push({ source, args }))
+    await work()
+    await redis.echo('done')
+    await until(() => seen.some(({ args }) => args[0] === 'echo'))
+    monitor.disconnect()
+    const own = seen.filter(({ args }) => !args.some((arg) => /^freshet:(:pulse|echo:)/.test(arg)))
+    return {
+      scripts: own.filter(({ args }) => /^eval/i.test(args[0])).length,
+      commands: own.filter(({ source }) => source === 'lua').map(({ args }) => args[0]),
+    }
+  }
+  return { redis, start, define, trace }
+}
+
+const echo = (ids: number[]) => new Map(ids.map((id) => [id, id]))
+
+test('fifty cold keys cost one origin query and two scripts, and fifty stored keys one', async () => {
+  const { define, trace } = await setUp()
+  const loadMany = vi.fn(echo)
+  const [a, b] = [define({ loadMany }), define({ loadMany })]
+  const ids = times(50, (id) => id)
+  expect((await trace(() => a.getMany(ids))).scripts).toBe(2)
+  expect(await trace(() => b.getMany(ids))).toEqual({
+    scripts: 1,
+    commands: ['TIME', ...times(50, () => 'HMGET')],
+  })
+  expect(loadMany).toHaveBeenCalledTimes(1)
+})
+
+test('a waiter is woken by a notice, and does not poll', async () => {
+  const { start, define, trace } = await setUp()
+  const { load, calls } = manualLoader()
+  const [a, b] = times(2, () => define({ load }, start({ leaseFor: '1m' })))
+  await Promise.all([a.invalidate(0), b.invalidate(0)])
+  const { scripts } = await trace(async () => {
+    const reads = [a.get(1), b.get(1)]
+    await until(() => calls.length === 1)
+    setTimeout(calls[0].resolve, 600, 'v')
+    expect(await Promise.all(reads)).toEqual(['v', 'v'])
+  })
+  // Two requests, a commit and a last read. A subscription that comes up late costs a look or two more.
+  expect(scripts).toBeLessThanOrEqual(6)
+})
+
+test('a record in format 1 is readable, and one written by hand is served', async () => {
+  const { redis, define } = await setUp()
+  await define({ load: () => ({ name: 'kettle' }), staleFor: '1m', tags: () => ['a b'] }).get(7)
+  expect(await redis.hgetall('freshet:item:7')).toEqual({
+    freshet: expect.stringMatching(/^1 \S+$/),
+    'meta:1': expect.stringMatching(/^\d{13} 60000 0 \d{16} \d+ 0 \d+\.\d{16} \["a b"\]$/),
+    'value:1': '{"name":"kettle"}',
+  })
+
+  const value =
+    '~{"at":null,"n":[null]}\n[["at"],["n",0]]\n[[1,2],["Date","2020-01-01T00:00:00.000Z"],["BigInt","5"]]'
+  await redis.hset('freshet:item:~("id":"8")', {
+    freshet: '1 g',
+    'meta:1': 'Infinity 0 0 1700000000000000 3 0',
+    'value:1': value,
+  })
+  expect(await define({ load: () => 'loaded' }).get({ id: 8 })).toEqual({
+    at: new Date('2020-01-01'),
+    n: [5n],
+  })
+})
+
+test.each([
+  ['value', { 'value:1': '{' }],
+  ['meta', { 'meta:1': 'x' }],
+  ['tag list', { 'meta:1': 'Infinity 0 0 1700000000000000 3 0 1.1 [oops]' }],
+])('a record with a damaged %s is replaced', async (_, damage) => {
+  const { redis, define } = await setUp()
+  await define({ load: () => 'old' }).get(1)
+  await redis.hset('freshet:item:1', damage)
+  expect(await define({ load: () => 'new' }).get(1)).toBe('new')
+  expect(await redis.hget('freshet:item:1', 'value:1')).toBe('"new"')
+})
+
+test('every key has a TTL that outlasts its windows, unless a window is Infinity', async () => {
+  const { redis, define } = await setUp()
+  const items = define({
+    load: (key) => key,
+    freshFor: (key) => (key === 'ever' ? Infinity : '1h'),
+    staleFor: '1h',
+    jitter: 0,
+  })
+  await items.getMany(['hour', 'ever'])
+  await define({ load: () => Promise.reject(new Error()), tags: () => [] })
+    .get('failed')
+    .catch(() => {})
+  const ttl = (key) => redis.pttl(`freshet:${key}`)
+  expect(await ttl('item:hour')).toBeGreaterThan(7_190_000)
+  expect(await ttl('item:ever')).toBe(-1)
+  for (const key of ['item:failed', ':tags', ':pulse']) expect(await ttl(key)).toBeGreaterThan(0)
+  await items.markStale('ever')
+  expect(await ttl('item:ever')).toBeGreaterThan(3_590_000)
+})
+
+test('a refresh drops the values of versions that have expired', async () => {
+  const { redis, define } = await setUp()
+  await define({ load: () => 1, version: 1, freshFor: 0 }).get(1)
+  await define({ load: () => 2, version: 2 }).get(1)
+  const third = define({ load: () => 3, version: 3 })
+  await third.get(1)
+  await third.refresh(1)
+  expect((await redis.hkeys('freshet:item:1')).sort()).toEqual([
+    'freshet',
+    'meta:2',
+    'meta:3',
+    'value:2',
+    'value:3',
+  ])
+})
+
+test('a batch of large values is read whole, in several replies', async () => {
+  const { define, trace } = await setUp()
+  const load = (id) => String(id).repeat(3_000_000)
+  const ids = times(5, (id) => id)
+  await define({ load }).getMany(ids)
+  const reader = define({ load: () => 'reloaded' })
+  const { scripts } = await trace(async () =>
+    expect((await reader.getMany(ids)).map((text, id) => text === load(id))).toEqual(ids.map(() => true)),
+  )
+  expect(scripts).toBe(3)
+})
+
+test('invalidateTag runs the same commands for 10 entries and for 100,000', async () => {
+  const { start, define, trace } = await setUp()
+  const cache = start()
+  let round = 0
+  const options = {
+    loadMany: (ids) => new Map(ids.map((id) => [id, round])),
+    tags: (_, id) => [id < 10 ? 'few' : 'many'],
+  }
+  const progress = collect(
+    define(options, cache).warm(
+      times(100_010, (id) => id),
+      { concurrency: 2 },
+    ),
+  )
+  await until(() => progress.completed, 100_000)
+  round = 1
+  const few = await trace(() => cache.invalidateTag('few'))
+  expect(await define(options).getMany([0, 10])).toEqual([1, 0])
+  expect(await trace(() => cache.invalidateTag('many'))).toEqual(few)
+  expect(await define(options).getMany([11, 100_009])).toEqual([1, 1])
+}, 120_000)
+
+test.each([
+  ['evicted', (redis) => redis.del('freshet::tags')],
+  [
+    'trimmed',
+    async (redis, cache) => {
+      const latest = Number(await redis.zscore('freshet::tags', '#t'))
+      await redis.zadd(
+        'freshet::tags',
+        times(MAX_TRACKED_TAGS - 1, (n) => [latest + 1, `#other ${n}`]).flat(),
+      )
+      await cache.invalidateTag('one more')
+      expect([await redis.zscore('freshet::tags', '#t'), await redis.zcard('freshet::tags')]).toEqual([
+        null,
+        MAX_TRACKED_TAGS + 2,
+      ])
+    },
+  ],
+])('a tag table that is %s revives nothing', async (_, lose) => {
+  const { redis, start, define } = await setUp()
+  const cache = start()
+  await define({ load: () => 'old', tags: () => ['t'] }, cache).get(1)
+  await cache.invalidateTag('t')
+  await lose(redis, cache)
+  expect(await define({ load: () => 'new', tags: () => ['t'] }).get(1)).toBe('new')
+  expect(await define({ load: () => 'newer', tags: () => ['t'] }).get(1)).toBe('new')
+})
+
+test('an entry from before its resource had tags is not trusted by one that has them', async () => {
+  const { define } = await setUp()
+  await define({ load: () => 'untagged' }).get(1)
+  expect(await define({ load: () => 'tagged', tags: () => ['t'] }).get(1)).toBe('tagged')
+})
+
+test('invalidateAll takes only its own resource, whatever its name holds', async () => {
+  const { redis, start } = await setUp()
+  const cache = start()
+  const [globby, other] = ['it*[m]?', 'itemx'].map((name) =>
+    cache.define(name, { loadMany: echo, freshFor: '1h' }),
+  )
+  await Promise.all([
+    globby.getMany(times(3000, (id) => id)),
+    other.get(1),
+    redis.set('freshet:it*[m]?:theirs', 'x'),
+  ])
+  await globby.invalidateAll()
+  expect((await redis.keys('freshet:it*')).sort()).toEqual(['freshet:it*[m]?:theirs', 'freshet:itemx:1'])
+})

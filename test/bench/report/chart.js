@@ -7,7 +7,7 @@ import { METRICS } from './metrics.js'
 const PANELS = { 'local-hit': 'lru-fetch', 'redis-hit': 'ioredis', 'cold-fill': 'ioredis', zipf: 'dedupe' }
 
 const [WIDTH, MARGIN, PANEL_WIDTH, PANEL_HEIGHT] = [880, 24, 428, 172]
-const [LABEL_WIDTH, BAR_WIDTH, ROW_HEIGHT] = [132, 205, 23]
+const [LABEL_WIDTH, BAR_WIDTH, ROW_HEIGHT] = [146, 190, 23]
 
 const STYLE = `
   text { font: 13px system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif; fill: #424a53 }

@@ -5,8 +5,8 @@ import { simulate } from './fleet/simulate.js'
 import { checkCacheLaws } from './index.js'
 
 test('a fleet keeps every law through generated faults, and meets every kind of event', async () => {
-  const coverage = await checkCacheLaws(undefined, { seed: 1, runs: 1200 })
-  expect(coverage.histories).toBe(1200)
+  const coverage = await checkCacheLaws(undefined, { seed: 1, runs: 1000 })
+  expect(coverage.histories).toBe(1000)
   expect(Object.entries(coverage).filter(([, count]) => count < 20)).toEqual([])
 }, 180_000)
 

@@ -112,7 +112,7 @@ law(
   'an invalidation leaves nothing to show, and a mark nothing fresh',
   everyStep(({ event, after, world }) => {
     if (event.news === 'ended') assert.equal(view(after, world)._tag, 'Expired')
-    if (event.news === 'marked') assert.notEqual(view(after, world)._tag, 'Fresh')
+    if (event.news?.startsWith('mark')) assert.notEqual(view(after, world)._tag, 'Fresh')
   }),
 )
 

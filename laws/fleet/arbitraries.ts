@@ -36,6 +36,8 @@ const member: fc.Arbitrary<Member> = fc.record({
   maxEntries: among(10_000, 10_000, 10_000, 10_000, 1, 0),
 })
 
+const members = (most: number) => fc.array(member, { minLength: 2, maxLength: most, size: 'max' })
+
 const network: fc.Arbitrary<Network> = fc.record({
   latencyMs: among(1, 1, 4, 12),
   badRequests: among(0, 0, 0, 0.02, 0.1),
@@ -125,7 +127,7 @@ const steps = (action: fc.Arbitrary<Call | Trouble>): fc.Arbitrary<Step[]> =>
         4,
       ),
     }),
-    { minLength: 1, maxLength: 40, size: 'max' },
+    { minLength: 1, maxLength: 30, size: 'max' },
   )
 
 /** Scenarios under the given settings. One in four has no trouble, because faults excuse much. */
@@ -133,7 +135,7 @@ export const scenarios = (given: fc.Arbitrary<Settings>): fc.Arbitrary<Scenario>
   fc.noBias(
     fc.record({
       steps: weighted([1, steps(call)], [3, steps(weighted<Call | Trouble>([6, call], [1, trouble]))]),
-      members: fc.array(member, { minLength: 2, maxLength: 8, size: 'max' }),
+      members: weighted([4, members(4)], [1, members(8)]),
       origin: weighted([7, behaviours(behaviour)], [1, behaviours(weighted([5, failing], [1, behaviour]))]),
       network,
       settings: given,

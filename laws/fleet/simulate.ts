@@ -8,13 +8,12 @@ import {
   type Space,
   type Store,
 } from '../../src/index.js'
-import { seededRandom } from '../../src/testing/random.js'
+
 import { Server } from '../../src/testing/server.js'
 import { virtualClock } from '../../src/testing/virtual-clock.js'
 import { CONFIRMED_MS, LONGEST_BACKOFF_MS } from './contract.js'
 import { type History, Recorder } from './history.js'
 import {
-  type Behaviour,
   type Call,
   KEYS,
   type Member,
@@ -34,7 +33,6 @@ export interface Parts {
   readonly createCache?: ((options: CacheOptions) => Cache) | undefined
 }
 
-const HEALTHY: Behaviour = { durationMs: 5, manner: 'answers', results: ['value'] }
 const SPACE: Space = { resource: RESOURCE, version: '1', leaseMs: 1000, commitWithinMs: 1000 }
 /** The store's clock agrees with no host's. */
 const STORE_SKEW_MS = 1_000_000_000
@@ -64,16 +62,15 @@ class Simulation {
       now: () => clock.now() + STORE_SKEW_MS,
       timer: (...args) => clock.timer(...args),
     }
-    let calls = 0
+
     this.#world = {
       scenario,
       clock,
       server: new Server(store, storeClock),
       recorder: this.#recorder,
       contexts: scenario.tracesContext ? new AsyncLocalStorage() : undefined,
-      random: seededRandom(scenario.seed),
+
       createCache: parts.createCache ?? createCache,
-      behaviour: () => (this.#stormy && scenario.origin[calls++ % scenario.origin.length]) || HEALTHY,
       stormy: () => this.#stormy,
     }
     this.#fleet = scenario.members.map((member) => this.#spawn(member))

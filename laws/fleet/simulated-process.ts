@@ -1,6 +1,7 @@
 import type { Cache, CacheOptions, Clock, Session } from '../../src/index.js'
 import { Host } from '../../src/testing/host.js'
 import { Link } from '../../src/testing/link.js'
+import { seededRandom } from '../../src/testing/random.js'
 import type { Server } from '../../src/testing/server.js'
 import { Actor, type Contexts } from './actor.js'
 import type { Fault, Recorder } from './history.js'
@@ -15,10 +16,24 @@ export interface World {
   readonly server: Server
   readonly recorder: Recorder
   readonly contexts: Contexts | undefined
-  readonly random: () => number
+
   readonly createCache: (options: CacheOptions) => Cache
-  readonly behaviour: () => Behaviour
+
   readonly stormy: () => boolean
+}
+
+const HEALTHY: Behaviour = { durationMs: 5, manner: 'answers', results: ['value'] }
+
+/** Starts afresh each millisecond, so that shrinking away one step leaves the luck of the others as it was. */
+function timedRandom(seed: number, clock: Clock): () => number {
+  const base = Math.floor(seededRandom(seed)() * 2 ** 32)
+  let seededAt = NaN
+  let random: () => number
+  return () => {
+    if (seededAt !== clock.now())
+      random = seededRandom(base + Math.imul((seededAt = clock.now()), 0x9e3779b1))
+    return random()
+  }
 }
 
 /** A real cache, with an application on top and an unreliable host and network beneath. */
@@ -35,19 +50,27 @@ export class SimulatedProcess {
   #closing = false
 
   constructor(world: World, process: number, member: Member) {
-    const { scenario, clock, server, recorder, random, stormy, behaviour } = world
+    const { scenario, clock, server, recorder, stormy } = world
+    const random = (stream: number) => timedRandom(scenario.seed + 2 * process + stream, clock)
+    let calls = process
+    const behaviour = (): Behaviour =>
+      (stormy() && scenario.origin[calls++ % scenario.origin.length]) || HEALTHY
     this.#world = world
     this.#process = process
     this.#member = member
     const host = (this.#host = new Host(clock, member.skewMs))
     const report = (kind: Fault['kind'], forMs: number): void => this.#report(kind, forMs)
-    this.#link = new Link(clock, host, weather({ network: scenario.network, random, stormy, report }))
+    this.#link = new Link(
+      clock,
+      host,
+      weather({ network: scenario.network, random: random(0), stormy, report }),
+    )
     const open = (): Session => this.#link.carry(server, tap(server.open(PREFIX), process, recorder))
     this.#cache = world.createCache({
       store: { open },
       prefix: PREFIX,
       clock: this.#counting(host.clock),
-      random,
+      random: random(1),
       maxEntries: member.maxEntries,
       leaseFor: scenario.settings.leaseFor,
     })

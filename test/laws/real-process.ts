@@ -20,20 +20,27 @@ const log = openSync(file, 'a')
 const now = () => Number(process.hrtime.bigint() / 1000n) / 1000
 const recorder = new Recorder(now, `${number}.`, (fact) => writeSync(log, `${JSON.stringify(fact)}\n`))
 
-const client = new Redis({ host: '127.0.0.1', port })
-const store = redisStore(client)
-const cache = createCache({
-  store: { open: (options) => tap(store.open(options), number, recorder) },
-  leaseFor: settings.leaseFor,
-})
-
 // A busy machine causes faults that nobody injected, and the checker must know of them.
-let outage
-cache.events$.subscribe(({ _tag, healthy }) => {
-  if (_tag !== 'StoreHealth') return
-  if (!healthy) outage ??= recorder.begin({ _tag: 'Fault', process: number, kind: 'partition' })
-  else if (outage) outage = recorder.end(outage)
-})
+const faults = {}
+function track(kind, present) {
+  if (present) faults[kind] ??= recorder.begin({ _tag: 'Fault', process: number, kind })
+  else if (faults[kind]) {
+    recorder.end(faults[kind])
+    delete faults[kind]
+  }
+}
+
+const client = new Redis({ host: '127.0.0.1', port })
+function open(options) {
+  const session = redisStore(client).open(options)
+  session.notices$.subscribe(({ _tag, error, listening }) => {
+    if (_tag === 'Health') track('partition', error !== undefined)
+    if (_tag === 'Gap') track('lostNotice', !listening)
+  })
+  return tap(session, number, recorder)
+}
+const cache = createCache({ store: { open }, leaseFor: settings.leaseFor })
+
 let awakeAt = now()
 setInterval(() => {
   const start = awakeAt

@@ -71,7 +71,9 @@ const event = fc.oneof(
   { weight: 3, arbitrary: tagged(['Abandoned', 'Admitted', 'Admitted', 'Shed', 'Overtaken'], { flight }) },
   {
     weight: 3,
-    arbitrary: tagged('Heard', { news: among('ended', 'marked', 'committed', 'released', 'doubted') }),
+    arbitrary: tagged('Heard', {
+      news: among('ended', 'marked', 'marking', 'committed', 'released', 'doubted'),
+    }),
   },
   { weight: 3, arbitrary: tagged('Tick', { chance }) },
   { weight: 2, arbitrary: tagged(['Gap', 'Unvouched', 'Watched', 'Watched', 'Unwatched', 'Draining']) },

@@ -94,7 +94,14 @@ function rightlyAborted(evidence: Evidence, load: Load, at: number): boolean {
       read.end > at + evidence.slackMs &&
       evidence.fences(key, read.start - evidence.slackMs, at).length === 0,
   )
-  return onAbandon === 'abort' && !waited
+  // Readers from before a notice of a write stay with the load that they had.
+  const elsewhere = evidence
+    .loadsOf(key, load)
+    .some(
+      (other) =>
+        other !== load && other.process === process && other.start < at && evidence.liveUntil(other) > start,
+    )
+  return onAbandon === 'abort' && (!waited || elsewhere)
 }
 
 export const independence: Predicate = function* (evidence) {

@@ -122,7 +122,7 @@ export const backoff: Predicate = function* (evidence) {
     const forgotten = start - first.end > evidence.settings.loadTimeout
     if (reset || forgotten) continue
     failures.set(second, count + 1)
-    if (count >= 2 && start - first.end < SHORTEST_BACKOFF_MS / 2 - ROUNDING_MS)
+    if (count >= 2 && start - first.end < SHORTEST_BACKOFF_MS - ROUNDING_MS)
       yield {
         at: start,
         key,

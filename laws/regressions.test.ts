@@ -1,0 +1,79 @@
+// Scenarios that once broke a law, in their smallest form. Each is tried with several seeds, for several timings.
+import { expect, test } from 'vitest'
+import { Evidence } from './fleet/evidence.js'
+import { judge } from './fleet/judge.js'
+import { simulate } from './fleet/simulate.js'
+import { timeline } from './fleet/timeline.js'
+
+const get = (mode = 'get') => ({ _tag: 'get', key: 0, mode })
+const write = (kind) => ({ _tag: 'write', kind, key: 0 })
+const watch = { _tag: 'watch', key: 0, stream: 'state$', forMs: Infinity }
+const member = { version: 1, skewMs: 0, maxEntries: 10_000 }
+const SETTINGS = {
+  freshFor: 60_000,
+  staleFor: 0,
+  staleIfErrorFor: 0,
+  offlineFor: 30_000,
+  missingFor: 2000,
+  jitter: 0,
+  refreshAhead: false,
+  loadTimeout: 6000,
+  onAbandon: 'finish',
+  leaseFor: 3000,
+  tagged: false,
+}
+
+const regressions = {
+  'a reader who comes after invalidateTag does not get a load that the store never judged': {
+    settings: { tagged: true },
+    loadMs: 700,
+    steps: [
+      [0, 0, { _tag: 'full', forMs: 100 }],
+      [0, 0, get()],
+      [200, 0, write('invalidateTag')],
+      [50, 0, get()],
+    ],
+  },
+  'a value whose commit goes unanswered lives from when the commit was sent': {
+    settings: { freshFor: 1500 },
+    loadMs: 100,
+    steps: [
+      [0, 0, get()],
+      [50, 0, { _tag: 'partition', forMs: 3500 }],
+      [1650, 0, get()],
+    ],
+  },
+  'a late notice of markStale does not move the stale window': {
+    settings: { staleFor: 2000 },
+    steps: [
+      [0, 0, get()],
+      [100, 0, { _tag: 'stall', forMs: 3500 }],
+      [0, 1, write('markStale')],
+      [4700, 0, get()],
+    ],
+  },
+  'a slow verdict does not put an older value over a newer one': {
+    settings: { freshFor: 0, staleFor: 60_000 },
+    network: { badRequests: 0.3 },
+    steps: [
+      [0, 0, watch],
+      [50, 1, get('refresh'), { times: 40, everyMs: 30, stride: 0 }],
+    ],
+  },
+}
+
+test.each(Object.entries(regressions))('%s', async (_name, { settings, network, loadMs = 10, steps }) => {
+  for (let seed = 0; seed < 10; seed++) {
+    const history = await simulate({
+      seed,
+      settings: { ...SETTINGS, ...settings },
+      members: [member, member],
+      network: { latencyMs: 1, badRequests: 0, badNotices: 0, topology: 'primary', ...network },
+      origin: [{ durationMs: loadMs, manner: 'answers', results: ['value'] }],
+      steps: steps.map(([afterMs, member, action, repeat]) => ({ afterMs, member, action, repeat })),
+      tracesContext: false,
+    })
+    const verdict = judge(new Evidence(history))
+    expect(verdict && `${verdict.law}: ${timeline(history, verdict)}`).toBeUndefined()
+  }
+})

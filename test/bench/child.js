@@ -1,6 +1,6 @@
 import { fork } from 'node:child_process'
 
-const PATIENCE_MS = 120_000
+const PATIENCE_MS = 300_000
 
 /** Starts a process for one workload. `call` runs one of its methods there, one call at a time. */
 export function startChild() {

@@ -1,5 +1,5 @@
 import { Redis } from 'ioredis'
-import { UsageError } from './outcome.js'
+import { messageOf, UsageError } from './outcome.js'
 
 const TIMEOUT_MS = 3000
 
@@ -43,10 +43,6 @@ export async function connectOnce(text: string): Promise<Redis> {
   client.disconnect()
   throw new Error(`Cannot use ${url.host}: ${withoutPassword(messageOf(reason), url)}`)
 }
-
-/** An error's message. Node's error for a name with several addresses has only a code. */
-export const messageOf = (error: unknown): string =>
-  error instanceof Error ? error.message || String((error as NodeJS.ErrnoException).code) : String(error)
 
 /** A server that does not know AUTH or HELLO quotes their arguments. */
 const withoutPassword = (message: string, { password }: URL) =>

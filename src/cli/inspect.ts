@@ -1,6 +1,6 @@
 import { FORMAT, parseRecord, type RecordVersion } from '../redis/record.js'
-import { connectOnce, isReply, messageOf } from './connection.js'
-import type { Outcome } from './outcome.js'
+import { connectOnce, isReply } from './connection.js'
+import { messageOf, type Outcome } from './outcome.js'
 import { table } from './table.js'
 
 /** A slot that is migrating takes a MOVED and then an ASK. */

@@ -1,11 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module'
 import { parseArgs } from 'node:util'
-import { messageOf } from './connection.js'
-import { doctor } from './doctor/command.js'
-import { inspect } from './inspect.js'
-import { UsageError, type Outcome } from './outcome.js'
-import { rehearse } from './rehearse/command.js'
+import { messageOf, UsageError, type Outcome } from './outcome.js'
 import { scenarios } from './rehearse/scenarios.js'
 import { table } from './table.js'
 
@@ -76,21 +72,22 @@ async function run(args: string[]): Promise<Outcome> {
     return { ok: true, data: { version }, text: version }
   }
   const { redis, prefix } = values
+  // Each command loads its own code, so that help and mistakes are answered at once.
   switch (command) {
     case 'rehearse':
       if (second !== undefined || prefix !== undefined)
         throw new UsageError('Usage: freshet-cache rehearse [scenario] [--redis] [--json]')
-      return rehearse(first ?? scenarios[0].name, { redis: redis ?? false, progress }).finally(() =>
-        progress(''),
-      )
+      return (await import('./rehearse/command.js'))
+        .rehearse(first ?? scenarios[0].name, { redis: redis ?? false, progress })
+        .finally(() => progress(''))
     case 'doctor':
       if (first === undefined || second !== undefined || redis)
         throw new UsageError('Usage: freshet-cache doctor <url> [--prefix <prefix>] [--json]')
-      return doctor(first, prefix ?? 'freshet')
+      return (await import('./doctor/command.js')).doctor(first, prefix ?? 'freshet')
     case 'inspect':
       if (first === undefined || second === undefined || extra.length > 0 || redis || prefix !== undefined)
         throw new UsageError('Usage: freshet-cache inspect <url> <redis-key> [--json]')
-      return inspect(first, second)
+      return (await import('./inspect.js')).inspect(first, second)
     default:
       throw new UsageError('Name a command: rehearse, doctor or inspect. See freshet-cache --help.')
   }

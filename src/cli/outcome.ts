@@ -8,3 +8,7 @@ export interface Outcome {
 
 /** The command line is wrong. */
 export class UsageError extends Error {}
+
+/** An error's message. Node's error for a name with several addresses has only a code. */
+export const messageOf = (error: unknown): string =>
+  error instanceof Error ? error.message || String((error as NodeJS.ErrnoException).code) : String(error)

@@ -1,15 +1,18 @@
 // Checks of what the user may do. They ask Redis's ACL, and write and publish nothing.
 import type { Redis } from 'ioredis'
-import { isReply, messageOf } from '../connection.js'
+import { isReply } from '../connection.js'
+import { messageOf } from '../outcome.js'
 import { fail, ok, skipped, type Finding } from './finding.js'
 
 /** A well-formed call of each command that the store needs, besides pub/sub. `@` stands for a key. */
 export const NEEDED = [
-  ...['EVAL s 1 @', 'EVALSHA s 1 @', 'PING', 'TIME', 'SCAN 0'],
-  ...['EXISTS @', 'DEL @', 'GET @', 'SET @ v', 'PTTL @', 'PEXPIRE @ 1', 'PERSIST @'],
-  ...['HGET @ f', 'HMGET @ f', 'HKEYS @', 'HSET @ f v', 'HDEL @ f'],
-  ...['ZSCORE @ m', 'ZCARD @', 'ZRANGE @ 0 0', 'ZREVRANGE @ 0 0', 'ZADD @ 1 m', 'ZREM @ m'],
-].map((call) => call.split(' '))
+  ['EVAL s 1 @', 'EVALSHA s 1 @', 'PING', 'TIME', 'SCAN 0'],
+  ['EXISTS @', 'DEL @', 'GET @', 'SET @ v', 'PTTL @', 'PEXPIRE @ 1', 'PERSIST @'],
+  ['HGET @ f', 'HMGET @ f', 'HKEYS @', 'HSET @ f v', 'HDEL @ f'],
+  ['ZSCORE @ m', 'ZCARD @', 'ZRANGE @ 0 0', 'ZREVRANGE @ 0 0', 'ZADD @ 1 m', 'ZREM @ m'],
+]
+  .flat()
+  .map((call) => call.split(' '))
 
 /** ARGV: calls as JSON. Reply: the names of those that are denied, or nil before Redis 7, which cannot be asked. */
 const DENIED = /* lua */ `

@@ -1,0 +1,138 @@
+import { expect, test } from 'vitest'
+import { doctor } from '../../src/cli/doctor/command.js'
+import { NEEDED } from '../../src/cli/doctor/permissions.js'
+import { version } from '../../src/cli/doctor/server.js'
+import { expectEveryFeature } from '../outages/features.js'
+import { Database, openShop } from '../outages/shop.js'
+import { connect, startProxy, startRedis } from '../support/index.js'
+import { run } from './run.js'
+
+const sound = ['--maxmemory', '50mb', '--maxmemory-policy', 'allkeys-lru']
+const login = (url: string, user: string) => url.replace('//', `//${user}@`)
+
+/** The checks that are not `ok`, by name. */
+async function remarks(url: string, prefix = 'shop') {
+  const { data } = await doctor(url, prefix)
+  const { checks } = data as { checks: { check: string; status: string; advice?: string }[] }
+  return Object.fromEntries(
+    checks.filter(({ status }) => status !== 'ok').map((found) => [found.check, found]),
+  )
+}
+
+test('a sound server passes every check, and nothing is written or published', async () => {
+  const server = await startRedis(sound)
+  const { code, stdout } = await run(['doctor', server.url, '--json'])
+  expect(code).toBe(0)
+  expect(JSON.parse(stdout).checks.map(({ status }: { status: string }) => status)).toEqual(
+    Array(9).fill('ok'),
+  )
+  const info = await connect(server).info('everything')
+  expect(info).toMatch(/rdb_changes_since_last_save:0\b/)
+  expect(info).not.toMatch(/cmdstat_(publish|config\|set)/)
+})
+
+test('noeviction at a limit fails with the reason and the remedy, and no password is printed', async () => {
+  const server = await startRedis(['--maxmemory', '50mb', '--requirepass', 'p@ss/secret'])
+  const { code, stdout, stderr } = await run(['doctor', login(server.url, ':p%40ss%2Fsecret')])
+  expect(code).toBe(1)
+  expect(stdout).toMatch(/fail +policy +noeviction/)
+  expect(stdout).toMatch(/refuse.*allkeys-lru/)
+  expect(stdout + stderr).not.toContain('secret')
+})
+
+test('a server that cannot be reached exits with 3', async () => {
+  const server = await startRedis()
+  await server.kill()
+  const { code, stderr } = await run(['doctor', login(server.url, ':secret')])
+  expect(code).toBe(3)
+  expect(stderr).toContain('ECONNREFUSED')
+  expect(stderr).not.toContain('secret')
+})
+
+test.for([
+  { args: ['--requirepass', 'right'], user: ':secret', path: '', says: /WRONGPASS/ },
+  { args: ['--requirepass', 'right'], user: '', path: '', says: /NOAUTH/ },
+  { args: [], user: '', path: '/99', says: /DB index/ },
+  {
+    args: ['--rename-command', 'AUTH', '', '--rename-command', 'HELLO', ''],
+    user: ':secret',
+    path: '',
+    says: /unknown/,
+  },
+])('a login that fails says $says and not the password', async ({ args, user, path, says }) => {
+  const { url } = await startRedis(args)
+  const message = await doctor((user ? login(url, user) : url) + path, 'shop').catch(String)
+  expect(message).toMatch(says)
+  expect(message).not.toContain('secret')
+})
+
+test('a frozen server is given up on', async () => {
+  const server = await startRedis()
+  server.freeze()
+  await expect(doctor(server.url, 'shop')).rejects.toThrow(/Cannot use .*timed out/)
+})
+
+test('a service that forbids CONFIG and INFO has those checks skipped, and passes', async () => {
+  const noConfig = [...sound, '--rename-command', 'CONFIG', '']
+  expect(await remarks((await startRedis(noConfig)).url)).toEqual({
+    buffers: expect.objectContaining({ status: 'skipped' }),
+  })
+  const { url } = await startRedis([...noConfig, '--rename-command', 'INFO', ''])
+  expect(Object.values(await remarks(url)).map(({ status }) => status)).toEqual(Array(6).fill('skipped'))
+  expect((await doctor(url, 'shop')).ok).toBe(true)
+})
+
+test('it warns of no memory limit, evictions, small buffers and distance, and fails a replica', async () => {
+  const server = await startRedis(sound)
+  const admin = connect(server)
+  await admin.set('a', 1)
+  await admin.config('SET', 'maxmemory', 1)
+  await admin.config('SET', 'maxmemory', 0)
+  await admin.config('SET', 'client-output-buffer-limit', 'pubsub 1mb 0 0')
+  const primary = await startRedis()
+  await admin.replicaof(primary.host, primary.port)
+  const proxy = await startProxy(server)
+  proxy.delay(25)
+  const warned = { status: 'warn' }
+  expect(await remarks(proxy.url)).toMatchObject({
+    maxmemory: warned,
+    evictions: warned,
+    buffers: warned,
+    latency: warned,
+    role: { status: 'fail' },
+  })
+})
+
+test('old versions are told apart from tested ones', () => {
+  const statuses = ['4.0.14', '6.2.7', '10.0.0'].map((redis_version) => version({ redis_version }).status)
+  expect(statuses).toEqual(['fail', 'warn', 'ok'])
+})
+
+test('following its advice gives a user with no rights all that a cache needs', async () => {
+  const server = await startRedis(sound)
+  const admin = connect(server)
+  await admin.acl('SETUSER', 'app', 'on', '>secret', 'resetchannels', '+info')
+  const url = login(server.url, 'app:secret')
+  for (const check of ['scripts', 'scripts', 'channels']) {
+    const { status, advice } = (await remarks(url))[check]!
+    expect(status).toBe('fail')
+    await admin.acl('SETUSER', 'app', ...advice!.split('<user> ')[1]!.split(' '))
+  }
+  expect(Object.keys(await remarks(url))).toEqual(['buffers'])
+  expect(await remarks(url, 'other')).toMatchObject({
+    scripts: { status: 'fail' },
+    channels: { status: 'fail' },
+  })
+
+  const database = new Database()
+  const open = () => openShop(connect(server, { username: 'app', password: 'secret' }), database)
+  await expectEveryFeature(open(), open(), database)
+})
+
+test('it asks about every command that the scripts call', async () => {
+  const modules = import.meta.glob('../../src/redis/scripts/*.ts', { eager: true })
+  const lua = Object.values(modules).flatMap((module) => Object.values(module as object))
+  const called = new Set([...lua.join().matchAll(/call\('([A-Z]+)'/g)].map(([, name]) => name))
+  expect([...NEEDED.map(([name]) => name), 'PUBLISH']).toEqual(expect.arrayContaining([...called]))
+  expect(called.size).toBeGreaterThan(10)
+})

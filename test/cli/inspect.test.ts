@@ -1,0 +1,100 @@
+import { beforeAll, expect, test } from 'vitest'
+import { doctor } from '../../src/cli/doctor/command.js'
+import { inspect } from '../../src/cli/inspect.js'
+import { Database, openShop } from '../outages/shop.js'
+import { connect, startCluster, startRedis, until } from '../support/index.js'
+import { run } from './run.js'
+
+let server: Awaited<ReturnType<typeof startRedis>>
+beforeAll(async () => {
+  server = await startRedis()
+})
+
+const windows = { freshFor: '10m', staleFor: '20m', staleIfErrorFor: '1h', jitter: 0 }
+const about = (ms: number) => expect.toSatisfy((actual: number) => actual <= ms && actual > ms - 20_000)
+const shown = async (key: string) => (await inspect(server.url, key)).data
+
+test('it shows the windows, the TTL and each version, and never a value', async () => {
+  const database = new Database()
+  database.prices.set('a', 987654321)
+  for (const version of [1, 2])
+    await openShop(connect(server), database, { ...windows, version }).tagged.get('a')
+
+  const { code, stdout } = await run(['inspect', server.url, 'shop:tagged:a', '--json'])
+  const value = {
+    freshMs: about(600_000),
+    staleMs: 1_200_000,
+    staleIfErrorMs: 3_600_000,
+    tags: ['tag:a', 'every'],
+  }
+  expect(code).toBe(0)
+  expect(JSON.parse(stdout)).toMatchObject({
+    ttlMs: about(5_400_000),
+    versions: ['1', '2'].map((version) => ({ version, state: 'Fresh', value, lease: null })),
+  })
+  const { text } = await inspect(server.url, 'shop:tagged:a')
+  expect(text).toMatch(/version 2: Fresh\n.*fresh for +[\d.]+ min\n.*then stale for +20 min/)
+  expect(text + stdout).not.toContain('987654321')
+})
+
+test('it follows a key from loading to fresh, stale and refreshing', async () => {
+  const database = new Database()
+  const { prices } = openShop(connect(server), database, windows)
+  const lease = { remainingMs: about(3000) }
+  const release = database.hold()
+  const loading = prices.get('b')
+  await until(() => database.loadsOf('b') === 1)
+  expect(await shown('shop:price:b')).toMatchObject({ versions: [{ state: 'Expired', value: null, lease }] })
+  release()
+  await loading
+  await prices.markStale('b')
+  const value = { marked: true, freshMs: 0, staleMs: about(1_200_000) }
+  expect(await shown('shop:price:b')).toMatchObject({ versions: [{ state: 'Stale', value, lease: null }] })
+  database.hold()
+  await prices.get('b')
+  await until(() => database.loadsOf('b') === 2)
+  expect(await shown('shop:price:b')).toMatchObject({ versions: [{ state: 'Refreshing', lease }] })
+})
+
+test('it shows a record without an end, and a backoff', async () => {
+  const { prices, cache } = openShop(connect(server), new Database(), { freshFor: Infinity })
+  await prices.get('c')
+  expect((await inspect(server.url, 'shop:price:c')).text).toMatch(
+    /physical TTL +unlimited.*fresh for +unlimited/s,
+  )
+  const broken = cache.define('broken', {
+    freshFor: '1m',
+    load: (_key: string) => Promise.reject(new Error('down')),
+  })
+  await expect(broken.get('d')).rejects.toThrow('down')
+  await until(async () => /backoff .* after 1 failed/.test((await inspect(server.url, 'shop:broken:d')).text))
+})
+
+test('what is not a record is said to be so, and exits with 1', async () => {
+  const admin = connect(server)
+  await admin.set('text', 'x')
+  await admin.hset('hash', 'a', 'b')
+  await admin.hset('newer', 'freshet', '99 g')
+  await admin.hset('damaged', 'freshet', '1 g', 'meta:1', 'nonsense')
+  const problems = {
+    text: 'a string',
+    hash: 'not a Freshet record',
+    newer: 'format 99',
+    damaged: 'is damaged',
+  }
+  for (const [key, says] of Object.entries(problems))
+    expect(await inspect(server.url, key)).toMatchObject({ ok: false, text: expect.stringContaining(says) })
+  expect(await run(['inspect', server.url, 'absent'])).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('no key "absent"'),
+  })
+})
+
+test('any node of a Cluster will do, for inspect and for doctor', async () => {
+  const cluster = await startCluster()
+  await openShop(cluster.connect(), new Database()).prices.get('e')
+  for (const { url } of cluster.primaries) {
+    expect((await inspect(url, 'shop:price:e')).data).toMatchObject({ versions: [{ state: 'Fresh' }] })
+    expect((await doctor(url, 'shop')).text).toMatch(/ok +scripts.*\n +ok +channels/)
+  }
+})

@@ -1,0 +1,44 @@
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { createServer } from 'node:net'
+import { afterEach, expect, test, vi } from 'vitest'
+import { locateServer } from '../../src/cli/server/locate.js'
+import { LOOPBACK, startServer } from '../../src/cli/server/start.js'
+import { cleanUp, connect, startRedis, until } from '../support/index.js'
+
+afterEach(() => vi.unstubAllEnvs())
+
+async function isFree(port: number) {
+  const probe = createServer()
+  await once(probe.listen(port, LOOPBACK), 'listening')
+  return once(probe.close(), 'close')
+}
+
+test('a restart is empty and keeps the port', async () => {
+  const server = await startRedis()
+  const client = connect(server)
+  await client.set('a', 1)
+  await client.save()
+  await server.restart()
+  expect(await client.dbsize()).toBe(0)
+})
+
+test('a server does not outlive a parent that is killed with SIGKILL', async () => {
+  const module = new URL('../../src/cli/server/start.ts', import.meta.url).href
+  const script = `import('${module}').then((m) => m.startServer()).then((s) => console.log(String(s.port)))`
+  const parent = spawn(process.execPath, ['--import', 'tsx', '-e', script])
+  cleanUp(() => parent.kill('SIGKILL'))
+  const port = Number(String(await once(parent.stdout, 'data')))
+  await expect(isFree(port)).rejects.toThrow('EADDRINUSE')
+  parent.kill('SIGKILL')
+  await until(() => isFree(port))
+})
+
+test('a server that cannot start says why', async () => {
+  await expect(startServer(['--maxmemory-policy', 'nonsense'])).rejects.toThrow(/did not start.*nonsense/s)
+})
+
+test('with no server and no apt, the error gives the command that installs one', async () => {
+  vi.stubEnv('PATH', '')
+  await expect(locateServer()).rejects.toThrow(/no redis-server or valkey-server on PATH.\nRun: \w+/)
+})

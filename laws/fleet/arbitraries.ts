@@ -42,7 +42,7 @@ const network: fc.Arbitrary<Network> = fc.record({
   latencyMs: among(1, 1, 4, 12),
   badRequests: among(0, 0, 0, 0.02, 0.1),
   badNotices: among(0, 0, 0.1, 0.5, 1),
-  topology: among('primary', 'cluster'),
+  topology: among('primary', 'primary', 'primary', 'primary', 'cluster', 'cluster', 'cluster', 'embedded'),
 })
 
 const behaviour: fc.Arbitrary<Behaviour> = fc.record({

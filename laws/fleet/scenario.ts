@@ -80,7 +80,8 @@ export interface Network {
   readonly badRequests: number
   /** The share of notices that are lost, late or repeated. */
   readonly badNotices: number
-  readonly topology: 'primary' | 'cluster'
+  /** `embedded` is caches in one process on one memory store: there is no network, and no host fails alone. */
+  readonly topology: 'primary' | 'cluster' | 'embedded'
 }
 
 /** Everything that decides one history. */

@@ -37,6 +37,8 @@ const SPACE: Space = { resource: RESOURCE, version: '1', leaseMs: 1000, commitWi
 /** The store's clock agrees with no host's. */
 const STORE_SKEW_MS = 1_000_000_000
 
+const EMBEDDED_TROUBLES: readonly Trouble['_tag'][] = ['close', 'evict']
+
 const isCall = (action: Call | Trouble): action is Call =>
   ['get', 'getMany', 'warm', 'peek', 'watch', 'write'].includes(action._tag)
 
@@ -78,7 +80,7 @@ class Simulation {
 
   async run(): Promise<History> {
     const { settings, network } = this.#world.scenario
-    const roundTripMs = 2 * network.latencyMs
+    const roundTripMs = network.topology === 'embedded' ? 0 : 2 * network.latencyMs
     const unhandled = (error: unknown): void => this.#leak(`nothing handled ${String(error)}`)
     let settledAt = Infinity
     let closingAt = Infinity
@@ -173,6 +175,8 @@ class Simulation {
     const slot = member % this.#fleet.length
     const process = this.#fleet[slot]!
     if (isCall(action)) return process.perform(action)
+    if (this.#world.scenario.network.topology === 'embedded' && !EMBEDDED_TROUBLES.includes(action._tag))
+      return
     if (action._tag === 'stall' || action._tag === 'partition') return process[action._tag](action.forMs)
     if (action._tag !== 'crash' && action._tag !== 'close') return this.#troubleStore(action)
     void process[action._tag]()

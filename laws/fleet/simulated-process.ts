@@ -65,7 +65,11 @@ export class SimulatedProcess {
       host,
       weather({ network: scenario.network, random: random(0), stormy, report }),
     )
-    const open = (): Session => this.#link.carry(server, tap(server.open(PREFIX), process, recorder))
+    const embedded = scenario.network.topology === 'embedded'
+    const open = (): Session => {
+      const session = tap(server.open(PREFIX), process, recorder)
+      return embedded ? session : this.#link.carry(server, session)
+    }
     this.#cache = world.createCache({
       store: { open },
       prefix: PREFIX,
@@ -74,7 +78,8 @@ export class SimulatedProcess {
       maxEntries: member.maxEntries,
       leaseFor: scenario.settings.leaseFor,
     })
-    const around = { process, recorder, clock: host.clock, behaviour, block: (ms: number) => this.stall(ms) }
+    const block = (forMs: number): void => (embedded ? undefined : this.stall(forMs))
+    const around = { process, recorder, clock: host.clock, behaviour, block }
     this.#actor = new Actor(this.#cache, scenario.settings, member.version, around, world.contexts)
   }
 

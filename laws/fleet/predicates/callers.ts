@@ -82,7 +82,7 @@ function rightlyAborted(evidence: Evidence, load: Load, at: number): boolean {
   if (evidence.superseding(load).some((write) => write.start < at)) return true
   if (
     evidence.fences(key, start - evidence.slackMs, at).length > 0 ||
-    evidence.suffered(process, HAMPERED, start, at)
+    evidence.suffered(process, [...HAMPERED, 'lateNotice'], start, at)
   )
     return true
   const waited = evidence.reads.some(

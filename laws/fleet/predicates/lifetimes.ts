@@ -141,7 +141,8 @@ export const staleNeverWaits: Predicate = function* (evidence) {
       history.processes[process]!.maxEntries >= 3 &&
       start > commit.end + slackMs &&
       start < commit.start + CONFIRMED_MS - slackMs &&
-      !evidence.suffered(process, TROUBLED, commit.start - CONFIRMED_MS, end) &&
+      // A heartbeat may find an old loss only now, if it was asleep.
+      !evidence.suffered(process, TROUBLED, 0, end) &&
       evidence.fences(keys[0]!, commit.start - CONFIRMED_MS, end).length === 0 &&
       !evidence.faults.some(({ kind }) => kind === 'flush')
     if (confirmed)

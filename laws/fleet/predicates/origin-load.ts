@@ -82,7 +82,9 @@ export const singleFlight: Predicate = function* (evidence) {
     const commit = overlapping || first.result !== 'value' ? undefined : evidence.commitOf(first)
     const freshMs = commit?.commit ? commit.start + commit.commit.freshMs - at : 0
     if (!overlapping && freshMs < evidence.slackMs) continue
-    const excused = hampered(evidence, first, at) || hampered(evidence, second, at)
+    // A slow reply makes a process understate the life that a value has left.
+    const misled = commit !== undefined && evidence.suffered(second.process, HAMPERED, commit.start, at)
+    const excused = misled || hampered(evidence, first, at) || hampered(evidence, second, at)
     if (excused && !(overlapping && mustShare(evidence, first, second))) continue
     if (needsNoLease(evidence, first) || needsNoLease(evidence, second)) continue
     if (overlapping)

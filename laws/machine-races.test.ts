@@ -1,0 +1,348 @@
+// As in machine-reads.test.ts, for flights of one key that cross each other.
+import { deepEqual, equal } from 'node:assert/strict'
+import { describe, test } from 'vitest'
+import { CacheError } from '../src/machine/errors.js'
+import { DOWN, FAILURE, Key } from '../test/laws/key.js'
+
+const unvouched = { vouched: false }
+const STALE = { stored: { freshMs: 0 } }
+
+/** A key that serves stale `v1` while its refresh is in the given phase. */
+function refreshing(phase) {
+  const key = new Key({ staleMs: 60_000 })
+  key.read()
+  key.reply({ Queued: 'Free', Waiting: 'Held' }[phase] ?? 'Granted', STALE)
+  if (phase === 'Committing') key.loaded()
+  if (phase === 'Releasing') key.send('Failed', { error: FAILURE })
+  return key
+}
+
+/** A key that holds `v6`, and still has the load that a write retired before that. */
+function outrun() {
+  const key = new Key().loading()
+  key.hear('ended')
+  return key.holding({ stamp: 6 })
+}
+
+function parked() {
+  const key = new Key().loading()
+  key.hear('ended')
+  key.loading().hear('ended')
+  key.read()
+  key.reply('Free', { slot: false })
+  return key
+}
+
+describe('a retired load', () => {
+  test.each([
+    ['is fenced', (key) => key.send('Renewed', { standing: 'fenced' })],
+    ['is refused', (key) => [key.loaded(), key.send('Committed', { verdict: false })]],
+    ['fails', (key) => [key.send('Failed', { error: FAILURE }), key.send('Released', { standing: 'held' })]],
+  ])('that %s leaves the newer copy alone', (_what, end) => {
+    const key = outrun()
+    end(key)
+    deepEqual([key.read(), key.at(60_000).shown], ['Serve v6', 'Expired'])
+  })
+
+  test('that the store accepts after all serves its readers, and wakes the flight that waited for it', () => {
+    const key = new Key().loading()
+    key.loaded()
+    key.read()
+    key.hear('ended')
+    key.read()
+    key.reply('Held')
+    equal(key.send('Committed', { flight: 0, verdict: true }), 'End new to 2/2/1, Ask miss after 0!')
+  })
+
+  test('makes room for a parked flight as soon as it fails or is abandoned', () => {
+    equal(parked().send('Failed', { flight: 0, error: FAILURE }), 'Release, Ask miss!')
+    const key = parked()
+    key.policy = { ...key.policy, abortWhenAbandoned: true }
+    key.send('Watched')
+    equal(key.send('Abandoned', { flight: 0 }), 'Abort Aborted, Release, Ask miss!')
+    key.reply('Held')
+    equal(key.send('Released', { flight: 0, standing: 'held' }), 'End, Ask miss after 0!')
+  })
+})
+
+describe('a flight that has not begun to load', () => {
+  test('looks again at a commit, which may spare it the load', () => {
+    deepEqual(
+      [refreshing('Queued').hear('committed'), parked().hear('committed')],
+      ['Ask stale', 'Ask never!'],
+    )
+  })
+
+  test('outlasts a write, and takes later readers', () => {
+    const key = refreshing('Queued')
+    deepEqual([key.hear('ended'), key.read()], ['', 'Enqueue!, Join late'])
+  })
+
+  test('is dropped with its last reader when parked, and moved by nothing that is not meant for it', () => {
+    equal(parked().send('Abandoned'), 'End')
+    const key = refreshing('Waiting')
+    deepEqual([key.send('Admitted'), key.send('Overtaken'), key.send('Unvouched')], ['', '', ''])
+  })
+
+  test('takes the readers of an unconfirmed copy while it is asking', () => {
+    const key = refreshing('Waiting')
+    key.hear('committed')
+    deepEqual([key.read(), key.state.flights.length], ['Join', 1])
+  })
+
+  test('does not vouch for the copy once it is dropped', () => {
+    const key = new Key({ abortWhenAbandoned: true }).holding()
+    key.read('new')
+    key.send('Abandoned')
+    equal(key.at(2000, unvouched).read(), 'Ask never, Serve v1')
+  })
+})
+
+describe.each(['Loading', 'Committing', 'Releasing'])('a refresh that is %s', (phase) => {
+  test('shows as Refreshing, and cannot meet a demand for a new load', () => {
+    const key = refreshing(phase)
+    deepEqual(
+      [key.shown, key.read('new'), key.state.flights[0].demand],
+      ['Refreshing v1 self', 'Join late', 0],
+    )
+  })
+
+  test('gives its lease back before a close ends it', () => {
+    const key = refreshing(phase)
+    key.send('Closed', { error: new CacheError('Closed', '') })
+    equal(key.state.flights.length, 1)
+  })
+})
+
+describe('a check', () => {
+  function checking(phase) {
+    const key = refreshing(phase)
+    key.at(2000, unvouched).read()
+    return key
+  }
+
+  test('that was sent before a commit does not undo it', () => {
+    const key = checking('Committing')
+    key.send('Committed', { flight: 0, verdict: true })
+    key.reply('Held', STALE)
+    equal(key.shown, 'Fresh new')
+  })
+
+  test("that finds its own process's commit, or an older value, does not keep the load from its readers", () => {
+    for (const stamp of [1, 5]) {
+      const key = checking('Committing')
+      key.reply('Hit', { stored: { stamp } })
+      key.read('new')
+      key.send('Committed', { verdict: true })
+      equal(key.shown, 'Fresh new')
+    }
+  })
+
+  test('follows a refused commit', () => {
+    const key = refreshing('Committing')
+    key.send('Committed', { verdict: false })
+    equal(key.read(), 'Ask miss!, Join')
+  })
+
+  test('lengthens a life that a slow reply had understated', () => {
+    const key = new Key().holding({ freshMs: 10_000 })
+    key.at(2000, unvouched).read()
+    key.reply('Hit', { stored: { freshMs: 8200 }, found: null })
+    equal(key.at(10_199).shown, 'Fresh v1')
+  })
+
+  test("brings the entry's mark and tags", () => {
+    const holding = (stored) => new Key({ staleMs: 1000 }).holding({ freshMs: 0, ...stored })
+    equal(holding({ marked: true }).shown, 'Stale v1 marked')
+    deepEqual(holding({ tagging: { mark: '', tags: ['a'] } }).state.copy.terms.tags, ['a'])
+  })
+
+  test('that finds no record ends a stored copy, and spares one that the store refused', () => {
+    const stored = new Key().holding()
+    stored.at(2000, unvouched).read()
+    stored.reply('Free')
+    const refused = new Key()
+    refused.read()
+    refused.reply('Denied')
+    refused.loaded()
+    refused.read('new')
+    refused.reply('Held')
+    deepEqual([stored.shown, refused.shown], ['Expired', 'Refreshing new peer'])
+    refused.hear('released')
+    refused.reply('Hit', { stored: { stamp: 9 } })
+    equal(refused.shown, 'Fresh v9')
+  })
+
+  test('that finds the same value does not forget a failure', () => {
+    const key = new Key({ staleMs: 60_000 }).holding({ freshMs: 5000 })
+    key.read('new')
+    key.reply('Granted', { stored: { freshMs: 5000 }, failures: 1 })
+    key.send('Failed', { error: FAILURE })
+    key.send('Released', { standing: 'held' })
+    key.send('Gap')
+    key.reply('Hit', { stored: { freshMs: 5000 }, found: null })
+    equal(key.at(5000).shown, 'Stale v1 age LoadFailed')
+  })
+})
+
+test.each([
+  [99, 'End new to 2/2/1'],
+  [100, 'End new to 1/1/1'],
+])('an unanswered commit of a value that is fresh for 100 ms, after %i ms: %s', (now, effects) => {
+  const key = new Key().loading()
+  key.loaded({ freshMs: 100 })
+  key.read()
+  equal(key.at(now).send('Committed', { verdict: DOWN }), effects)
+})
+
+describe('without the store', () => {
+  test('a load replaces the stored copy that it began with', () => {
+    const key = new Key({ staleMs: 60_000 }).holding({ freshMs: 1 })
+    key.at(1).read()
+    deepEqual([key.reply(DOWN), key.loaded(), key.shown], ['Load', 'End', 'Stale new disconnected'])
+  })
+
+  test('a reader who needs a fresh value gets a load, and not the disconnected copy', () => {
+    const key = new Key().holding()
+    key.at(3000, unvouched).read('fresh')
+    equal(key.reply(DOWN), 'Offer v1 to 1/0/0 from local stale, Load')
+  })
+})
+
+test('a value that was outrun serves only the readers from before its commit', () => {
+  const key = refreshing('Committing')
+  key.at(2000, unvouched).read()
+  key.reply('Hit', { stored: { stamp: 6, freshMs: 0 } })
+  key.read('fresh')
+  equal(key.send('Committed', { verdict: true }), 'End new to 1/1/1')
+})
+
+test('a stale hit is not taken as fresh by a reader who never waited for it', () => {
+  const key = new Key({ staleMs: 60_000 }).holding({ freshMs: 1 })
+  key.at(1).read()
+  deepEqual([key.shown, key.read('fresh'), key.hear('committed')], ['Stale v1 age', 'Join', ''])
+  key.reply('Free', { stored: { freshMs: 0 } })
+  key.send('Admitted')
+  equal(key.reply('Hit', { stored: { stamp: 2, freshMs: 0 } }), 'End v2 to 1/0/0 from store stale')
+})
+
+test('a copy is let go when its last window ends, and one that is born dead is never held', () => {
+  const [old, dead] = [new Key().holding({ freshMs: 100 }), new Key().loading()]
+  old.at(100).send('Tick')
+  dead.loaded({ freshMs: 0 })
+  dead.send('Committed', { verdict: true })
+  deepEqual([old.state.copy, dead.state.copy], [undefined, undefined])
+})
+
+test('only new entries whose tag has ended count towards an escape, and none as undecodable', () => {
+  const key = new Key({ tagged: true })
+  key.read()
+  const meet = (reply, stamp, found = 'tagEnded') => key.reply(reply, { stored: { stamp }, found })
+  const again = [
+    meet('Hit', 1),
+    meet('Hit', 1),
+    meet('Hit', 1),
+    meet('Hit', 2, 'undecodable'),
+    meet('Hit', 3),
+  ]
+  deepEqual(
+    again,
+    [1, 1, 1, 2, 3].map((stamp) => `Ask miss after ${stamp}!`),
+  )
+})
+
+describe('a backoff', () => {
+  test('gives no error while a copy that may yet serve awaits its check', () => {
+    const key = new Key({ errorMs: 60_000 }).failed(2, STALE)
+    key.send('Gap')
+    key.read()
+    key.hear('doubted')
+    equal(key.reply('BackingOff', STALE), 'End')
+  })
+
+  test('is not shown as a refresh, and does not stop a demand for a new load', () => {
+    const key = new Key({ staleMs: 60_000 })
+    key.read('fresh')
+    key.reply('BackingOff', STALE)
+    equal(key.shown, 'Stale v1 age')
+    key.hear('released')
+    equal(key.shown, 'Stale v1 age')
+    key.read('new')
+    equal(key.reply('BackingOff', STALE), 'Offer v1 to 2/0/0 from store stale, Enqueue!')
+  })
+
+  test("keeps this process's count of failures, also through a long load", () => {
+    const key = new Key({ loadTimeoutMs: 60_000 }).failed(3).at(1000)
+    key.read()
+    key.reply('BackingOff')
+    key.at(3000).loading().at(40_000).send('Failed', { error: FAILURE })
+    equal(key.last('Release').backoff.failures, 4)
+  })
+
+  test('still looks in the store for a value that is kept for errors', () => {
+    equal(new Key({ errorMs: 1000 }).failed(2).read(), 'Ask never!, Join')
+  })
+
+  test('from undecodable entries is forgotten after 30 s, and never wastes a lease', () => {
+    const key = new Key()
+    const meet = (reply, stamp) => key.reply(reply, { stored: { stamp }, found: 'undecodable' })
+    key.read()
+    deepEqual(
+      [meet('Hit', 1), meet('Hit', 2), meet('Granted', 3), key.wakeAt],
+      ['Ask miss after 1!', 'Ask miss after 2!', 'Load', 1000],
+    )
+    key.at(30_100).send('Heard', { news: 'released' })
+    equal(key.state.clash, undefined)
+  })
+})
+
+describe('watchers', () => {
+  function watched(options, stored) {
+    const key = new Key(options).holding(stored)
+    key.send('Watched')
+    return key
+  }
+
+  test('stop seeing a doubted copy 3 s after it was confirmed, whatever heartbeats say since', () => {
+    const key = watched()
+    key.at(2000, unvouched).hear('doubted')
+    deepEqual([key.at(2999).shown, key.at(3000).shown], ['Fresh v1', 'Expired loading'])
+  })
+
+  test('see a load that lasts without a flash, and are urgent only with nothing to show', () => {
+    const key = watched({ staleMs: 1000, errorMs: 1000 }, { freshMs: 1000 })
+    equal(key.at(2000).send('Tick'), 'Ask miss after 1!')
+    key.reply('Granted')
+    key.loaded()
+    equal(key.send('Committed', { verdict: true }), 'End')
+  })
+
+  test('do not rest again for a check that finds the same value, nor at all if it finds none', () => {
+    const check = (reply, found) => {
+      const key = watched({ staleMs: 1000 }, { freshMs: 50 })
+      key.at(10).send('Gap')
+      return [key.reply(reply, found), key.wakeAt]
+    }
+    deepEqual(check('Hit', { stored: { freshMs: 40 }, found: null }), ['End', 50])
+    const key = watched()
+    key.hear('committed')
+    equal(key.reply('Free'), 'End, Ask miss!')
+  })
+
+  test("with nothing to show look for a peer's commit at once, and are told that a load is coming", () => {
+    const key = new Key()
+    key.send('Watched')
+    key.reply('Granted')
+    key.loaded({ freshMs: 0 })
+    key.send('Committed', { verdict: true })
+    deepEqual([key.shown, key.hear('committed')], ['Expired loading', 'Ask never!'])
+  })
+
+  test('who are cut off are woken when offlineFor ends', () => {
+    const key = watched({ offlineMs: 5000 })
+    key.send('Gap')
+    key.reply(DOWN)
+    key.at(4950, unvouched).send('Tick')
+    deepEqual([key.reply(DOWN), key.wakeAt], ['Load', 5000])
+  })
+})

@@ -56,6 +56,10 @@ type Output<S, L> =
       ? O | Extract<L, null | undefined>
       : L
 
+/** What `previous` holds, unless the loader says. */
+type Previous<S> =
+  S extends Decoder<unknown, infer A> ? A : S extends StandardSchemaV1<infer I, unknown> ? I : unknown
+
 /** What `set` takes. */
 type Settable<S, L> = S extends ValueSchema ? NonNullable<Input<S>> | Extract<L, null | undefined> : L
 
@@ -64,7 +68,7 @@ export interface LoadContext<A = unknown> {
   readonly signal: AbortSignal
   /** When this load times out, in the milliseconds of `Date.now()`. */
   readonly deadline: number
-  /** The value that this load replaces. It is never one that was invalidated. */
+  /** The value that this load replaces, as a loader returned it. It is never one that was invalidated. */
   readonly previous: DeepReadonly<A> | undefined
 }
 
@@ -116,7 +120,7 @@ export interface ReadOptions {
   /** How long to wait. Default: twice `loadTimeout`. */
   readonly deadline?: Duration | undefined
   /** Ends this read only. */
-  readonly signal?: AbortSignal | undefined
+  readonly signal?: AbortSignal | null | undefined
   /** Accepts only a `Fresh` or just-loaded value. */
   readonly fresh?: boolean | undefined
 }
@@ -164,7 +168,7 @@ export interface Resource<K, A, I = A> {
   readonly invalidateAll: () => Promise<void>
 }
 
-/** Runs around each loader call, in its async context. It must call `load` and pass on its outcome. */
+/** Runs around each loader call, in its async context. It must call `load`, whose outcome is what counts. */
 export type LoadWrapper = (
   call: {
     readonly resource: string
@@ -179,7 +183,7 @@ export type LoadWrapper = (
 
 export interface Cache {
   /** Defines a resource whose loader takes many keys at once. A key that it leaves out is `undefined`. */
-  define<K, L extends Input<S>, S extends ValueSchema | undefined = undefined, P = Output<S, unknown>>(
+  define<K, L extends Input<S>, S extends ValueSchema | undefined = undefined, P = Previous<S>>(
     name: string,
     options: {
       readonly value?: S
@@ -191,7 +195,7 @@ export interface Cache {
     } & ResourceOptions<NoInfer<K>, NoInfer<Output<S, Exclude<L, Error>>>>,
   ): Resource<K, Output<S, Exclude<L, Error>> | undefined, Settable<S, Exclude<L, Error>> | undefined>
   /** Defines a resource. The types of its keys and values follow from the loader and the codec. */
-  define<K, L extends Input<S>, S extends ValueSchema | undefined = undefined, P = Output<S, unknown>>(
+  define<K, L extends Input<S>, S extends ValueSchema | undefined = undefined, P = Previous<S>>(
     name: string,
     options: {
       readonly value?: S

@@ -5,6 +5,7 @@ import { fallbackOf, view } from '../machine/view.js'
 import { wakeAt } from '../machine/watching.js'
 import type { Alarm } from './alarms.js'
 import type { Keyspace } from './keyspace.js'
+import type { Lookup } from './lookup.js'
 import { Party } from './party.js'
 import { Run } from './run.js'
 import type { Watcher } from './watcher.js'
@@ -48,7 +49,8 @@ export class Cell {
   }
 
   forget(run: Run): void {
-    this.#runs.splice(this.#runs.indexOf(run), 1)
+    const last = this.#runs.pop() as Run
+    if (last !== run) this.#runs[this.#runs.indexOf(run)] = last
   }
 
   /** Gives whatever is still under way to `waitUntil`. */
@@ -56,20 +58,22 @@ export class Cell {
     for (const run of this.#runs) run.handOver()
   }
 
-  /** Steps the machine. Any flight that a `Read` starts belongs to `party`, or else to the current async context. */
-  dispatch(event: KeyEvent, party?: Party): Verdict | undefined {
-    const world = this.keyspace.world()
+  /** Steps the machine. Any flight that a `Read` starts belongs to `party`, or else to the current async context.
+   * A read that has been a `lookup` so far is stepped as of its time, and its flight adopts the request. */
+  dispatch(event: KeyEvent, party?: Party, lookup?: Lookup): Verdict | undefined {
+    const world = this.keyspace.world(lookup?.at)
     const before = this.state
     const { state, effects } = step(before, event, world)
     this.state = state
     if (state.copy !== before.copy) this.keyspace.replaceCopy(this.id, before.copy, state.copy)
-    for (let id = before.launched; id < state.launched; id++) this.#launch(id, event._tag === 'Read', party)
+    for (let id = before.launched; id < state.launched; id++)
+      this.#launch(id, event._tag === 'Read', party, lookup)
     this.#setAlarm(world)
     this.watcher?.show(view(state, world), effects)
 
     // A callback may dispatch in turn. Its step is taken at once, but its effects wait for the earlier ones.
     if (this.#effects) this.#effects.push(...effects)
-    else this.#perform(effects as Effect[])
+    else this.#perform(effects)
     return event._tag === 'Read' ? (effects.at(-1) as Verdict) : undefined
   }
 
@@ -95,8 +99,8 @@ export class Cell {
     if (this.#runs.length === 0 && !this.watched && !this.writing && !this.#effects) this.keyspace.rest(this)
   }
 
-  #launch(id: number, byReader: boolean, party: Party | undefined): void {
-    const run = new Run(id, this, (byReader ? party : this.watcher?.party) ?? new Party())
+  #launch(id: number, byReader: boolean, party: Party | undefined, lookup: Lookup | undefined): void {
+    const run = new Run(id, this, (byReader ? party : this.watcher?.party) ?? new Party(), lookup)
     this.#runs.push(run)
     if (!byReader && this.keyspace.hub.waitUntil) run.handOver()
   }

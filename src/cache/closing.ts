@@ -3,10 +3,12 @@ import type { Hub } from './hub.js'
 
 /** Refuses new work at once, gives running work `drainMs`, and then aborts it and frees its leases. */
 export async function close(hub: Hub, drainMs: number): Promise<void> {
-  hub.closing = true
+  for (const keyspace of hub.keyspaces.values()) keyspace.boardLookups()
+  hub.closing = hub.draining = true
   for (const keyspace of hub.keyspaces.values()) keyspace.dropCopies()
   closeCells(hub)
   await idle(hub, drainMs)
+  hub.draining = false
   closeCells(hub, hub.closedError())
   // Only requests to the store remain, and those always settle.
   await idle(hub, Infinity)

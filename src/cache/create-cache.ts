@@ -1,10 +1,11 @@
+import { Options } from '../encoding/options.js'
 import { CacheError } from '../machine/errors.js'
 import type { Cache, CacheOptions } from './api.js'
 import { close } from './closing.js'
 import type { CacheStats } from './events.js'
 import { Hub } from './hub.js'
 import { Keyspace } from './keyspace.js'
-import { cacheSettings, Options, resourceSettings } from './options.js'
+import { cacheSettings, resourceSettings } from './options.js'
 import { resourceOf } from './resource.js'
 import { tagId } from './tags.js'
 import { invalidateTag } from './writes.js'
@@ -45,6 +46,8 @@ export function createCache(options?: CacheOptions): Cache {
       store: { healthy: hub.healthy, pendingWrites: hub.replay.pending },
     }),
     wrapLoads(wrapper) {
+      if (typeof wrapper !== 'function')
+        throw new CacheError('InvalidOption', '`wrapLoads` takes a function.')
       hub.wrappers = [...hub.wrappers, wrapper]
       return () => void (hub.wrappers = hub.wrappers.filter((other) => other !== wrapper))
     },

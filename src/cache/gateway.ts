@@ -22,7 +22,8 @@ import type { Hub } from './hub.js'
 type Done<A> = (result: A | CacheError) => void
 
 /** `mark` is the tag table's, from before any load that the reply leads to. */
-type Asked = Ask & { readonly done: (reply: Reply | CacheError, mark: string, tagEnded: boolean) => void }
+export type OnReply = (reply: Reply | CacheError, mark: string, tagEnded: boolean) => void
+type Asked = Ask & { readonly done: OnReply }
 type Committed = Claim & { readonly product: Product; readonly mark: string; readonly done: Done<boolean> }
 export type WriteKind = 'set' | 'ended' | 'marked'
 export interface Fence {

@@ -30,6 +30,10 @@ export class Hub {
   wrappers: readonly LoadWrapper[] = []
   healthy = true
   closing = false
+  /** Whether `close` is waiting for running loads. */
+  draining = false
+  /** The `set`s under way, each until it has settled. */
+  readonly sets = new Set<Promise<unknown>>()
   /** Called when a resource's last cell, or a group write, ends. */
   onIdle: (() => void) | undefined = undefined
   #groupWrites = 0
@@ -59,6 +63,13 @@ export class Hub {
     return this.#groupWrites === 0 && [...this.keyspaces.values()].every(({ cells }) => cells.size === 0)
   }
 
+  /** A load that `close` lets finish may need other resources. */
+  get refusesReads(): boolean {
+    return (
+      this.closing && !(this.draining && [...this.keyspaces.values()].some(({ slots }) => slots.running > 0))
+    )
+  }
+
   token(): string {
     return `${this.#tokenStem}-${(this.#tokens++).toString(36)}`
   }
@@ -67,21 +78,21 @@ export class Hub {
     return new CacheError('Closed', 'The cache is closed.')
   }
 
-  /** Makes `close` wait for a write that belongs to no key. */
-  async track<A>(write: Promise<A>): Promise<A> {
+  /** Runs a write that belongs to no key. `close` waits for it, and it waits for the `set`s that were called before it. */
+  async writeGroup<A>(write: () => Promise<A>): Promise<A> {
     this.#groupWrites++
-    const result = await write
+    if (this.sets.size > 0) await Promise.all(this.sets)
+    const result = await write()
     this.#groupWrites--
     this.onIdle?.()
     return result
   }
 
   handOver(work: Promise<void>): void {
-    try {
-      this.waitUntil?.(work)
-    } catch (error) {
+    const handing = async (): Promise<unknown> => this.waitUntil?.(work)
+    handing().catch((error: unknown) => {
       this.telemetry.warn(`\`waitUntil\` threw, so background work may be cut short: ${String(error)}`)
-    }
+    })
   }
 
   /** Takes note of a request that failed, although the read goes on. */
@@ -115,6 +126,7 @@ export class Hub {
       case 'Tag':
         return this.endTag(notice.tag)
       case 'Gap':
+        for (const keyspace of this.keyspaces.values()) keyspace.boardLookups()
         this.link.era++
         this.link.listening = notice.listening
         return this.tellCells({ _tag: 'Gap' })

@@ -11,6 +11,7 @@ import { Cell } from './cell.js'
 import type { ResourceStats } from './events.js'
 import { Gateway } from './gateway.js'
 import type { Hub } from './hub.js'
+import type { Lookup } from './lookup.js'
 import type { ResourceSettings } from './options.js'
 import { Slots } from './slots.js'
 import { TagIndex } from './tags.js'
@@ -30,6 +31,9 @@ export class Keyspace {
   readonly gateway: Gateway
   readonly slots: Slots
   readonly cells = new Map<string, Cell>()
+  readonly lookups = new Map<string, Lookup>()
+  /** Whether the store's last reply was a hit. While it is not, look-ups would only be a detour. */
+  storeHasValues = true
   readonly copies: ReadonlyMap<string, Copy>
   readonly #shelf: Shelf<Copy>
   readonly #tagIndex = new TagIndex()
@@ -56,8 +60,8 @@ export class Keyspace {
     this.copies = this.#shelf.entries
   }
 
-  world(): World {
-    return { now: Math.floor(this.hub.clock.now()), policy: this.policy, link: this.hub.link }
+  world(now = this.hub.clock.now()): World {
+    return { now: Math.floor(now), policy: this.policy, link: this.hub.link }
   }
 
   /** Throws `InvalidKey`. */
@@ -84,12 +88,26 @@ export class Keyspace {
     this.meter.hit(id, 'local', stale)
   }
 
+  /** Whether a read of the key would begin with nothing but a plain request, for which a slot is certain. */
+  mayLookUp(id: string): boolean {
+    const { hub, settings } = this
+    if (!this.storeHasValues || hub.closing || hub.waitUntil || settings.maxConcurrentLoads !== undefined)
+      return false
+    return !this.#knows(id) && !hub.replay.blocks(this, id)
+  }
+
+  boardLookups(): void {
+    for (const lookup of this.lookups.values()) lookup.board()
+  }
+
   stateOf(id: string): KeyState {
+    this.lookups.get(id)?.board()
     return this.cells.get(id)?.state ?? this.#restingState(id)
   }
 
   /** The key's cell. The caller must dispatch to it, which lets it rest again if there is nothing to do. */
   cell(id: string, key?: unknown): Cell {
+    this.lookups.get(id)?.board()
     let cell = this.cells.get(id)
     if (!cell) {
       cell = new Cell(this, id, this.#restingState(id))
@@ -104,7 +122,7 @@ export class Keyspace {
     const { id, state } = cell
     if (this.cells.get(id) !== cell) return
     this.cells.delete(id)
-    if (state.copy?.terms.tags && !this.copies.has(id)) this.#tagIndex.remove(id, state.copy.terms.tags)
+    this.#unindexIfLost(id, state.copy)
     if (this.#troubled.size > 0) this.#troubled.delete(id)
     if (state.trouble ?? state.clash) {
       if (this.#troubled.size >= MOST_TROUBLED_KEYS)
@@ -112,6 +130,12 @@ export class Keyspace {
       this.#troubled.set(id, { trouble: state.trouble, clash: state.clash })
     }
     if (this.cells.size === 0) this.hub.onIdle?.()
+  }
+
+  /** Takes a copy for a key that has no cell. */
+  restWith(id: string, copy: Copy): void {
+    this.replaceCopy(id, undefined, copy)
+    this.#unindexIfLost(id, copy)
   }
 
   /** Mirrors a cell's copy in the local tier. The cell keeps its own, so eviction takes nothing from an active key. */
@@ -130,13 +154,14 @@ export class Keyspace {
 
   /** Passes on news of a record, if this process knows anything about its key. */
   hear(id: string, news: News): void {
-    if (!this.cells.has(id) && !this.copies.has(id) && !this.#troubled.has(id)) return
+    if (!this.#knows(id)) return
     const cell = this.cell(id)
     cell.heard++
     cell.dispatch({ _tag: 'Heard', news })
   }
 
   endAll(): void {
+    this.boardLookups()
     this.#troubled.clear()
     this.dropCopies()
     for (const id of Array.from(this.cells.keys())) this.hear(id, 'ended')
@@ -164,7 +189,7 @@ export class Keyspace {
   }
 
   stats(): ResourceStats {
-    let flights = 0
+    let flights = this.lookups.size
     let watchedKeys = 0
     for (const { state, watched } of this.cells.values()) {
       if (state.flights.length > 0) flights++
@@ -177,6 +202,14 @@ export class Keyspace {
       flights,
       watchedKeys,
     }
+  }
+
+  #knows(id: string): boolean {
+    return this.cells.has(id) || this.copies.has(id) || this.lookups.has(id) || this.#troubled.has(id)
+  }
+
+  #unindexIfLost(id: string, copy: Copy | undefined): void {
+    if (copy?.terms.tags && !this.copies.has(id)) this.#tagIndex.remove(id, copy.terms.tags)
   }
 
   #restingState(id: string): KeyState {

@@ -1,9 +1,8 @@
 import { firstValueFrom, fromEvent, isObservable, takeUntil } from 'rxjs'
+import { clone } from '../encoding/capture.js'
 import { keyId } from '../encoding/key.js'
-import { kindOf } from '../encoding/kinds.js'
-import { unshare } from '../encoding/sharing.js'
+import { classOf } from '../encoding/kinds.js'
 import { CacheError } from '../machine/errors.js'
-import type { LoadContext, LoadManyContext } from './api.js'
 import type { Keyspace } from './keyspace.js'
 import { productOf } from './product.js'
 import type { Run } from './run.js'
@@ -46,21 +45,8 @@ export class LoaderCall {
     const { hub, settings } = this.#keyspace
     this.#startedAt = hub.clock.now()
     const single = settings.load !== undefined && this.#runs.length === 1
-    let load = (): Promise<unknown> => this.#invoke(single)
-    if (hub.wrappers.length > 0) {
-      // A wrapper must see the end of a load that is given up, even if the loader never settles.
-      load = () =>
-        new Promise((resolve, reject) => {
-          this.#onAbort = reject
-          this.#invoke(single).then(resolve, reject)
-        })
-    }
-    const byWatch = this.#runs[0]?.party.kind === 'watch'
-    for (const wrapper of hub.wrappers) {
-      const inner = load
-      load = async () =>
-        wrapper({ resource: settings.name, keys: this.#runs.length, background, byWatch }, inner)
-    }
+    const load = () =>
+      hub.wrappers.length === 0 ? this.#invoke(single) : this.#invokeWrapped(single, background)
     load().then(
       (result) => this.#deliver(single ? [result] : this.#match(result)),
       (cause: unknown) => this.#deliver(new Array<Failed>(this.#runs.length).fill(this.#failed(cause))),
@@ -79,19 +65,53 @@ export class LoaderCall {
     this.#onEnd()
   }
 
+  async #invokeWrapped(single: boolean, background: boolean): Promise<unknown> {
+    const { hub, settings } = this.#keyspace
+    const byWatch = this.#runs[0]?.party.kind === 'watch'
+    const call = { resource: settings.name, keys: this.#runs.length, background, byWatch }
+    let outcome: Promise<unknown> | undefined
+    // A wrapper must see the end of a load that is given up, even if the loader never settles.
+    let load = (): Promise<unknown> => {
+      outcome = new Promise((resolve, reject) => {
+        this.#onAbort = reject
+        this.#invoke(single).then(resolve, reject)
+      })
+      outcome.catch(() => {})
+      return outcome
+    }
+    for (const wrapper of hub.wrappers) {
+      const inner = load
+      load = async () => wrapper(call, inner)
+    }
+    await load()
+    if (!outcome)
+      throw new CacheError('InvalidOption', 'A function that was given to `wrapLoads` did not call `load`.')
+    return outcome
+  }
+
   #invoke(single: boolean): Promise<unknown> {
-    const { load, loadMany, loadTimeoutMs } = this.#keyspace.settings
-    const runs = this.#runs
-    const first = runs[0] as Run
+    const { settings, format } = this.#keyspace
+    const previousOf = ({ cell: { fallback } }: Run) => fallback && format.asLoaded(fallback.value)
+    const contextWith = <C>(previous: unknown): C =>
+      Object.defineProperty(
+        { [CALL]: this, deadline: Date.now() + settings.loadTimeoutMs, previous },
+        'signal',
+        LAZY_SIGNAL,
+      ) as C
     try {
-      const previous = single ? unshare(first.cell.fallback?.value) : previousOf(runs)
-      const context = { [CALL]: this, deadline: Date.now() + loadTimeoutMs, previous }
-      Object.defineProperty(context, 'signal', LAZY_SIGNAL)
+      // A loader may change its key, which must not change what the next load is given.
+      const keys = this.#runs.map(({ cell }) => clone(cell.key))
       const result = single
-        ? load?.(first.cell.key, context as unknown as LoadContext)
-        : loadMany?.(
-            runs.map(({ cell }) => cell.key),
-            context as unknown as LoadManyContext<unknown>,
+        ? settings.load?.(keys[0], contextWith(previousOf(this.#runs[0] as Run)))
+        : settings.loadMany?.(
+            keys,
+            contextWith(
+              new Map(
+                this.#runs.flatMap((run, index) =>
+                  run.cell.fallback ? [[keys[index], previousOf(run)] as const] : [],
+                ),
+              ),
+            ),
           )
       if (!isObservable(result)) return Promise.resolve(result)
       return firstValueFrom(result.pipe(takeUntil(fromEvent(this.signal, 'abort'))))
@@ -169,7 +189,9 @@ const isError = (outcome: unknown): boolean =>
   outcome instanceof Error || Object.prototype.toString.call(outcome) === '[object Error]'
 
 const shapeOf = (result: unknown): string =>
-  typeof result !== 'object' || result === null ? String(result && typeof result) : `an ${kindOf(result)}`
+  result == null
+    ? String(result)
+    : `a value of type ${typeof result === 'object' ? classOf(result) : typeof result}`
 
 function idOrNothing(key: unknown): string | undefined {
   try {
@@ -177,13 +199,4 @@ function idOrNothing(key: unknown): string | undefined {
   } catch {
     return undefined
   }
-}
-
-function previousOf(runs: readonly Run[]): Map<unknown, unknown> {
-  const previous = new Map<unknown, unknown>()
-  for (const { cell } of runs) {
-    const { fallback } = cell
-    if (fallback) previous.set(cell.key, unshare(fallback.value))
-  }
-  return previous
 }

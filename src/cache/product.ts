@@ -1,4 +1,5 @@
-import { toMs } from '../encoding/duration.js'
+import { clone } from '../encoding/capture.js'
+import { isOverdue, toMs } from '../encoding/duration.js'
 import { unshare } from '../encoding/sharing.js'
 import { CacheError } from '../machine/errors.js'
 import type { Product } from '../machine/model.js'
@@ -30,22 +31,32 @@ export function productOf(
       }
     }
     const fullMs =
-      typeof freshFor === 'number'
-        ? freshFor
-        : call('freshFor', () => toMs(freshFor(unshare(value)), 'Its result'))
+      typeof freshFor === 'number' ? freshFor : computedMs(call('freshFor', freshFor, unshare(value)))
     const freshMs = jittered(fullMs, settings.jitter, hub.random())
-    const ids = tags && tagIds(call('tags', () => tags(unshare(value), key)))
+    const ids = tags && tagIds(call('tags', tags, unshare(value), clone(key)))
     return { text, bytes, value, freshMs, staleMs, errorMs, loadMs, tags: ids }
   } catch (error) {
-    return keyspace.blame(error as CacheError)
+    const { message, cause } = error as CacheError
+    return keyspace.blame(new CacheError('InvalidValue', message, cause))
   }
 }
 
-function call<A>(option: string, run: () => A): A {
+/** A token that is about to expire gives less than nothing. */
+const computedMs = (duration: unknown): number =>
+  isOverdue(duration) ? 0 : toMs(duration, 'The result of `freshFor`')
+
+function call<Args extends unknown[]>(
+  option: string,
+  run: (...args: Args) => unknown,
+  ...args: Args
+): unknown {
+  let result: unknown
   try {
-    return run()
+    result = run(...args)
   } catch (cause) {
-    const detail = cause instanceof CacheError ? `failed. ${cause.message}` : 'threw; see the cause.'
-    throw new CacheError('InvalidValue', `The \`${option}\` function ${detail}`, cause)
+    throw new CacheError('InvalidValue', `The \`${option}\` function threw; see the cause.`, cause)
   }
+  if (!(result instanceof Promise)) return result
+  result.catch(() => {})
+  throw new CacheError('InvalidValue', `The \`${option}\` function must not be async.`)
 }

@@ -5,6 +5,7 @@ import type { Answer, Verdict } from '../machine/model.js'
 import type { Alarm, Sleeper } from './alarms.js'
 import type { Cell } from './cell.js'
 import type { Keyspace } from './keyspace.js'
+import type { Lookup } from './lookup.js'
 import type { ReadSettings } from './options.js'
 import type { Party } from './party.js'
 import { onAbort } from './signals.js'
@@ -20,6 +21,9 @@ export interface Door<A> {
   readonly lifetime?: Subscription
 }
 
+export const deadlineMsOf = ({ settings }: Keyspace, { deadlineMs }: ReadSettings): number =>
+  deadlineMs ?? 2 * settings.loadTimeoutMs
+
 const AGAIN = Symbol('again')
 
 export async function read<A>(
@@ -28,8 +32,9 @@ export async function read<A>(
   key: unknown,
   settings: ReadSettings,
   door: Door<A>,
+  lookup?: Lookup,
 ): Promise<A> {
-  const reader = new Reader(keyspace, id, settings, door)
+  const reader = new Reader(keyspace, id, settings, door, lookup?.at ?? keyspace.hub.clock.now())
   let cell: Cell | undefined
   try {
     // Each round begins in this function, so any load that it starts runs in this caller's async context.
@@ -39,7 +44,9 @@ export async function read<A>(
       const verdict = cell.dispatch(
         { _tag: 'Read', need: settings.need, chance: keyspace.hub.random() },
         door.party,
+        lookup,
       ) as Verdict
+      lookup = undefined
       if (verdict._tag === 'Reject') throw verdict.error
       const shared =
         verdict._tag === 'Serve' ? reader.served(cell, verdict) : await reader.follow(cell, verdict)
@@ -74,14 +81,20 @@ class Reader implements Sleeper {
   #alarm: Alarm | undefined
   #stopListening: (() => void) | undefined
 
-  constructor(keyspace: Keyspace, id: string, settings: ReadSettings, door: Door<unknown>) {
-    const { loadTimeoutMs, softTimeoutMs } = keyspace.settings
-    const now = Math.ceil(keyspace.hub.clock.now())
+  constructor(
+    keyspace: Keyspace,
+    id: string,
+    settings: ReadSettings,
+    door: Door<unknown>,
+    startedAt: number,
+  ) {
+    const { softTimeoutMs } = keyspace.settings
+    const now = Math.ceil(startedAt)
     this.#keyspace = keyspace
     this.#id = id
     this.#settings = settings
     this.#door = door
-    this.#deadlineMs = settings.deadlineMs ?? 2 * loadTimeoutMs
+    this.#deadlineMs = deadlineMsOf(keyspace, settings)
     this.#deadlineAt = now + this.#deadlineMs
     this.#softAt = softTimeoutMs !== undefined && settings.need === 'any' ? now + softTimeoutMs : Infinity
   }
@@ -89,7 +102,7 @@ class Reader implements Sleeper {
   /** Throws if the read may not begin another round. */
   checkIn(again: boolean): void {
     const { hub } = this.#keyspace
-    if (hub.closing) throw hub.closedError()
+    if (hub.refusesReads) throw hub.closedError()
     if (this.#settings.signal?.aborted || this.#door.lifetime?.closed) throw this.#aborted()
     if (again && hub.clock.now() >= this.#deadlineAt) throw this.#late()
   }

@@ -10,6 +10,7 @@ import type { State } from '../machine/state.js'
 import { view } from '../machine/view.js'
 import type { Resource } from './api.js'
 import type { Keyspace } from './keyspace.js'
+import { Lookup } from './lookup.js'
 import { type ReadSettings, readSettings } from './options.js'
 import { Party } from './party.js'
 import { productOf } from './product.js'
@@ -36,6 +37,13 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
     } catch {
       return undefined
     }
+  }
+
+  /** A read that the local tier could not answer. */
+  function miss<A>(id: string, key: unknown, reading: ReadSettings, door: Door<A>): Promise<A> {
+    return !reading.signal && keyspace.mayLookUp(id)
+      ? new Lookup(keyspace, id, clone(key), reading, door).result
+      : read(keyspace, id, key, reading, door)
   }
 
   function listKeys(keys: unknown): unknown[] {
@@ -69,9 +77,7 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
       try {
         const reading = readSettings(options, owner)
         const copy = hit(key, reading)
-        return copy
-          ? Promise.resolve(unshare(copy.value))
-          : read(keyspace, keyspace.idOf(key), key, reading, PROMISE)
+        return copy ? Promise.resolve(unshare(copy.value)) : miss(keyspace.idOf(key), key, reading, PROMISE)
       } catch (error) {
         return Promise.reject(error)
       }
@@ -85,7 +91,7 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
       const results = ids.map((id, index) => {
         const copy = reading.signal?.aborted ? undefined : keyspace.hit(id)
         if (copy) return unshare(copy.value)
-        return read(keyspace, id, keys[index], reading, (door ??= { ...PROMISE, party: new Party() }))
+        return miss(id, keys[index], reading, (door ??= { ...PROMISE, party: new Party() }))
       })
       return door ? Promise.all(results) : results
     },
@@ -95,9 +101,7 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
         const reading = readSettings(options, owner)
         const copy = hit(key, reading)
         if (copy) return Promise.resolve(TASK.present(copy.value))
-        return read(keyspace, keyspace.idOf(key), key, reading, TASK).catch((error: CacheError) =>
-          E.left(error),
-        )
+        return miss(keyspace.idOf(key), key, reading, TASK).catch((error: CacheError) => E.left(error))
       } catch (error) {
         return Promise.resolve(E.left(error as CacheError))
       }

@@ -7,6 +7,7 @@ import type { Cell } from './cell.js'
 import { FanOut } from './fan-out.js'
 import type { Keyspace } from './keyspace.js'
 import type { LoaderCall } from './loader-call.js'
+import type { Lookup } from './lookup.js'
 import type { Party } from './party.js'
 import type { Wave } from './slots.js'
 
@@ -16,8 +17,8 @@ export class Run {
   readonly cell: Cell
   readonly party: Party
   wave: Wave | undefined = undefined
-  /** Whether its load is still to be called. */
-  due = false
+  /** The wave whose loader call is to include it. */
+  dueWith: Wave | undefined = undefined
   call: LoaderCall | undefined = undefined
   /** Whether anyone but a preload has joined. */
   hasCaller = false
@@ -26,13 +27,16 @@ export class Run {
   #out: Subscriber<Answer> | undefined
   #onEnd: (() => void) | undefined
   #replying = false
+  /** Has sent the flight's first request already. */
+  #lookup: Lookup | undefined
   /** The stamp of an entry that has been reported already. */
   #undecodable = 0
   /** The store's tag table, and this process's log of tags, as they stood at the last request for a lease. */
   #mark = ''
   #tagPosition = 0
 
-  constructor(id: number, cell: Cell, party: Party) {
+  constructor(id: number, cell: Cell, party: Party, lookup: Lookup | undefined) {
+    this.#lookup = lookup
     this.id = id
     this.cell = cell
     this.party = party
@@ -72,7 +76,7 @@ export class Run {
       case 'Load':
         return slots.load(this)
       case 'Abort':
-        this.due = false
+        this.dueWith = undefined
         return this.call?.abort(this, effect.error)
       case 'Renew':
         return gateway.renewals.add({
@@ -135,6 +139,9 @@ export class Run {
     this.#replying = false
     const slot = take !== 'never' && slots.claim(this, urgent)
     const done = (reply: Reply | CacheError, mark: string, tagEnded: boolean): void => {
+      // Look-ups that miss are to join this flight's batch, which closes at its first reply.
+      if (this.#keyspace.settings.loadMany) this.#keyspace.boardLookups()
+      this.#keyspace.storeHasValues = reply._tag === 'Hit'
       this.#mark = mark
       const entry = reply instanceof CacheError ? undefined : reply.entry
       this.#catchUpOnTags(entry?.tagging?.tags)
@@ -153,7 +160,10 @@ export class Run {
       if (bypass) return hub.session.defer(() => done(bypass, '', false))
       gateway.asks.add({ id: cell.id, take: slot ? take : 'never', known, after, done })
     }
-    this.#tagPosition = hub.tagLog.position
+    const lookup = this.#lookup
+    this.#lookup = undefined
+    this.#tagPosition = lookup?.tagPosition ?? hub.tagLog.position
+    if (lookup) return void (lookup.adopter = done)
     hub.coherence.wake()
     // The store may run a request before a write that was sent first, so a read waits for this process's writes.
     if (cell.writing) void cell.writing.then(send)
@@ -189,7 +199,6 @@ export class Run {
     this.cell.forget(this)
     this.#keyspace.slots.leave(this)
     out?.next(answer)
-    out?.complete()
     this.#onEnd?.()
   }
 }

@@ -16,9 +16,9 @@ const MOST_QUEUED_REFRESHES = 10_000
 export interface Wave {
   readonly party: Party
   readonly rank: Rank
-  /** Those that are queued, or whose reply has not come. */
-  readonly undecided: Set<Run>
-  readonly loading: Run[]
+  readonly members: Run[]
+  /** How many members are still queued, or without their reply. Those are the ones whose `wave` is this. */
+  undecided: number
   state: 'queued' | 'asking' | 'deciding'
 }
 
@@ -33,12 +33,12 @@ class Queue {
   /** The oldest wave that still has members. */
   shift(): Wave | undefined {
     let wave: Wave | undefined
-    while (this.#head < this.#waves.length && !wave?.undecided.size) wave = this.#waves[this.#head++]
+    while (this.#head < this.#waves.length && !wave?.undecided) wave = this.#waves[this.#head++]
     if (this.#head * 2 >= this.#waves.length) {
       this.#waves = this.#waves.slice(this.#head)
       this.#head = 0
     }
-    return wave?.undecided.size ? wave : undefined
+    return wave?.undecided ? wave : undefined
   }
 }
 
@@ -97,8 +97,7 @@ export class Slots {
 
   /** The flight will load, with the slot that it holds. */
   load(run: Run): void {
-    run.wave?.loading.push(run)
-    run.due = true
+    run.dueWith = run.wave
     this.leave(run)
   }
 
@@ -107,17 +106,18 @@ export class Slots {
     const { wave } = run
     if (!wave) return
     run.wave = undefined
-    wave.undecided.delete(run)
+    wave.undecided--
     if (wave.state === 'queued') {
-      if (wave.undecided.size === 0) this.#queued[wave.rank]--
+      if (wave.undecided === 0) this.#queued[wave.rank]--
       return
     }
     wave.state = 'deciding'
-    if (wave.undecided.size === 0) this.#launch(wave)
+    if (wave.undecided === 0) this.#launch(wave)
   }
 
-  #launch({ loading, party, rank }: Wave): void {
-    const runs = loading.filter((run) => run.due)
+  #launch(wave: Wave): void {
+    const { members, party, rank } = wave
+    const runs = members.filter((run) => run.dueWith === wave)
     if (runs.length === 0) return this.#free(rank)
     this.running++
     const call = new LoaderCall(this.#keyspace, runs, () => {
@@ -136,15 +136,18 @@ export class Slots {
   #join(run: Run, state: Wave['state'], rank: Rank): boolean {
     const owner = this.#batchOwner(run)
     const wave = owner && this.#open.get(owner)?.[`${state} ${rank}`]
-    const size = wave?.state === state ? wave.undecided.size : 0
+    const size = wave?.state === state ? wave.undecided : 0
     if (!wave || size === 0 || size >= this.#keyspace.settings.maxBatch) return false
-    wave.undecided.add(run)
+    // A member that left to look again comes back in a new wave, so that none is listed twice.
+    if (size < wave.members.length && wave.members.includes(run)) return false
+    wave.members.push(run)
+    wave.undecided++
     run.wave = wave
     return true
   }
 
   #found(run: Run, state: Wave['state'], rank: Rank): Wave {
-    const wave: Wave = { party: run.party, rank, undecided: new Set<Run>().add(run), loading: [], state }
+    const wave: Wave = { party: run.party, rank, members: [run], undecided: 1, state }
     const owner = this.#batchOwner(run)
     if (owner) this.#open.set(owner, { ...this.#open.get(owner), [`${state} ${rank}`]: wave })
     return (run.wave = wave)
@@ -181,7 +184,7 @@ export class Slots {
       this.#queued[rank]--
       this.#take(rank, 1)
       wave.state = 'asking'
-      for (const run of wave.undecided) run.admitted()
+      for (const run of wave.members) if (run.wave === wave) run.admitted()
     }
   }
 }

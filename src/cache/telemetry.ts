@@ -3,7 +3,7 @@ import type { CacheEvent, Counts } from './events.js'
 
 const MOST_WARNINGS = 100
 
-export const noCounts = (): Counts => ({
+const noCounts = (): Counts => ({
   localHits: 0,
   storeHits: 0,
   staleHits: 0,

@@ -1,8 +1,9 @@
 import { defer, from, mergeMap, type Observable, scan, startWith, Subscription, finalize } from 'rxjs'
+import { Options } from '../encoding/options.js'
 import type { CacheError } from '../machine/errors.js'
 import type { WarmProgress } from './api.js'
 import type { Keyspace } from './keyspace.js'
-import { Options, PLAIN_READ } from './options.js'
+import { PLAIN_READ } from './options.js'
 import { Party } from './party.js'
 import { read } from './reader.js'
 

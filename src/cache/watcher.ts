@@ -1,13 +1,5 @@
 // The streams of a key: one shared scan of its machine, and the views that subscribers take of it.
-import {
-  distinctUntilChanged,
-  map,
-  Observable,
-  type Observer,
-  scan,
-  type Subscriber,
-  type Subscription,
-} from 'rxjs'
+import { Observable, type Observer, scan, type Subscriber, type Subscription } from 'rxjs'
 import { unshare } from '../encoding/sharing.js'
 import { sameValue } from '../encoding/value.js'
 import { thrownFor } from '../machine/errors.js'
@@ -26,29 +18,64 @@ const NOTHING = Symbol('nothing')
 
 interface History {
   readonly state: Shown | undefined
+  /** The value that subscribers have, and the machine's latest, which holds the same data. */
   readonly value: unknown
+  readonly latest: unknown
 }
 
-/** A reload that brings equal data keeps the old value's identity, even across `Expired`. */
-function remember({ value }: History, state: Shown): History {
-  if (state._tag === 'Expired') return { state, value }
-  const unchanged = value !== NOTHING && sameValue(value, state.value)
-  return unchanged ? { state: { ...state, value }, value } : { state, value: state.value }
+const NO_HISTORY: History = { state: undefined, value: NOTHING, latest: NOTHING }
+
+/** A reload that brings equal data keeps the old value's identity, even across `Expired`, and so does an equal state. */
+function remember(before: History, next: Shown): History {
+  const latest = next._tag === 'Expired' ? before.latest : next.value
+  const unchanged =
+    Object.is(latest, before.latest) || (before.latest !== NOTHING && sameValue(before.latest, latest))
+  const value = unchanged ? before.value : latest
+  const state = next._tag === 'Expired' || Object.is(value, latest) ? next : { ...next, value }
+  return {
+    state: before.state && sameState(before.state, state) ? before.state : Object.freeze(state),
+    value,
+    latest,
+  }
 }
 
-function sameState(a: Shown, b: Shown): boolean {
-  const [x, y] = [a, b] as Record<string, unknown>[]
-  return ['_tag', 'value', 'reason', 'by', 'loading', 'error'].every((field) =>
-    Object.is(x?.[field], y?.[field]),
-  )
+type Fields = Partial<Record<'_tag' | 'value' | 'reason' | 'by' | 'loading' | 'error', unknown>>
+
+const sameState = (a: Fields, b: Fields): boolean =>
+  a._tag === b._tag &&
+  Object.is(a.value, b.value) &&
+  a.reason === b.reason &&
+  a.by === b.by &&
+  a.loading === b.loading &&
+  a.error === b.error
+
+/** Passes each different state to `onState`, and completion to the subscriber. */
+class StateObserver implements Partial<Observer<History>> {
+  readonly #subscriber: Subscriber<never>
+  readonly #onState: (state: Shown) => void
+  #last: Shown | undefined
+
+  constructor(subscriber: Subscriber<never>, onState: (state: Shown) => void) {
+    this.#subscriber = subscriber
+    this.#onState = onState
+  }
+
+  next({ state }: History): void {
+    if (state && state !== this.#last) this.#onState((this.#last = state))
+  }
+
+  complete(): void {
+    this.#subscriber.complete()
+  }
 }
 
 export class Watcher {
   /** The loads of a watched key run in its first subscriber's async context. */
   readonly party = new Party('watch')
-  readonly #states: FanOut<Shown>
+  readonly #states: FanOut<History>
   #out: Subscriber<Shown> | undefined
-  #pending: Shown[] = []
+  readonly #pending: Shown[] = []
+  #shown: Shown | undefined
   #emitting = false
   #completed = false
 
@@ -63,16 +90,10 @@ export class Watcher {
         cell.dispatch({ _tag: 'Unwatched' })
       }
     })
-    this.#states = new FanOut(
-      machine$.pipe(
-        scan(remember, { state: undefined, value: NOTHING }),
-        map(({ state }) => Object.freeze(state as Shown)),
-        distinctUntilChanged(sameState),
-      ),
-    )
+    this.#states = new FanOut(machine$.pipe(scan(remember, NO_HISTORY)))
   }
 
-  subscribe(observer: Partial<Observer<Shown>>): Subscription {
+  subscribe(observer: StateObserver): Subscription {
     // The replay is an emission too: a write from inside it must not overtake it.
     const nested = this.#emitting
     this.#emitting = true
@@ -90,15 +111,16 @@ export class Watcher {
         offline ? { _tag: 'Stale', value, reason: 'disconnected' } : { _tag: 'Fresh', value },
       )
     }
-    this.#pending.push(state)
+    const last = this.#pending.at(-1) ?? this.#shown
+    if (!last || !sameState(last, state)) this.#pending.push(state)
   }
 
   /** States that arise inside a callback wait their turn, so every subscriber sees the same order. */
   flush(): void {
     if (this.#emitting) return
     this.#emitting = true
-    for (const state of this.#pending) this.#out?.next(state)
-    this.#pending = []
+    for (const state of this.#pending) this.#out?.next((this.#shown = state))
+    this.#pending.length = 0
     if (this.#completed) this.#out?.complete()
     this.#emitting = false
   }
@@ -109,12 +131,7 @@ export class Watcher {
   }
 }
 
-function watch(
-  keyspace: Keyspace,
-  id: string,
-  key: unknown,
-  observer: Partial<Observer<Shown>>,
-): Subscription {
+function watch(keyspace: Keyspace, id: string, key: unknown, observer: StateObserver): Subscription {
   // A timer may be overdue, and the state that is replayed must not be.
   const existing = keyspace.cells.get(id)
   if (existing?.watcher) existing.tick()
@@ -130,14 +147,16 @@ export const states = (keyspace: Keyspace, id: string, key: unknown): Observable
     }
     let shared: unknown = NOTHING
     let own: unknown
-    return watch(keyspace, id, key, {
-      next(state) {
+    return watch(
+      keyspace,
+      id,
+      key,
+      new StateObserver(subscriber, (state) => {
         if (state._tag === 'Expired' || typeof state.value !== 'function') return subscriber.next(state)
         if (state.value !== shared) own = unshare((shared = state.value))
         subscriber.next(Object.freeze({ ...state, value: own }))
-      },
-      complete: () => subscriber.complete(),
-    })
+      }),
+    )
   })
 
 const UNHURRIED = { ...PLAIN_READ, deadlineMs: Infinity }
@@ -148,24 +167,31 @@ export const values = (keyspace: Keyspace, id: string, key: unknown): Observable
     const copy = keyspace.hit(id)
     let last: unknown = NOTHING
     let fromWatch = false
+    let cancelError: (() => void) | undefined
     const emit = (shared: unknown): void => {
       const unchanged = last !== NOTHING && (fromWatch ? Object.is(last, shared) : sameValue(last, shared))
       last = shared
+      cancelError?.()
       if (!unchanged) subscriber.next(unshare(shared))
     }
     // Someone who takes one value and leaves needs no watch.
     if (copy && !keyspace.cells.has(id)) emit(copy.value)
     if (subscriber.closed) return undefined
 
-    const subscription = watch(keyspace, id, key, {
-      next(state) {
-        if (state._tag !== 'Expired') {
-          emit(state.value)
-          fromWatch = true
-        } else if (state.error && !state.loading) subscriber.error(thrownFor(state.error))
-      },
-      complete: () => subscriber.complete(),
-    })
+    const oldError = keyspace.stateOf(id).trouble?.error
+    const onState = (state: Shown): void => {
+      if (state._tag !== 'Expired') {
+        emit(state.value)
+        fromWatch = true
+      } else if (state.error && !state.loading) {
+        const thrown = thrownFor(state.error)
+        // During a backoff nothing else would take any time, and `retry()` would never let the event loop turn.
+        if (state.error === oldError)
+          subscriber.add((cancelError ??= keyspace.hub.clock.timer(() => subscriber.error(thrown), 0)))
+        else subscriber.error(thrown)
+      }
+    }
+    const subscription = watch(keyspace, id, key, new StateObserver(subscriber, onState))
     // Watchers only see stored values. As a reader too, this one gets a first value even if writes keep overtaking loads.
     if (last === NOTHING && !subscriber.closed) {
       const door = {

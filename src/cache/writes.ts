@@ -24,7 +24,9 @@ export async function writeKey(
   let settle!: () => void
   const own = new Promise<void>((resolve) => (settle = resolve))
   const writing = (cell.writing = earlier ? earlier.then(() => own) : own)
+  if (kind === 'set') keyspace.hub.sets.add(writing)
   void writing.then(() => {
+    keyspace.hub.sets.delete(writing)
     if (cell.writing !== writing) return
     cell.writing = undefined
     cell.restIfIdle()
@@ -74,7 +76,7 @@ async function store(
 
 export async function invalidateAll(keyspace: Keyspace): Promise<void> {
   const { hub, space, meter } = keyspace
-  const result = await hub.track(hub.session.invalidateAll(space)())
+  const result = await hub.writeGroup(hub.session.invalidateAll(space))
   if (result._tag === 'Left') hub.replay.oweAll(keyspace, result.left)
   keyspace.endAll()
   if (result._tag === 'Left') throw keyspace.blame(result.left)
@@ -83,7 +85,7 @@ export async function invalidateAll(keyspace: Keyspace): Promise<void> {
 }
 
 export async function invalidateTag(hub: Hub, tag: string): Promise<void> {
-  const result = await hub.track(hub.session.invalidateTag(tag)())
+  const result = await hub.writeGroup(hub.session.invalidateTag(tag))
   if (result._tag === 'Left') hub.replay.oweTag(tag, result.left)
   hub.endTag(tag)
   if (result._tag === 'Left') throw result.left

@@ -17,7 +17,9 @@ export const tooLarge = (): CacheError =>
 /** Throws `InvalidValue`. */
 export function split(value: unknown): Split {
   const walk = new Walk()
-  return { skeleton: walk.copy(value), paths: walk.paths, leaves: walk.leaves }
+  const skeleton = walk.copy(value)
+  if (walk.bytes > MAX_VALUE_BYTES) throw tooLarge()
+  return { skeleton, paths: walk.paths, leaves: walk.leaves }
 }
 
 /** Puts the leaves into the skeleton. Paths may come from the store, so they only follow own properties. */
@@ -37,32 +39,31 @@ export function join({ skeleton, paths, leaves }: Split): unknown {
 }
 
 /** A deep copy. */
-export const clone = <A>(value: A): A => (typeof value === 'object' ? (join(split(value)) as A) : value)
+export const clone = <A>(value: A): A =>
+  typeof value === 'object' || typeof value === 'function' ? (join(split(value)) as A) : value
+
+const isJsonNumber = (n: number): boolean => Number.isFinite(n) && !Object.is(n, -0)
 
 class Walk {
   readonly paths: Path[] = []
   readonly leaves: unknown[] = []
   readonly #path: (string | number)[] = []
   /** A lower bound of the encoded size, which ends the walk of a huge value early. */
-  #bytes = 0
+  bytes = 0
   /** Inside a Map or a Set everything stays in place, because the whole of it is one leaf. */
   #insideLeaf = 0
 
   copy(node: unknown): unknown {
-    if (typeof node === 'string') {
-      this.#count(node.length + 2)
-      return node
-    }
-    this.#count(2)
-    if (typeof node === 'number')
-      return Number.isFinite(node) && !Object.is(node, -0) ? node : this.#leaf(node)
-    if (typeof node === 'boolean' || node === null) return node
+    if (typeof node === 'string') this.#count(node.length)
+    if (typeof node === 'number') return isJsonNumber(node) ? node : this.#leaf(node)
+    if (typeof node === 'string' || typeof node === 'boolean' || node === null) return node
     if (typeof node === 'object') return this.#copyObject(node)
     if (node === undefined || typeof node === 'bigint') return this.#leaf(node)
     throw this.#refusal(`is a ${typeof node}, which cannot be stored`)
   }
 
   #copyObject(node: object): unknown {
+    this.#count(2)
     const kind = kindOf(node)
     if (kind === 'Date') return this.#leaf(new Date((node as Date).getTime()))
     if (kind === 'bytes') {
@@ -71,7 +72,7 @@ class Walk {
     }
     if (kind === 'instance') {
       throw this.#refusal(
-        `is an instance of ${classOf(node)}. Return plain data, or give the resource a \`value\` codec`,
+        `is an instance of ${classOf(node)}. Return plain data, such as \`{ ...row }\`, or give the resource a \`value\` codec that encodes it as such`,
       )
     }
     if (this.#path.length >= MAX_DEPTH) {
@@ -92,7 +93,7 @@ class Walk {
   }
 
   #copyArray(node: readonly unknown[]): unknown[] {
-    if (node.length > MAX_VALUE_BYTES / 2) throw tooLarge()
+    this.#count(2 * node.length)
     const copy: unknown[] = []
     for (let index = 0; index < node.length; index++) copy.push(this.#child(index, node[index]))
     return copy
@@ -100,8 +101,9 @@ class Walk {
 
   #copyRecord(node: Record<string, unknown>): Record<string, unknown> {
     const copy: Record<string, unknown> = {}
-    for (const name of Object.keys(node)) {
-      this.#bytes += name.length
+    for (const name in node) {
+      if (!Object.prototype.hasOwnProperty.call(node, name)) continue
+      this.bytes += name.length
       const value = this.#child(name, node[name])
       if (name !== '__proto__') copy[name] = value
       else Object.defineProperty(copy, name, { value, enumerable: true, writable: true, configurable: true })
@@ -110,6 +112,14 @@ class Walk {
   }
 
   #child(step: string | number, node: unknown): unknown {
+    // Most of a row is text, flags and ordinary numbers, which need no path.
+    if (typeof node === 'string') this.bytes += node.length
+    if (
+      typeof node === 'string' ||
+      typeof node === 'boolean' ||
+      (typeof node === 'number' && isJsonNumber(node))
+    )
+      return node
     this.#path.push(step)
     const copy = this.copy(node)
     this.#path.pop()
@@ -124,7 +134,7 @@ class Walk {
   }
 
   #count(bytes: number): void {
-    if ((this.#bytes += bytes) > MAX_VALUE_BYTES) throw tooLarge()
+    if ((this.bytes += bytes) > MAX_VALUE_BYTES) throw tooLarge()
   }
 
   #refusal(problem: string): CacheError {

@@ -25,6 +25,9 @@ export function toMs(duration: unknown, subject: string): number {
   )
 }
 
+/** Whether a computed duration has run out already. */
+export const isOverdue = (duration: unknown): boolean => typeof duration === 'number' && duration < 0
+
 /** Shows a setting in a message. */
 export function describe(setting: unknown): string {
   if (typeof setting === 'string') return JSON.stringify(setting.slice(0, 40))

@@ -2,7 +2,7 @@
 import { CacheError } from '../machine/errors.js'
 import { byteLength, classOf, kindOf, MAX_DEPTH, showPath } from './kinds.js'
 
-export const MAX_KEY_BYTES = 4096
+const MAX_KEY_BYTES = 4096
 const TILDE = '~'.charCodeAt(0)
 /** Braces would choose the Cluster slot, and lone surrogates do not survive UTF-8. */
 const NEEDS_QUOTING = /^~|[{}]|\p{Surrogate}/u

@@ -41,9 +41,8 @@ export function showPath(root: string, path: Path): string {
   return root + steps.join('') + (path.length > SHOWN_STEPS ? '…' : '')
 }
 
-const utf8 = new TextEncoder()
-const NOT_ASCII = /[\u0080-\uffff]/
+/** A browser has none. */
+export const { Buffer } = globalThis as Partial<typeof globalThis>
 
 /** The size of text in UTF-8. */
-export const byteLength = (text: string): number =>
-  NOT_ASCII.test(text) ? utf8.encode(text).length : text.length
+export const byteLength = (text: string): number => Buffer?.byteLength(text) ?? new Blob([text]).size

@@ -1,5 +1,5 @@
 // Lets many readers have one value without seeing each other's changes.
-import { type Bytes, copyBytes, kindOf, MAX_DEPTH } from './kinds.js'
+import { type Bytes, copyBytes, kindOf } from './kinds.js'
 
 /**
  * A shared value is the value itself, deep-frozen, or else a function that makes each reader its own copy of the
@@ -7,29 +7,17 @@ import { type Bytes, copyBytes, kindOf, MAX_DEPTH } from './kinds.js'
  */
 type Maker = () => unknown
 
-/** What `share` gives for data that holds something it cannot copy, such as a class instance. */
-export const UNSHAREABLE = Symbol('unshareable')
-
 /** One reader's view of a shared value. */
 export const unshare = (shared: unknown): unknown =>
   typeof shared === 'function' ? (shared as Maker)() : shared
 
-/** Takes over `data`, which nobody else may hold, and returns it as a shared value. */
-export function share(data: unknown): unknown {
-  return protect(data, 0) ?? data
-}
+/** Takes over storable `data`, which nobody else may hold, and returns it as a shared value. */
+export const share = (data: unknown): unknown => protect(data) ?? data
 
-type Protection = Maker | typeof UNSHAREABLE | undefined
-
-/** Freezes `node` and returns nothing if that is enough. */
-function protect(node: unknown, depth: number): Protection {
-  if (typeof node === 'function') return UNSHAREABLE
+/** Freezes `node`, and returns nothing if that is enough. */
+function protect(node: unknown): Maker | undefined {
   if (typeof node !== 'object' || node === null) return undefined
-  if (depth > 2 * MAX_DEPTH) return UNSHAREABLE
   switch (kindOf(node)) {
-    case 'array':
-    case 'object':
-      return protectChildren(node as Record<string | number, unknown>, depth + 1)
     case 'Date': {
       const time = (node as Date).getTime()
       return () => new Date(time)
@@ -37,41 +25,55 @@ function protect(node: unknown, depth: number): Protection {
     case 'bytes':
       return () => copyBytes(node as Bytes)
     case 'Map':
-      return rebuilt([...(node as Map<unknown, unknown>)], depth, (entries) => new Map(entries))
+      return rebuilt([...(node as Map<unknown, unknown>)], (entries) => new Map(entries))
     case 'Set':
-      return rebuilt([...(node as Set<unknown>)], depth, (members) => new Set(members))
-    case 'instance':
-      return UNSHAREABLE
+      return rebuilt([...(node as Set<unknown>)], (members) => new Set(members))
+    case 'array':
+      return protectArray(node as unknown[])
+    default:
+      return protectRecord(node as Record<string, unknown>)
   }
 }
 
-function rebuilt<A>(items: A[], depth: number, build: (items: A[]) => unknown): Protection {
-  const protection = protect(items, depth)
-  if (protection === UNSHAREABLE) return protection
-  return () => build((protection?.() ?? items) as A[])
+function rebuilt<A>(items: A[], build: (items: A[]) => unknown): Maker {
+  const make = protectArray(items)
+  return () => build((make?.() ?? items) as A[])
 }
 
-function protectChildren(node: Record<string | number, unknown>, depth: number): Protection {
-  let parts: [string | number, Maker][] | undefined
-  const names = Array.isArray(node) ? undefined : Object.keys(node)
-  const count = (names ?? (node as unknown as unknown[])).length
-  for (let index = 0; index < count; index++) {
-    const step = names?.[index] ?? index
-    const child = node[step]
-    if (typeof child !== 'object' && typeof child !== 'function') continue
-    const protection = protect(child, depth)
-    if (protection === UNSHAREABLE) return protection
-    if (protection) (parts ??= []).push([step, protection])
+function protectArray(node: unknown[]): Maker | undefined {
+  let parts: { index: number; make: Maker }[] | undefined
+  for (let index = 0; index < node.length; index++) {
+    const make = protect(node[index])
+    if (make) (parts ??= []).push({ index, make })
   }
-  if (parts) return copier(node, parts)
-  Object.freeze(node)
-  return undefined
+  return parts ? arrayMaker(node, parts) : void Object.freeze(node)
 }
 
-const copier =
-  (node: Record<string | number, unknown>, parts: readonly [string | number, Maker][]): Maker =>
+function protectRecord(node: Record<string, unknown>): Maker | undefined {
+  let parts: { name: string; make: Maker }[] | undefined
+  for (const name in node) {
+    const child = node[name]
+    const make =
+      typeof child === 'object' && Object.prototype.hasOwnProperty.call(node, name)
+        ? protect(child)
+        : undefined
+    if (make) (parts ??= []).push({ name, make })
+  }
+  return parts ? recordMaker(node, parts) : void Object.freeze(node)
+}
+
+const arrayMaker =
+  (node: unknown[], parts: readonly { index: number; make: Maker }[]): Maker =>
   () => {
-    const copy = (Array.isArray(node) ? node.slice() : { ...node }) as typeof node
-    for (const [step, make] of parts) copy[step] = make()
+    const copy = node.slice()
+    for (const { index, make } of parts) copy[index] = make()
+    return Object.freeze(copy)
+  }
+
+const recordMaker =
+  (node: Record<string, unknown>, parts: readonly { name: string; make: Maker }[]): Maker =>
+  () => {
+    const copy = { ...node }
+    for (const { name, make } of parts) copy[name] = make()
     return Object.freeze(copy)
   }

@@ -2,9 +2,10 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import type { Decoder, Encoder, Errors } from 'io-ts'
 import { CacheError } from '../machine/errors.js'
+import { clone } from './capture.js'
 import { showPath } from './kinds.js'
-import { share, UNSHAREABLE, unshare } from './sharing.js'
-import { encodeValue, parseValue } from './wire.js'
+import { share, unshare } from './sharing.js'
+import { decodeValue, encodeValue, parseValue } from './wire.js'
 
 /** An io-ts codec or a Standard Schema validator. */
 export type ValueSchema = (Decoder<unknown, unknown> & Encoder<never, unknown>) | StandardSchemaV1
@@ -13,6 +14,8 @@ export type ValueSchema = (Decoder<unknown, unknown> & Encoder<never, unknown>) 
 export interface ValueFormat {
   write(value: unknown): { readonly text: string; readonly bytes: number; readonly value: unknown }
   read(text: string): unknown
+  /** A shared value as a loader would return it. For a Standard Schema that is its input, before any transform. */
+  asLoaded(shared: unknown): unknown
 }
 
 export const isValueSchema = (schema: unknown): schema is ValueSchema => {
@@ -20,46 +23,75 @@ export const isValueSchema = (schema: unknown): schema is ValueSchema => {
   return standard !== undefined || (typeof decode === 'function' && typeof encode === 'function')
 }
 
-/** The text behind each shared value that has to be decoded anew for every reader. */
-const sources = new WeakMap<object, string>()
+/** Starts the text of a value that its codec encodes as `null` or `undefined`, which would otherwise mean "missing". */
+const PRESENT = '='
+
+/** A shared value that is not the data of its text, and keeps that text. */
+type Derived = (() => unknown) & { readonly text: string }
+const derived = (make: () => unknown, text: string): Derived => Object.assign(make, { text })
 
 export function valueFormat(schema: ValueSchema | undefined): ValueFormat {
   const { encode, decode } = stagesOf(schema)
-  const shared = (data: unknown, text: string): unknown => {
-    const value = share(data == null ? data : decode(data))
-    if (value !== UNSHAREABLE) return value
-    const make = (): unknown => decode(parseValue(text))
-    sources.set(make, text)
-    return make
+  const storesInput = schema !== undefined && '~standard' in schema
+  const dataOf = (text: string): unknown =>
+    parseValue(text.startsWith(PRESENT) ? text.slice(PRESENT.length) : text)
+
+  function shared(data: unknown, text: string): unknown {
+    if (!schema || (data == null && !text.startsWith(PRESENT))) return share(data)
+    const decoded = decode(data)
+    if (decoded === data && !storesInput) return share(data)
+    let value: unknown
+    try {
+      // The schema's result may hold the application's own objects, which must not be frozen.
+      value = share(clone(decoded))
+    } catch {
+      return derived(() => decodeAgain(text, decoded), text)
+    }
+    return storesInput ? derived(() => unshare(value), text) : value
   }
+
+  /** Class instances can be neither copied nor frozen, so each reader has its own decoded. */
+  function decodeAgain(text: string, first: unknown): unknown {
+    try {
+      return decode(dataOf(text))
+    } catch {
+      // A check that depends on the time has changed its mind. The value passed when it was cached.
+      return first
+    }
+  }
+
   return {
     write(value) {
       try {
         const { text, bytes, data } = encodeValue(value == null ? value : encode(value))
-        return { text, bytes, value: shared(data, text) }
+        const marked = value != null && data == null ? PRESENT + text : text
+        return { text: marked, bytes, value: shared(data, marked) }
       } catch (cause) {
         throw invalid('Encoding the value threw an error', cause)
       }
     },
     read(text) {
       try {
-        return shared(parseValue(text), text)
+        return shared(dataOf(text), text)
       } catch (cause) {
         throw invalid('The stored text does not parse', cause)
       }
     },
+    asLoaded: (value) => (storesInput && isDerived(value) ? decodeValue(value.text) : unshare(value)),
   }
 }
+
+const isDerived = (shared: unknown): shared is Derived => typeof shared === 'function' && 'text' in shared
 
 /** Whether two shared values hold the same data. */
 export const sameValue = (a: unknown, b: unknown): boolean => Object.is(a, b) || textOf(a) === textOf(b)
 
 function textOf(shared: unknown): unknown {
-  if (typeof shared !== 'object' && typeof shared !== 'function') return [shared]
+  if (isDerived(shared)) return shared.text
   try {
-    return sources.get(shared as object) ?? encodeValue(unshare(shared)).text
+    return encodeValue(unshare(shared)).text
   } catch {
-    // A schema's output need not be storable. It then counts as different from everything.
+    // What a codec makes need not be storable. It then counts as different from everything.
     return [shared]
   }
 }

@@ -3,11 +3,10 @@
 import * as devalue from 'devalue'
 import { CacheError } from '../machine/errors.js'
 import { join, MAX_VALUE_BYTES, split, tooLarge } from './capture.js'
-import { byteLength, type Path } from './kinds.js'
+import { Buffer, byteLength, type Path } from './kinds.js'
 import { share, unshare } from './sharing.js'
 
 const RICH = '~'
-const { Buffer } = globalThis as Partial<typeof globalThis>
 const reducers = { Buffer: (leaf: unknown) => Buffer?.isBuffer(leaf) && new Uint8Array(leaf) }
 const revivers = { Buffer: (bytes: Uint8Array) => Buffer?.from(bytes) ?? bytes }
 

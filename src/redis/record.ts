@@ -20,8 +20,19 @@ export function metaTail({ staleMs, errorMs, loadMs, tagging }: Content, stamp: 
 
 const META = /^(\S+) (\S+) (\S+) (\d+) (\d+) ([01])(?: (\S+) (\[.*\]))?$/s
 
-/** The entry that a meta field describes at Redis's time `now`. Throws if the field is damaged. */
+/**
+ * The entry that a meta field describes at Redis's time `now`. A damaged field gives one whose text does not decode,
+ * so that it is reported and replaced.
+ */
 export function parseEntry(meta: string, text: string | undefined, now: number): Entry {
+  try {
+    return parseWhole(meta, text, now)
+  } catch {
+    return parseWhole(`${now} 0 0 ${/^(?:\S+ ){3}(\d+)/.exec(meta)?.[1] ?? 1} 0 0`, '', now)
+  }
+}
+
+function parseWhole(meta: string, text: string | undefined, now: number): Entry {
   const words = META.exec(meta)
   if (!words) throw new SyntaxError('A meta field is damaged.')
   const tagging: Tagging | undefined =
@@ -65,7 +76,7 @@ export function parseRecord(fields: Readonly<Record<string, string>>, now: numbe
     const [backoffUntil, failures] = fields[`backoff:${version}`]?.split(' ') ?? []
     return {
       version,
-      entry: meta === undefined ? undefined : parseEntry(meta, fields[`value:${version}`], now),
+      entry: meta === undefined ? undefined : parseWhole(meta, fields[`value:${version}`], now),
       lease:
         token === undefined
           ? undefined

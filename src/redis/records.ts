@@ -3,6 +3,7 @@ import type { CacheError } from '../machine/errors.js'
 import type { Ask, Claim, Commit, Entry, Lease, Release, Reply, Space, Standing } from '../store/port.js'
 import { runJob } from './batches.js'
 import { foreignKey, refusal } from './errors.js'
+import { Glance } from './glance.js'
 import type { Link } from './link.js'
 import { writeNotice } from './notices.js'
 import { metaTail, parseEntry } from './record.js'
@@ -27,15 +28,26 @@ export class Records {
   readonly stem: string
   readonly #link: Link
   readonly #space: Space
+  readonly #glance: Glance
   readonly #keyOf = <I extends Keyed>({ id }: I): string => this.stem + id
 
   constructor(link: Link, space: Space) {
     this.stem = `${link.prefix}:${space.resource}:`
     this.#link = link
     this.#space = space
+    this.#glance = new Glance(link.topology, space.version)
   }
 
-  acquire(token: string, asks: readonly Ask[]): Results<Reply> {
+  async acquire(token: string, asks: readonly Ask[]): Results<Reply> {
+    const sentAt = performance.now()
+    const lone = asks.length === 1 ? asks[0] : undefined
+    const seen =
+      lone && this.#glance.suits(lone, sentAt) && (await this.#glance.read(this.#keyOf(lone), sentAt))
+    return seen ? [seen] : this.#acquire(token, asks)
+  }
+
+  #acquire(token: string, asks: readonly Ask[]): Results<Reply> {
+    const sentAt = performance.now()
     const { version, leaseMs, commitWithinMs } = this.#space
     return runJob<Ask, Reply>(this.#link.topology, {
       lua: ACQUIRE,
@@ -50,9 +62,10 @@ export class Records {
         const parts = reply as (string | null)[]
         const now = Number(parts[0])
         const metas = lines(parts[2])
+        if (asks.length === 1) this.#glance.learn(parts[1] === 'H', sentAt, now)
         return lines(parts[1]).map((outcome, index) => {
           const meta = metas[index]
-          const entry = meta ? entryOf(meta, parts[3 + index] ?? undefined, now) : undefined
+          const entry = meta ? parseEntry(meta, parts[3 + index] ?? undefined, now) : undefined
           if (outcome === 'H') return { _tag: 'Hit', entry }
           return this.#reply(outcome, entry, `${token}.${first + index}`, chunk[index] as Ask)
         })
@@ -196,14 +209,5 @@ export class Records {
     return outcome === 'E FOREIGN'
       ? foreignKey(topology.keyPrefix + this.#keyOf(item))
       : refusal(outcome.slice(2), prefix)
-  }
-}
-
-/** A damaged meta field becomes an entry whose text does not decode, so that it is reported and replaced. */
-function entryOf(meta: string, text: string | undefined, now: number): Entry {
-  try {
-    return parseEntry(meta, text, now)
-  } catch {
-    return parseEntry(`${now} 0 0 ${/^(?:\S+ ){3}(\d+)/.exec(meta)?.[1] ?? 1} 0 0`, '', now)
   }
 }

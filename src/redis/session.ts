@@ -18,6 +18,8 @@ export function redisSession(client: Client, prefix: string): Session {
   const tagsKey = `${prefix}::tags`
   const known = new WeakMap<Space, Records>()
 
+  let running = 0
+
   function recordsOf(space: Space): Records {
     let records = known.get(space)
     if (!records) known.set(space, (records = new Records(link, space)))
@@ -29,7 +31,9 @@ export function redisSession(client: Client, prefix: string): Session {
     async () => {
       const opening = link.opened()
       if (opening) await opening
+      running++
       const result = await run()
+      running--
       return result instanceof CacheError ? E.left(result) : E.right(result)
     }
 
@@ -41,8 +45,8 @@ export function redisSession(client: Client, prefix: string): Session {
   return {
     direct: false,
     notices$: link.notices.asObservable(),
-    // After the turn's I/O callbacks, so that the reads of many HTTP requests share a script.
-    defer: (flush) => void setImmediate(flush),
+    // An idle connection sends at once. A busy one waits for the turn's I/O, so many HTTP requests share a script.
+    defer: (flush) => (running === 0 ? process.nextTick(flush) : void setImmediate(flush)),
     acquire: (space, token, asks) => task(() => recordsOf(space).acquire(token, asks)),
     renew: (space, claims) => task(() => recordsOf(space).renew(claims)),
     commit: (space, commits) => task(() => recordsOf(space).commit(commits)),

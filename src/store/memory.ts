@@ -1,5 +1,6 @@
 import * as E from 'fp-ts/lib/Either.js'
 import { Subject } from 'rxjs'
+import { Options } from '../encoding/options.js'
 import type { Clock } from './clock.js'
 import { type MemoryRecord, MemoryRecords, type Time } from './memory-records.js'
 import { MemoryTags } from './memory-tags.js'
@@ -23,15 +24,18 @@ interface Namespace {
 }
 
 /** A store inside this process. Caches that are given the same one behave as a fleet. */
-export function memoryStore(options: MemoryStoreOptions = {}): Store {
-  const { maxEntries = 100_000, maxBytes = 64 * 1024 * 1024 } = options
+export function memoryStore(given?: MemoryStoreOptions): Store {
+  const options = new Options(given, 'memoryStore', ['clock', 'maxEntries', 'maxBytes'])
+  const ownClock = options.instance<Clock>('clock', 'an object with `now`', 'now')
+  const maxEntries = options.count('maxEntries', 1) ?? 100_000
+  const maxBytes = options.count('maxBytes', 1) ?? 64 * 1024 * 1024
   const sieve = new Sieve<MemoryRecord>({ maxEntries, maxBytes })
   const namespaces = new Map<string, Namespace>()
   let time: Time | undefined
 
   return {
     open({ prefix, clock }) {
-      time ??= timeOf(options.clock ?? clock)
+      time ??= timeOf(ownClock ?? clock)
       const namespace = namespaces.get(prefix) ?? {
         resources: new Map(),
         tags: new MemoryTags(time),

@@ -47,7 +47,7 @@ test('fresh, stale, missing and failing keys mix in one call', async () => {
 })
 
 test.each([
-  ['an array', () => [1], 'must return a Map from key to value, and returned an array'],
+  ['an array', () => [1], 'must return a Map from key to value, and returned a value of type Array'],
   ['nothing', () => undefined, 'returned undefined'],
   ['a key nobody asked for', () => new Map([[9, 1]]), 'not asked for'],
   ['an invalid key', () => new Map([[undefined, 1]]), 'not asked for'],
@@ -66,7 +66,12 @@ test.each([
   ['gives a long tag', { tags: (value) => ['t'.repeat(value === 2 ? 1025 : 1024)] }, 'limit of 1 KiB'],
   ['gives too many', { tags: (value) => times(value === 2 ? 257 : 256, String) }, 'limit of 256 tags'],
   ['gives no array', { tags: (value) => (value === 2 ? 't' : []) }, 'must return an array'],
-  ['gives no duration', { freshFor: (value) => (value === 2 ? 'soon' : '1s') }, '`freshFor` function failed'],
+  [
+    'gives no duration',
+    { freshFor: (value) => (value === 2 ? 'soon' : '1s') },
+    'result of `freshFor` must be',
+  ],
+  ['is async', { tags: (value) => (value === 2 ? Promise.reject(new Error()) : []) }, 'must not be async'],
 ])('an option function that %s fails only its key', async (_, options, message) => {
   const loadMany = vi.fn(doubles)
   const { items } = define({ loadMany, ...options })

@@ -109,3 +109,31 @@ test('a million keys read once leave only what the bounds allow', async () => {
   })
   expect(vi.getTimerCount()).toBe(0)
 }, 180_000)
+
+test('a load that close lets finish may read other resources', async () => {
+  const { cache, items } = define({ load: (id) => id })
+  const sums = cache.define('sum', {
+    freshFor: '1m',
+    load: (id: number) => new Promise((resolve) => setTimeout(resolve, 10)).then(() => items.get(id)),
+  })
+  const read = follow(sums.get(3))
+  await pass()
+  const closing = follow(cache.close())
+  await pass(10)
+  expect([read.value, closing.done]).toEqual([3, true])
+})
+
+test('a wrapper cannot lose the value, and a waitUntil that rejects is only a warning', async () => {
+  const { cache, items } = define(
+    { load: () => 'v', staleFor: '1m' },
+    { waitUntil: (() => Promise.reject(new Error('no request'))) as any },
+  )
+  cache.wrapLoads(async (_, load) => void (await load()))
+  expect(await items.get(1)).toBe('v')
+  await pass(10_000)
+  await items.get(1)
+  await pass()
+  expect(collect(cache.events$).items).toEqual([
+    { _tag: 'Warning', message: expect.stringContaining('no request') },
+  ])
+})

@@ -3,7 +3,7 @@ import * as TE from 'fp-ts/lib/TaskEither.js'
 import { EMPTY, NEVER, Observable, of } from 'rxjs'
 import { describe, expect, test, vi } from 'vitest'
 import { CacheError, fromTaskEither } from '../../src/index.js'
-import { define, follow, manualLoader, pass, times, useFakeTime } from './rig.js'
+import { collect, define, follow, manualLoader, pass, times, useFakeTime } from './rig.js'
 
 useFakeTime()
 
@@ -137,5 +137,33 @@ describe('callers', () => {
     expect(calls).toHaveLength(2)
     for (let call = 0; call < 3; call++) await (calls[call].resolve(call), pass())
     expect(reads.map((read) => read.value)).toEqual([0, 1, 2, 2, 2])
+  })
+
+  test('a loader that changes its key changes neither the next load nor the tags', async () => {
+    const { cache, items } = define({ load: (key) => --key.page, tags: (_, key) => [key.page] })
+    const values = collect(items.value$({ page: 5 }))
+    await pass(25_000)
+    expect(values.items).toEqual([4])
+    values.stop()
+    await cache.invalidateTag(5)
+    expect(items.peek({ page: 5 })._tag).toBe('Expired')
+  })
+
+  test('a budget or a lifetime that has run out counts as none', async () => {
+    const { items } = define({ load: (ms) => ({ ms }), freshFor: ({ ms }) => ms })
+    await items.getMany([-5, 5])
+    expect([items.peek(-5)._tag, await items.get(5, { deadline: -3, signal: null })]).toEqual([
+      'Expired',
+      { ms: 5 },
+    ])
+  })
+
+  test.each(['invalidateTag', 'invalidateAll'])('%s ends a set that was called before it', async (write) => {
+    const { cache, items } = define({ load: () => 'loaded', tags: () => ['t'] })
+    await Promise.all([
+      items.set(1, 'set'),
+      write === 'invalidateTag' ? cache.invalidateTag('t') : items.invalidateAll(),
+    ])
+    expect(await items.get(1)).toBe('loaded')
   })
 })

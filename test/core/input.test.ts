@@ -5,7 +5,7 @@ import { z } from 'zod'
 import { toMs } from '../../src/encoding/duration.js'
 import { keyId } from '../../src/encoding/key.js'
 import { decodeValue, encodeValue } from '../../src/encoding/wire.js'
-import { createCache, deadline } from '../../src/index.js'
+import { createCache, deadline, memoryStore } from '../../src/index.js'
 import { redisStore } from '../../src/redis/index.js'
 import { define, memoryFleet, times } from './rig.js'
 
@@ -78,6 +78,8 @@ describe('options', () => {
     expect(() => cache.define('a:b', { load: () => 1, freshFor: 1 })).toThrow(
       refusal('InvalidOption', 'name'),
     )
+    expect(() => memoryStore({ maxEntries: -1 })).toThrow(refusal('InvalidOption', '`maxEntries`'))
+    expect(() => define({ load: () => 1, key: z.number() })).toThrow(refusal('InvalidOption', '`key`'))
     expect(() => deadline('200')).toThrow(refusal('InvalidOption', 'deadline'))
     expect(() => redisStore('redis://' as any)).toThrow(refusal('InvalidOption', 'ioredis client'))
     await expect(items.get(1, { timeout: 5 })).rejects.toEqual(refusal('InvalidOption', '`timeout`'))
@@ -251,5 +253,43 @@ describe('schemas', () => {
     )
     for (let round = 0; round < 50; round++) expect([await a.get(1), await b.get(1)]).toEqual(['text', 5])
     expect(load.mock.calls.length).toBeLessThan(10)
+  })
+
+  test('previous is a Standard Schema’s input, so returning it does not transform twice', async () => {
+    const { items } = define({
+      value: z.number().transform((cents) => cents / 100),
+      load: (_, { previous }) => previous ?? 2450,
+    })
+    expect([await items.get(1), await items.refresh(1), await items.refresh(1)]).toEqual([24.5, 24.5, 24.5])
+  })
+
+  test('a value that its codec encodes as null is decoded, and a missing one is not', async () => {
+    const value = new t.Type(
+      'None',
+      t.UnknownRecord.is,
+      () => t.success({ none: true }),
+      () => null,
+    )
+    for (const items of pair({ value, load: (id) => (id === 1 ? { none: true } : null) })) {
+      expect(await items.getMany([1, 2])).toEqual([{ none: true }, null])
+    }
+  })
+
+  test('the application’s own objects are not frozen, and a check that changes its mind fails no hit', async () => {
+    const registry = { EUR: { digits: 2 } }
+    await define({ value: z.string().transform((code) => registry[code]), load: () => 'EUR' }).items.get(1)
+    expect(Object.isFrozen(registry.EUR)).toBe(false)
+
+    let passes = true
+    const { items } = define({
+      value: z
+        .number()
+        .refine(() => passes)
+        .transform((cents) => new Money(cents)),
+      load: () => 5,
+    })
+    await items.get(1)
+    passes = false
+    expect((await items.get(1)).cents).toBe(5)
   })
 })

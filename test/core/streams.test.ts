@@ -1,4 +1,4 @@
-import { firstValueFrom, take } from 'rxjs'
+import { firstValueFrom, retry, take } from 'rxjs'
 import { TestScheduler } from 'rxjs/testing'
 import { expect, test, vi } from 'vitest'
 import { deadline } from '../../src/index.js'
@@ -202,4 +202,11 @@ test('a deadline of 30 days does not overflow the timer', async () => {
   expect(values.error).toBeUndefined()
   await pass(1)
   expect(values.error._tag).toBe('DeadlineExceeded')
+})
+
+test('retry() on a failing origin lets time pass, and follows the backoff', async () => {
+  const load = vi.fn().mockRejectedValueOnce('down').mockRejectedValueOnce('down').mockResolvedValue('v')
+  const values = collect(define({ load }).items.value$(1).pipe(retry()))
+  await pass(250)
+  expect([values.items, load.mock.calls.length]).toEqual([['v'], 3])
 })

@@ -22,7 +22,7 @@ function importsOf(folder: string) {
 test.each([
   ['machine', []],
   ['encoding', ['@standard-schema', 'devalue', 'io-ts', 'machine', 'ms']],
-  ['store', ['fp-ts', 'machine', 'rxjs']],
+  ['store', ['encoding', 'fp-ts', 'machine', 'rxjs']],
   ['cache', ['@standard-schema', 'encoding', 'fp-ts', 'io-ts', 'machine', 'rxjs', 'store']],
   [
     'redis',

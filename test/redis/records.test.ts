@@ -211,3 +211,16 @@ test('invalidateAll takes only its own resource, whatever its name holds', async
   await globby.invalidateAll()
   expect((await redis.keys('freshet:it*')).sort()).toEqual(['freshet:it*[m]?:theirs', 'freshet:itemx:1'])
 })
+
+test('lone hits need no script, keep their deadline, and give way to one for anything but a fresh entry', async () => {
+  const { redis, define, trace } = await setUp()
+  await define({ loadMany: echo, staleFor: '1h' }).getMany([1, 2, 3, 4, 5])
+  const meta = (await redis.hget('freshet:item:5', 'meta:1'))!
+  await redis.hset('freshet:item:5', 'meta:1', meta.replace(/^\d+/, String(Date.now() - 1)))
+  const reader = define({ load: () => 'loaded' })
+  const { scripts } = await trace(async () => {
+    for (const id of [1, 2, 3, 4]) expect(await reader.get(id)).toBe(id)
+  })
+  expect([scripts, reader.peek(4)._tag]).toEqual([1, 'Fresh'])
+  expect(await reader.get(5, { fresh: true })).toBe('loaded')
+})

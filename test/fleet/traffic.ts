@@ -1,6 +1,6 @@
 // Counts what a fleet sends to Redis and gets from it, for docs/operations.md: node --import tsx test/fleet/traffic.ts
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Cluster, Redis } from 'ioredis'
+import { Redis, type Cluster } from 'ioredis'
 import { createCache } from '../../src/index.js'
 import { redisStore } from '../../src/redis/index.js'
 import { cleanUpFile } from '../support/cleanup.js'
@@ -17,11 +17,19 @@ interface Store {
   readonly connect: () => Redis | Cluster
 }
 
-/** By the servers' own counters. A message is one PUBLISH as one subscriber gets it, and bytes go both ways. */
+// Redis's own count includes the commands inside scripts.
+let sent = 0
+Redis.prototype.sendCommand = new Proxy(Reflect.get(Redis.prototype, 'sendCommand'), {
+  apply: (send, connection, args) => (sent++, Reflect.apply(send, connection, args)),
+})
+
+/** A message is one PUBLISH as one subscriber gets it, and bytes go both ways. */
 async function count({ admins }: Store, size: number, work: () => Promise<unknown>) {
   await Promise.all(admins.map((admin) => admin.config('RESETSTAT')))
   const startMs = performance.now()
+  sent = 0
   await work()
+  const commands = sent
   const seconds = (performance.now() - startMs) / 1000
   const info = (await Promise.all(admins.map((admin) => admin.info('everything')))).join('\n')
   const sum = (pattern: RegExp) => [...info.matchAll(pattern)].reduce((total, [, n]) => total + Number(n), 0)
@@ -29,7 +37,7 @@ async function count({ admins }: Store, size: number, work: () => Promise<unknow
   const beats = sum(/cmdstat_set:calls=(\d+)/g)
   return {
     seconds,
-    commands: sum(/cmdstat_(?:eval|evalsha|ping):calls=(\d+)/g),
+    commands,
     messages: (sum(/cmdstat_publish:calls=(\d+)/g) - beats) * size + beats,
     bytes: sum(/total_net_(?:in|out)put_bytes:(\d+)/g),
   }

@@ -75,6 +75,17 @@ describe.each(drivers)('$name', (driver) => {
     expect(waited.ms).toBeLessThan(600)
   })
 
+  test('a holder that alone is cut off answers its own readers, and is replaced within leaseFor', async () => {
+    const { proxy, database, near, far } = await start({ cache: { leaseFor: 700 } })
+    const release = database.hold()
+    const holder = far.prices.get('k')
+    await until(() => database.loadsOf('k') === 1)
+    proxy.silence()
+    database.prices.set('k', 444)
+    release()
+    expect(await Promise.all([holder, near.prices.get('k', { deadline: 1100 })])).toEqual([100, 444])
+  })
+
   test('writes that failed are replayed as invalidations, and bypass the store until then', async () => {
     const { proxy, database, near, far } = await start()
     const read = ({ prices, tagged, batched }: Shop) =>

@@ -1,4 +1,5 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks'
+import { setTimeout as sleep } from 'node:timers/promises'
 import type { Cluster, Redis } from 'ioredis'
 import { expect } from 'vitest'
 import { Actor } from '../../laws/fleet/actor.js'
@@ -98,10 +99,15 @@ class Fleet {
     return this.everyone({ _tag: 'get', key, mode: 'get', deadlineMs: undefined, abortAfterMs: undefined })
   }
 
-  write(turn: number) {
+  /** Ends a value, and writes again in the middle of the load that replaces it. */
+  async write(turn: number) {
     const kind = WRITES[turn % WRITES.length]!
     const key = turn % (kind === 'invalidateTag' ? TAG_COUNT : 5)
-    return this.members[turn % 2]!.actor.perform({ _tag: 'write', kind, key })
+    const { actor } = this.members[turn % 2]!
+    await actor.perform({ _tag: 'write', kind: 'invalidate', key })
+    const reading = this.everyone({ _tag: 'getMany', keys: [key] })
+    await sleep(LOAD_MS / 2)
+    await Promise.all([reading, actor.perform({ _tag: 'write', kind, key })])
   }
 
   /** Whether nothing is owed to the store, cold keys load once, and all readers and watchers are up to date. */
@@ -204,11 +210,11 @@ export function startWorkload(connect: Connect) {
     /** Stops the writes, expects all to be normal within 3 s of reconnecting, and judges the whole run. */
     async finish({ beyondLoaderMs = 300 } = {}) {
       writing = false
-      await reconnected()
+      await Promise.all([reconnected(), ...writes])
       await Promise.all(fleets.map((fleet) => until(() => fleet.isNormal(), 3300)))
       for (const fault of faults) fault.end = performance.now()
       clearInterval(ticker)
-      await Promise.all([...reads, ...writes])
+      await Promise.all(reads)
       stalls.disable()
 
       const made = fleets.flatMap(({ evidence }) => evidence.reads)

@@ -1,11 +1,17 @@
+import { cacheSettings } from '../../cache/options.js'
 import { connectOnce } from '../connection.js'
-import type { Outcome } from '../outcome.js'
+import { messageOf, UsageError, type Outcome } from '../outcome.js'
 import { table } from '../table.js'
 import { channels, scripts } from './permissions.js'
 import * as server from './server.js'
 
 /** Checks that a server suits Freshet, and changes nothing on it. It passes unless a check fails. */
 export async function doctor(url: string, prefix: string): Promise<Outcome> {
+  try {
+    cacheSettings({ prefix })
+  } catch (error) {
+    throw new UsageError(messageOf(error))
+  }
   const client = await connectOnce(url)
   try {
     const info = await server.readInfo(client)

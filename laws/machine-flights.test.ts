@@ -365,7 +365,7 @@ describe('a watched key', () => {
     const never = new Key({ offlineMs: 0 })
     never.send('Watched')
     never.reply(DOWN)
-    deepEqual([never.loaded(), never.wakeAt], ['Flash new offline, End', 1000])
+    deepEqual([never.loaded(), never.wakeAt], ['Flash new offline, End, Ask never', 1000])
   })
 
   test('keeps its load when readers leave, and gives it up with the last watcher', () => {

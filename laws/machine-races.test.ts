@@ -234,6 +234,15 @@ test('a copy is let go when its last window ends, and one that is born dead is n
   deepEqual([old.state.copy, dead.state.copy], [undefined, undefined])
 })
 
+test('a holder whose tag ended counts once towards an escape', () => {
+  const key = new Key({ tagged: true })
+  key.read()
+  key.reply('Held')
+  key.hear('committed')
+  key.reply('Hit', { stored: { stamp: 5 }, found: 'tagEnded' })
+  equal(key.reply('Held', { round: 'b' }), 'LeaseWait')
+})
+
 test('only new entries whose tag has ended count towards an escape, and none as undecodable', () => {
   const key = new Key({ tagged: true })
   key.read()

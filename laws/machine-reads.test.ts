@@ -241,18 +241,16 @@ describe('without the store', () => {
     key.send('Admitted')
     deepEqual([key.reply(DOWN), key.wakeAt], ['Load', 30_000])
     key.read()
-    deepEqual([key.at(29_999, unvouched).loaded(), key.shown], ['End new to 2/2/1', 'Stale new disconnected'])
+    deepEqual([key.at(2999, unvouched).loaded(), key.shown], ['End new to 2/2/1', 'Stale new disconnected'])
   })
 
-  test.each([
-    [2999, 'End new to 2/2/1'],
-    [3000, 'End new to 1/1/1'],
-  ])('with no offlineFor, a load of %i ms: %s', (now, effects) => {
-    const key = new Key({ offlineMs: 0 })
+  test('a load of 3 s or more goes to later readers only once the store has failed again', () => {
+    const key = new Key()
     key.read()
     key.reply(DOWN)
     key.read()
-    equal(key.at(now, unvouched).loaded(), effects)
+    deepEqual([key.at(3000, unvouched).loaded(), key.shown], ['End new to 1/1/1', 'Expired'])
+    deepEqual([key.read(), key.reply(DOWN)], ['Ask miss!, Join', 'End new to 1/0/0 from local stale'])
   })
 
   test.each([['Denied'], [FULL]])(

@@ -52,6 +52,24 @@ const regressions = {
       [4700, 0, get()],
     ],
   },
+  'a load that outlasts its outage is not given to readers long after a write elsewhere': {
+    network: { badNotices: 1 },
+    loadMs: 5000,
+    steps: [
+      [0, 0, { _tag: 'partition', forMs: 300 }],
+      [0, 0, get()],
+      [0, 0, watch],
+      [700, 1, write('set')],
+      [4000, 0, get()],
+    ],
+  },
+  'a watcher does not stay disconnected after a short load that outlasts its outage': {
+    loadMs: 2500,
+    steps: [
+      [0, 0, { _tag: 'partition', forMs: 300 }],
+      [0, 0, watch],
+    ],
+  },
   'a slow verdict does not put an older value over a newer one': {
     settings: { freshFor: 0, staleFor: 60_000 },
     network: { badRequests: 0.3 },

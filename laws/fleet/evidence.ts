@@ -34,7 +34,7 @@ export type Predicate = (evidence: Evidence) => Iterable<Breach>
 type Kinds = readonly Fault['kind'][]
 
 /** Faults that leave a process without the store's verdict. */
-export const CUT_OFF: Kinds = ['partition', 'lostReply', 'full']
+export const CUT_OFF: Kinds = ['partition', 'lostReply', 'full', 'bypass']
 /** Faults that delay or repeat what a process asks of the store. */
 export const HAMPERED: Kinds = [...CUT_OFF, 'stall', 'lateRequest', 'resentRequest', 'crash', 'close']
 export const TROUBLED: Kinds = [...HAMPERED, 'lostNotice', 'lateNotice']
@@ -71,6 +71,8 @@ export class Evidence {
     this.settings = history.settings
     this.slackMs = 6 * history.roundTripMs + ROUNDING_MS
     for (const fact of history.facts) this.#index(fact)
+    for (const write of this.writes)
+      if (write.error?.startsWith('Store')) this.faults.push(this.#bypass(write))
     for (const read of this.reads)
       for (const [index, seen] of (read.values ?? []).entries())
         this.#sight(
@@ -139,6 +141,11 @@ export class Evidence {
     return this.#fences.filter((fence) => (fence.key ?? key) === key && overlaps(fence, from, to))
   }
 
+  source(id: string | undefined): Source | undefined {
+    const fact = id === undefined ? undefined : this.#byId.get(id)
+    return fact?._tag === 'Load' || fact?._tag === 'Write' ? fact : undefined
+  }
+
   /** The commit that first stored the value of that name. */
   storedAs(source: string | undefined): StoreStep | undefined {
     return source === undefined ? undefined : this.#commits.get(source)
@@ -186,6 +193,15 @@ export class Evidence {
     if (stored !== undefined && !this.#commits.has(stored)) this.#commits.set(stored, fact)
   }
 
+  /** After a write has failed, its process does without the store until the write has been replayed. */
+  #bypass({ id, process, end: start, kind, key }: Write): Fault {
+    const op = { invalidateAll: 'all', invalidateTag: 'tag' }[kind as string] ?? 'ended'
+    const replay = this.steps.find(
+      (step) => step.process === process && step.start > start && step.op === op && (step.key ?? key) === key,
+    )
+    return { _tag: 'Fault', id, process, kind: 'bypass', start, end: replay?.end ?? Infinity }
+  }
+
   #sightEmissions(watch: Watch): void {
     const { key, emissions, process } = watch
     for (const [index, { at, state, value }] of emissions.entries()) {
@@ -215,11 +231,10 @@ export class Evidence {
     how: Sighting['how'],
     asFresh: boolean,
   ): void {
-    const named = seen.source === undefined ? undefined : this.#byId.get(seen.source)
-    const sources =
-      named?._tag === 'Load' || named?._tag === 'Write'
-        ? [named]
-        : this.loadsOf(key, by).filter((load) => !seen.source && load.result === 'missing' && load.end < end)
+    const named = this.source(seen.source)
+    const sources = named
+      ? [named]
+      : this.loadsOf(key, by).filter((load) => !seen.source && load.result === 'missing' && load.end < end)
     // A read is noted before it is made. Anything else is noted after the cache decided on it.
     const askedAt = how === 'read' ? start : start - this.history.latenessMs
     this.sightings.push({ process: by.process, key, start: askedAt, end, how, asFresh, seen, by, sources })

@@ -83,7 +83,8 @@ export interface StoreStep extends Span {
 
 export interface Fault extends Span {
   readonly _tag: 'Fault'
-  readonly kind: Trouble['_tag'] | 'lateRequest' | 'resentRequest' | 'lostReply' | 'lostNotice' | 'lateNotice'
+  readonly kind:
+    Trouble['_tag'] | 'lateRequest' | 'resentRequest' | 'lostReply' | 'lostNotice' | 'lateNotice' | 'bypass'
   readonly key?: number
 }
 

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import type { Behaviour, Member, Network, Scenario, Settings, Step } from './scenario.js'
 
 const PLAIN_NETWORK: Network = { badRequests: 0, badNotices: 0, latencyMs: 1, topology: 'primary' }
@@ -19,7 +20,7 @@ const PLAIN_SETTINGS: Partial<Settings> = {
 /** `record` with one field at a time made plain. */
 function plainer<A extends object>(record: A, plain: Partial<A>): A[] {
   return (Object.keys(plain) as (keyof A)[])
-    .filter((name) => String(record[name]) !== String(plain[name]))
+    .filter((name) => !isDeepStrictEqual(record[name], plain[name]))
     .map((name) => ({ ...record, [name]: plain[name] }))
 }
 

@@ -111,10 +111,13 @@ function unstored(
   if (why === 'escape') return deliver(turn, flight, load, product, safe.joined)
   const made = { ...copyOfProduct(turn, product, 0, sent), checkedAt: safe.at, era: safe.era }
   const copy = why === 'offline' ? cutOff(made, turn, chance) : made
-  const kept = keep(turn, flight, load, copy)
-  const lagEnds = Math.max(confirmedAt(copy, turn.link) + CONFIRMED_MS, copy.terms.offlineUntil ?? -Infinity)
+  // The outage may have ended during the load, so `offlineFor` applies only once a request has failed again.
+  // Readers always ask. For watchers, who do not, the copy is doubted.
+  const recent = turn.now < confirmedAt(copy, turn.link) + CONFIRMED_MS
+  const doubt = why === 'offline' && (!recent || turn.watch !== undefined)
+  const kept = keep(turn, flight, load, doubt ? { ...copy, era: NO_ERA } : copy)
   const waiting = kept && turn.now < copy.freshUntil ? flight.joined : sent.joined
-  deliver(turn, flight, load, product, turn.now < lagEnds ? waiting : safe.joined)
+  deliver(turn, flight, load, product, recent ? waiting : safe.joined)
 }
 
 /** Fills the tier, unless the flight is retired. False if a check has brought a newer value meanwhile. */

@@ -39,8 +39,10 @@ export function replied(turn: Turn, flight: Flight, asking: Asking, event: Repli
 
   let next = offered(flight, offer)
   if (unusable && unusable.stamp > (flight.after ?? -1)) {
-    const fences = found === 'tagEnded' && flight.after !== undefined ? flight.fences + 1 : flight.fences
-    next = { ...next, after: unusable.stamp, fences }
+    next = { ...next, after: unusable.stamp }
+    // This counts the holder's round, so the next holder's must not count it again.
+    if (found === 'tagEnded' && flight.after !== undefined)
+      next = { ...next, fences: next.fences + 1, round: undefined }
     if (found === 'undecodable' && reply._tag !== 'Granted' && clashes(turn, event.chance)) {
       turn.answer(next, offer)
       return loadAlone(

@@ -11,6 +11,7 @@ import {
   TROUBLED,
 } from '../evidence.js'
 import type { Load, Read, StoreStep } from '../history.js'
+import { KEYS } from '../scenario.js'
 import { inProcess, ms } from '../wording.js'
 import { objections } from './coherence.js'
 
@@ -18,8 +19,8 @@ import { objections } from './coherence.js'
 function windows(evidence: Evidence, source: Source, { seen, end }: Sighting) {
   const { freshFor, staleFor, staleIfErrorFor, missingFor } = evidence.settings
   const commit = evidence.commitOf(source, end)
-  // A value that was never stored is counted from when its process gave up on the store.
-  const bornAt = Math.max(commit?.end ?? 0, source._tag === 'Load' ? source.end : commit ? 0 : source.end)
+  // A value that was never stored is counted from the end of its load.
+  const bornAt = commit?.end ?? source.end
   const from = bornAt + ROUNDING_MS
   if (seen.source === undefined)
     return { fresh: from + missingFor, stale: from + missingFor, last: from + missingFor }
@@ -44,12 +45,17 @@ function justLoaded(evidence: Evidence, { process, start }: Sighting, source: So
 }
 
 /** Whether the caller joined a wait for another process's load. To a `fresh` read, that is a just-loaded value too. */
-const joinedWait = ({ steps, slackMs }: Evidence, { process, key, start, how }: Sighting): boolean =>
-  how === 'read' &&
-  steps.findLast(
-    (step) =>
-      step.op === 'acquire' && step.process === process && step.key === key && step.end < start - slackMs,
-  )?.answer === 'Held'
+function joinedWait({ steps, slackMs }: Evidence, { process, key, start, how }: Sighting): boolean {
+  const asks = steps.filter(
+    (step) => step.op === 'acquire' && step.process === process && step.key === key && step.end < start,
+  )
+  // The latest replies may not have arrived yet.
+  const heard = Math.max(
+    0,
+    asks.findLastIndex(({ end }) => end < start - slackMs),
+  )
+  return how === 'read' && asks.slice(heard).some(({ answer }) => answer === 'Held')
+}
 
 export const boundedAge: Predicate = function* (evidence) {
   yield* objections(evidence, (sighting, source) => {
@@ -96,7 +102,7 @@ export const spread: Predicate = function* ({ steps, settings: { freshFor, jitte
 }
 
 /** The commit whose value the store could serve without a load throughout the read's first round trips. */
-export function servable(evidence: Evidence, read: Read, key: number): StoreStep | undefined {
+function servable(evidence: Evidence, read: Read, key: number): StoreStep | undefined {
   const { slackMs, settings } = evidence
   const version = evidence.version(read)
   const step = evidence.steps.findLast(
@@ -114,38 +120,49 @@ export function servable(evidence: Evidence, read: Read, key: number): StoreStep
   return written || evidence.fences(key, source.start - slackMs, until).length > 0 ? undefined : step
 }
 
+/** Whether the reader's process made that commit lately, and has had no cause to doubt its copy since. */
+function isConfirmed(evidence: Evidence, { process, start, end }: Read, commit: StoreStep): boolean {
+  const { slackMs, history, steps, faults } = evidence
+  const { key = NaN } = commit
+  const announced = (step: StoreStep): boolean =>
+    (step.op === 'release' || step.op === 'commit') &&
+    step.key === key &&
+    step.end > commit.end &&
+    step.end < end
+  return (
+    commit.process === process &&
+    history.processes[process]!.maxEntries >= KEYS.length &&
+    start > commit.end + slackMs &&
+    start < commit.start + CONFIRMED_MS - slackMs &&
+    !steps.some(announced) &&
+    evidence.fences(key, commit.start - CONFIRMED_MS, end).length === 0 &&
+    // A heartbeat that was asleep finds an old loss only now.
+    !evidence.suffered(process, TROUBLED, 0, end) &&
+    !faults.some(({ kind }) => kind === 'flush')
+  )
+}
+
 export const staleNeverWaits: Predicate = function* (evidence) {
-  const { slackMs, history } = evidence
   for (const read of evidence.reads) {
-    const { process, start, end, keys, mode } = read
+    const {
+      process,
+      start,
+      end,
+      mode,
+      keys: [key = NaN],
+    } = read
     if (mode !== 'get' || end - start < 1 || end === Infinity) continue
-    const commit = servable(evidence, read, keys[0]!)
+    const commit = servable(evidence, read, key)
     // A waiter that misses the notice of a commit waits on, and later readers join it.
     if (!commit || evidence.suffered(process, TROUBLED, commit.start, end)) continue
     // A process that was already loading the key for itself gives its readers that outcome.
     const loading = (load: Load): boolean =>
       load.process === process && load.start < commit.end && evidence.liveUntil(load) > start
-    if (evidence.loadsOf(keys[0]!, read).some(loading)) continue
-    if (end - start > slackMs)
-      yield {
-        at: end,
-        message: `${inProcess(read)} waited ${ms(end - start)} for a value that the store held`,
-      }
-    const confirmed =
-      commit.process === process &&
-      // A notice of any kind about the key may have the copy checked again.
-      !evidence.steps.some(
-        ({ op, key, end: at }) =>
-          (op === 'release' || op === 'commit') && key === keys[0] && at > commit.end && at < end,
-      ) &&
-      history.processes[process]!.maxEntries >= 3 &&
-      start > commit.end + slackMs &&
-      start < commit.start + CONFIRMED_MS - slackMs &&
-      // A heartbeat may find an old loss only now, if it was asleep.
-      !evidence.suffered(process, TROUBLED, 0, end) &&
-      evidence.fences(keys[0]!, commit.start - CONFIRMED_MS, end).length === 0 &&
-      !evidence.faults.some(({ kind }) => kind === 'flush')
-    if (confirmed)
-      yield { at: end, message: `${inProcess(read)} waited for the store, though its copy was confirmed` }
+    if (evidence.loadsOf(key, read).some(loading)) continue
+    const waited = `${inProcess(read)} waited ${ms(end - start)}`
+    if (end - start > evidence.slackMs)
+      yield { at: end, key, message: `${waited} for a value that the store held` }
+    else if (isConfirmed(evidence, read, commit))
+      yield { at: end, key, message: `${waited} for a confirmed copy` }
   }
 }

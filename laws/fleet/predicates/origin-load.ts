@@ -122,7 +122,10 @@ export const backoff: Predicate = function* (evidence) {
     )
     // The store forgets a key's failures with its record.
     const forgotten = start - first.end > evidence.settings.loadTimeout
-    if (reset || forgotten) continue
+    const stored = evidence.steps.some(
+      (step) => step.answer === 'accepted' && step.key === key && overlaps(step, first.start, start),
+    )
+    if (reset || forgotten || stored) continue
     failures.set(second, count + 1)
     if (count >= 2 && start - first.end < SHORTEST_BACKOFF_MS - ROUNDING_MS)
       yield {

@@ -1,10 +1,13 @@
 // What subscribers see.
 import { UNANSWERED_MS } from '../../../src/testing/link.js'
 import { CONFIRMED_MS } from '../contract.js'
-import { type Breach, type Evidence, HAMPERED, type Predicate, type Source } from '../evidence.js'
-import type { Emission, Load, Watch } from '../history.js'
+import { type Breach, type Evidence, HAMPERED, type Predicate } from '../evidence.js'
+import type { Emission, Load, Watch, Write } from '../history.js'
 import { inProcess, stateName } from '../wording.js'
 import { objections } from './coherence.js'
+
+/** A value with no lifetime is shown only in flashes, ten a second, so the final state is any within this time. */
+const GLIMPSE_MS = 250
 
 /** Why one state may not follow another. */
 function illegal(evidence: Evidence, before: Emission, after: Emission): string | undefined {
@@ -57,48 +60,46 @@ function* agree(evidence: Evidence, early: Watch, late: Watch): Iterable<Breach>
     yield { at: late.start, message: `${inProcess(early)} and ${inProcess(late)} saw different states` }
 }
 
-export const orderedStreams: Predicate = function* (evidence) {
+/** Once faults have stopped, even a write that failed has been replayed, unless its process is gone. */
+function* converged(evidence: Evidence): Iterable<Breach> {
   const { settledAt, closingAt } = evidence.history
+  const lives = (process: number): boolean =>
+    !evidence.suffered(process, ['crash', 'close'], settledAt, settledAt)
+  const applied = ({ kind, error, process, start }: Write): boolean =>
+    kind !== 'markStale' && start < settledAt - CONFIRMED_MS && (!error || lives(process))
+  yield* objections(evidence, ({ start }, source) => {
+    const write = start > settledAt && evidence.superseding(source).find(applied)
+    return write ? `though all faults had stopped since ${inProcess(write)}` : undefined
+  })
+
+  const current = ({ value, detail }: Emission): boolean => {
+    const source = evidence.source(value?.source)
+    return (
+      value !== undefined &&
+      !detail.includes('disconnected') &&
+      !(source && evidence.superseding(source).some(applied))
+    )
+  }
+  for (const watch of evidence.watches) {
+    if (watch.stream === 'peek' || watch.end < closingAt || !lives(watch.process)) continue
+    // What came later may be owed to the final reads, and a subscriber must need no help.
+    const shown = watch.emissions.filter(({ at }) => at < settledAt)
+    const first = shown.findLastIndex(({ at }) => at < settledAt - GLIMPSE_MS)
+    if (!shown.slice(Math.max(0, first)).some(current))
+      yield {
+        at: settledAt,
+        key: watch.key,
+        message: `${inProcess(watch)} did not reach the origin's value once faults had stopped`,
+      }
+  }
+}
+
+export const orderedStreams: Predicate = function* (evidence) {
   const states = evidence.watches.filter(({ stream }) => stream === 'state$')
   for (const watch of evidence.watches) yield* legal(evidence, watch)
   for (const [index, late] of states.entries())
     for (const early of states.slice(0, index))
       if (early.process === late.process && early.key === late.key && early.end > late.start)
         yield* agree(evidence, early, late)
-
-  // Once faults have stopped, even a write that failed has been replayed, unless its process is gone.
-  const lives = (process: number): boolean =>
-    !evidence.suffered(process, ['crash', 'close'], settledAt, settledAt)
-  const outdated = (source: Source) =>
-    evidence
-      .superseding(source)
-      .find(
-        ({ kind, error, process, start }) =>
-          kind !== 'markStale' && start < settledAt - CONFIRMED_MS && (!error || lives(process)),
-      )
-  yield* objections(evidence, ({ start }, source) => {
-    const write = start > settledAt && outdated(source)
-    return write ? `though all faults had stopped since ${inProcess(write)}` : undefined
-  })
-  for (const watch of evidence.watches) {
-    if (watch.stream === 'peek' || watch.end < closingAt || !lives(watch.process)) continue
-    const shown = watch.emissions.filter(({ at }) => at < closingAt)
-    const recent = shown.slice(
-      Math.max(
-        0,
-        shown.findLastIndex(({ at }) => at < settledAt - 250),
-      ),
-    )
-    const current = ({ value, detail }: Emission): boolean => {
-      const source =
-        evidence.loads.find(({ id }) => id === value?.source) ??
-        evidence.writes.find(({ id }) => id === value?.source)
-      return value !== undefined && !detail.includes('disconnected') && !(source && outdated(source))
-    }
-    if (!recent.some(current))
-      yield {
-        at: closingAt,
-        message: `${inProcess(watch)} did not reach the origin's value once faults had stopped`,
-      }
-  }
+  yield* converged(evidence)
 }

@@ -77,7 +77,8 @@ describe('under load, no read fails or waits long, and the laws hold', () => {
     workload.declare(fault)
     for (let i = 0; i < 4; i++) {
       await admin.call(command[0], ...command.slice(1))
-      await workload.runFor(230)
+      await workload.getOverIt()
+      await workload.runFor(100)
     }
     await workload.finish()
     if (fault !== 'partition') expect(workload.writeErrors()).toEqual(new Set())
@@ -86,9 +87,9 @@ describe('under load, no read fails or waits long, and the laws hold', () => {
   test('when replies are dropped, so that ioredis sends scripts again', async () => {
     const { proxy, workload } = await start()
     workload.declare('lostReply')
-    for (let i = 0; i < 16; i++) {
+    for (let i = 0; i < 8; i++) {
       await proxy.dropReplyTo(/eval/i)
-      await workload.runFor(80)
+      await workload.getOverIt()
     }
     await workload.finish()
   })

@@ -200,6 +200,12 @@ export function startWorkload(connect: Connect) {
         fleets.map(({ recorder }) => recorder.begin({ _tag: 'Fault', process: -1, kind })),
       )
     },
+    /** Lets the reads that met a fault end, since the limit on their time is for one fault and not for several. */
+    async getOverIt() {
+      await runFor(50)
+      await reconnected()
+      await Promise.all(reads)
+    },
     /** Runs `action` while no write is under way. */
     async betweenWrites(action: () => Promise<unknown>) {
       writing = false

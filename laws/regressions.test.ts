@@ -68,6 +68,15 @@ const regressions = {
     steps: [
       [0, 0, { _tag: 'partition', forMs: 300 }],
       [0, 0, watch],
+      [3000, 1, { _tag: 'peek', key: 0 }],
+    ],
+  },
+  'every key of a getMany loads when one of them finds an entry whose tag has ended': {
+    settings: { tagged: true, freshFor: 0, staleFor: 60_000 },
+    steps: [
+      [0, 0, write('set')],
+      [50, 0, write('invalidateTag')],
+      [50, 0, { _tag: 'getMany', keys: [0, 1] }],
     ],
   },
   'a slow verdict does not put an older value over a newer one': {

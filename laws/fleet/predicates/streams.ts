@@ -65,8 +65,8 @@ function* converged(evidence: Evidence): Iterable<Breach> {
   const { settledAt, closingAt } = evidence.history
   const lives = (process: number): boolean =>
     !evidence.suffered(process, ['crash', 'close'], settledAt, settledAt)
-  const applied = ({ kind, error, process, start }: Write): boolean =>
-    kind !== 'markStale' && start < settledAt - CONFIRMED_MS && (!error || lives(process))
+  const applied = ({ kind, error, process, end }: Write): boolean =>
+    kind !== 'markStale' && end < settledAt - CONFIRMED_MS && (!error || lives(process))
   yield* objections(evidence, ({ start }, source) => {
     const write = start > settledAt && evidence.superseding(source).find(applied)
     return write ? `though all faults had stopped since ${inProcess(write)}` : undefined

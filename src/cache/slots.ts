@@ -72,10 +72,11 @@ export class Slots {
     this.leave(run)
     const rank = rankOf(run, urgent)
     if (this.#join(run, 'asking', rank)) return true
-    const ahead =
-      this.#queued.caller +
-      (rank === 'caller' ? 0 : this.#queued.preload + (rank === 'refresh' ? this.#queued.refresh : 0))
-    if (ahead > 0 || !this.#hasRoom(rank)) return false
+    // Where there is no limit, the queue only gathers batches. A look-up counts on a slot being certain then.
+    const limited = rank === 'refresh' || this.#limit < Infinity
+    const behindOthers =
+      limited && RANKS.slice(0, RANKS.indexOf(rank) + 1).some((each) => this.#queued[each] > 0)
+    if (behindOthers || !this.#hasRoom(rank)) return false
     this.#take(rank, 1)
     this.#found(run, 'asking', rank)
     return true

@@ -10,6 +10,8 @@ const MOST_BYTES = 1024 * 1024
 export interface Job<I, O> {
   readonly lua: string
   readonly items: readonly I[]
+  /** Results that are known already, by index. A script for only such a key is not run. */
+  readonly settled?: readonly (O | CacheError | undefined)[]
   keyOf(item: I): string
   bytesOf?(item: I): number
   /** `first` is the index of the chunk's first item. */
@@ -63,6 +65,8 @@ async function runChunk<I, O>(
   lane: Lane,
   { chunk, keys, first, bytes }: Chunk<I>,
 ): Promise<(O | CacheError)[]> {
+  const settled = chunk.length === 1 ? job.settled?.[first] : undefined
+  if (settled !== undefined) return [settled]
   const onLate = job.onLate && ((late: unknown) => job.onLate?.(job.parse(late, chunk, first), chunk))
   const reply =
     (job.always ? undefined : lane.error) ??

@@ -3,7 +3,7 @@ import type { CacheError } from '../machine/errors.js'
 import type { Ask, Claim, Commit, Entry, Lease, Release, Reply, Space, Standing } from '../store/port.js'
 import { runJob } from './batches.js'
 import { foreignKey, refusal } from './errors.js'
-import { Glance } from './glance.js'
+import { Glance, type Seen } from './glance.js'
 import type { Link } from './link.js'
 import { writeNotice } from './notices.js'
 import { metaTail, parseEntry } from './record.js'
@@ -35,23 +35,26 @@ export class Records {
     this.stem = `${link.prefix}:${space.resource}:`
     this.#link = link
     this.#space = space
-    this.#glance = new Glance(link.topology, space.version)
+    this.#glance = new Glance(link.topology, this.stem, space.version)
   }
 
   async acquire(token: string, asks: readonly Ask[]): Results<Reply> {
-    const sentAt = performance.now()
-    const lone = asks.length === 1 ? asks[0] : undefined
-    const seen =
-      lone && this.#glance.suits(lone, sentAt) && (await this.#glance.read(this.#keyOf(lone), sentAt))
-    return seen ? [seen] : this.#acquire(token, asks)
+    const glance = this.#glance.at(asks)
+    const seen = glance ? await glance : []
+    const replies = asks.every((_, index) => seen[index])
+      ? (seen as Reply[])
+      : await this.#acquire(token, asks, seen)
+    this.#glance.noteReplies(replies)
+    return replies
   }
 
-  #acquire(token: string, asks: readonly Ask[]): Results<Reply> {
+  #acquire(token: string, asks: readonly Ask[], seen: readonly Seen[]): Results<Reply> {
     const sentAt = performance.now()
     const { version, leaseMs, commitWithinMs } = this.#space
     return runJob<Ask, Reply>(this.#link.topology, {
       lua: ACQUIRE,
       items: asks,
+      settled: seen,
       keyOf: this.#keyOf,
       args(chunk, first) {
         const texts = chunk.map(askText)
@@ -62,7 +65,7 @@ export class Records {
         const parts = reply as (string | null)[]
         const now = Number(parts[0])
         const metas = lines(parts[2])
-        if (asks.length === 1) this.#glance.learn(parts[1] === 'H', sentAt, now)
+        this.#glance.noteTime(sentAt, now)
         return lines(parts[1]).map((outcome, index) => {
           const meta = metas[index]
           const entry = meta ? parseEntry(meta, parts[3 + index] ?? undefined, now) : undefined

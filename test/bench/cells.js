@@ -17,8 +17,8 @@ const DEFAULTS = {
   freshMs: 3_600_000,
   staleMs: 0,
   rounds: 3,
-  roundMs: 170,
-  warmUpMs: 250,
+  roundMs: 200,
+  warmUpMs: 900,
   targets: [{ against: 'peers', must: 1, aim: 2 }],
 }
 
@@ -177,7 +177,7 @@ const HEADLINE = [
     others: ['lock-and-poll'],
     targets: [against('lock-and-poll', 0.1)],
   }),
-].map((headline) => ({ rounds: 5, roundMs: 250, warmUpMs: 500, ...headline }))
+].map((headline) => ({ rounds: 5, roundMs: 400, warmUpMs: 1500, ...headline }))
 
 const GROUPS = {
   headline: HEADLINE,

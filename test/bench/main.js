@@ -19,16 +19,18 @@ A cell's name may hold *, as in 'redis-hit*' or '*/cluster'. With none, every ce
   --only A,B       Run only these contenders: peers, ${Object.keys(ROSTER).join(', ')}.
   --rounds N       The number of rounds that count.
   --ms N           The length of a round, unless it is a fixed amount of work. It also caps the warm-up, at twice that.
-  --stock          Set the peers up as their READMEs first show, and not for speed.
+  --stock          Set the peers up as their READMEs first show, and not for speed. By default it runs the main cells.
   --profile        Take a CPU profile of one cell's timed part, for Freshet or the contender in --only.
   --soak           Run the five-minute soak and nothing else.
   --out FILE       Where the results go. Default: .cache/bench/latest.json, or soak.json.
-  --publish FILE   Run nothing, and write docs/benchmarks.* from a full run's or a soak's results.`
+  --publish FILE   Run nothing, and write docs/benchmarks.* from a full run, a stock run or a soak.`
 
 const OPTIONS = Object.fromEntries([
   ...['help', 'list', 'stock', 'profile', 'soak'].map((name) => [name, { type: 'boolean' }]),
   ...['only', 'rounds', 'ms', 'out', 'publish'].map((name) => [name, { type: 'string' }]),
 ])
+
+const STOCK_CELLS = ['headline', 'get-many/redis', 'get-many/cold']
 
 class UsageError extends Error {}
 
@@ -52,7 +54,9 @@ function positive(name, text) {
 }
 
 async function bench(patterns, options) {
-  const cells = options.soak ? [SOAK] : selectCells(patterns)
+  const cells = options.soak
+    ? [SOAK]
+    : selectCells(options.stock && patterns.length === 0 ? STOCK_CELLS : patterns)
   const wanted = selectContenders(options.only ?? (options.profile && 'freshet'))
   if (options.profile && cells.length * wanted.length > 1)
     throw new UsageError('--profile takes one cell and one contender.')
@@ -67,7 +71,8 @@ async function bench(patterns, options) {
 
   const { stock = false, soak = false } = options
   const run = {
-    command: `npm run bench${soak || stock ? ' --' : ''}${soak ? ' --soak' : ''}${stock ? ' --stock' : ''}`,
+    command: `npm run bench${soak ? ' -- --soak' : stock ? ' -- --stock' : ''}`,
+    stock,
     complete: patterns.length === 0 && options.only === undefined && Object.keys(overrides).length === 0,
     date: new Date().toISOString().slice(0, 10),
     ...(await describeEnvironment()),

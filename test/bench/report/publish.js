@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url'
 import { format, resolveConfig } from 'prettier'
 import { chart } from './chart.js'
 import { failuresOf } from './judge.js'
-import { resultTables, soakTable } from './tables.js'
+import { oneTable, resultTables } from './tables.js'
 
 const inDocs = (name) => fileURLToPath(new URL(`../../../docs/${name}`, import.meta.url))
 
@@ -24,9 +24,10 @@ export function objectionTo(run) {
   return run.cells.flatMap(failuresOf).map((failure) => `A check failed: ${failure}`)[0]
 }
 
-/** Writes the tables and the chart from one full run, or the soak's table from a soak. */
+/** Writes the tables and the chart from one full run, or the table of a stock run or a soak. */
 export async function publish(run) {
-  if (run.cells[0].id === 'soak') return replaceBlock('soak', soakTable(run))
+  if (run.cells[0].id === 'soak') return replaceBlock('soak', oneTable(run))
+  if (run.stock) return replaceBlock('stock', oneTable(run))
   await writeFile(inDocs('benchmarks.svg'), chart(run))
   return replaceBlock('results', resultTables(run))
 }

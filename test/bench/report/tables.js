@@ -86,4 +86,4 @@ export const resultTables = (run) =>
     redisCpu(run.cells),
   ].join('\n\n')
 
-export const soakTable = (run) => `${provenance(run)}\n\n${figures(run.cells)}`
+export const oneTable = (run) => `${provenance(run)}\n\n${figures(run.cells)}`

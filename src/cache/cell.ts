@@ -1,7 +1,8 @@
+import { fallbackOf } from '../machine/copy.js'
 import type { CacheError } from '../machine/errors.js'
 import type { Copy, Effect, KeyEvent, KeyState, Verdict, World } from '../machine/model.js'
 import { step } from '../machine/step.js'
-import { fallbackOf, view } from '../machine/view.js'
+import { view } from '../machine/view.js'
 import { wakeAt } from '../machine/watching.js'
 import type { Alarm } from './alarms.js'
 import type { Keyspace } from './keyspace.js'
@@ -40,7 +41,7 @@ export class Cell {
   }
 
   get fallback(): Copy | undefined {
-    return fallbackOf(this.state, this.keyspace.world())
+    return fallbackOf(this.state.copy, this.keyspace.world())
   }
 
   run(flight: number): Run | undefined {

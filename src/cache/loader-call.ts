@@ -49,7 +49,7 @@ export class LoaderCall {
       hub.wrappers.length === 0 ? this.#invoke(single) : this.#invokeWrapped(single, background)
     load().then(
       (result) => this.#deliver(single ? [result] : this.#match(result)),
-      (cause: unknown) => this.#deliver(new Array<Failed>(this.#runs.length).fill(this.#failed(cause))),
+      (cause: unknown) => this.#deliver(this.#forAll(this.#failed(cause))),
     )
   }
 
@@ -124,7 +124,7 @@ export class LoaderCall {
   #match(result: unknown): unknown[] {
     const refuse = (problem: string): Failed[] => {
       const error = this.#keyspace.blame(new CacheError('InvalidValue', `\`loadMany\` ${problem}.`))
-      return this.#runs.map(() => new Failed(error))
+      return this.#forAll(new Failed(error))
     }
     if (Object.prototype.toString.call(result) !== '[object Map]') {
       return refuse(`must return a Map from key to value, and returned ${shapeOf(result)}`)
@@ -138,6 +138,10 @@ export class LoaderCall {
       outcomes.set(id, isError(outcome) ? this.#failed(outcome) : outcome)
     }
     return this.#runs.map(({ cell }) => outcomes.get(cell.id))
+  }
+
+  #forAll(failed: Failed): Failed[] {
+    return this.#runs.map(() => failed)
   }
 
   #failed(cause: unknown): Failed {

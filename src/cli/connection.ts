@@ -4,7 +4,7 @@ import { messageOf, UsageError } from './outcome.js'
 const TIMEOUT_MS = 3000
 
 /** Refuses anything but a Redis URL. The message never repeats the text, which may hold a password. */
-export function parseUrl(text: string): URL {
+function parseUrl(text: string): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined
   if (url && /^rediss?:$/.test(url.protocol) && url.hostname !== '' && /^\/?\d*$/.test(url.pathname)) {
     // ioredis would take a query as options, and an unencoded `?` or `#` puts part of a password in the host.

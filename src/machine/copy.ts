@@ -35,6 +35,10 @@ export const isTrusted = (copy: Copy, world: World): boolean =>
     ? isConfirmed(copy, world)
     : copy.era === world.link.era && world.now < copy.terms.offlineUntil
 
+/** The copy, if it may stand in for a load that fails or is slow, or be handed to a loader as `previous`. */
+export const fallbackOf = (copy: Copy | undefined, world: World): Copy | undefined =>
+  copy && world.now < deadAt(copy) && isTrusted(copy, world) ? copy : undefined
+
 /** XFetch: the nearer the deadline and the slower the last load, the likelier a read refreshes early. */
 export const isDueEarly = (copy: Copy, now: number, chance: number): boolean =>
   now - copy.loadMs * Math.log(1 - chance) >= copy.freshUntil

@@ -1,4 +1,4 @@
-import { deadAt, doubted, isTrusted, staleUntil } from './copy.js'
+import { deadAt, doubted, fallbackOf, staleUntil } from './copy.js'
 import type { Answer, Copy, Effect, Flight, KeyState, Link, Moment, Phase, Policy, World } from './model.js'
 import type { Take } from './protocol.js'
 import { isForgotten } from './timing.js'
@@ -60,7 +60,7 @@ export class Turn implements KeyState, World {
 
   /** The copy, if it may stand in for a load that failed. */
   get fallback(): Copy | undefined {
-    return this.copy && isTrusted(this.copy, this) ? this.copy : undefined
+    return fallbackOf(this.copy, this)
   }
 
   get mayLoad(): boolean {

@@ -34,7 +34,3 @@ function isShown(copy: Copy, { watch }: KeyState, world: World): boolean {
   if (!watch || watch.blind) return isTrusted(copy, world)
   return world.now < (copy.terms.offlineUntil ?? confirmedAt(copy, world.link) + CONFIRMED_MS)
 }
-
-/** The value that may be handed to a loader as `previous`, or to a reader whose `softTimeout` has passed. */
-export const fallbackOf = ({ copy }: KeyState, world: World): Copy | undefined =>
-  copy && world.now < deadAt(copy) && isTrusted(copy, world) ? copy : undefined

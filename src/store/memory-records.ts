@@ -134,7 +134,10 @@ export class MemoryRecords {
   #find(id: string): MemoryRecord | undefined {
     const record = this.#shelf.entries.get(id)
     if (!record) return undefined
-    if (this.#time.now() > record.expiresAt) return void this.end(id)
+    if (this.#time.now() > record.expiresAt) {
+      this.end(id)
+      return undefined
+    }
     record.visited = true
     return record
   }

@@ -128,7 +128,9 @@ test('a wrapper cannot lose the value, and a waitUntil that rejects is only a wa
     { load: () => 'v', staleFor: '1m' },
     { waitUntil: (() => Promise.reject(new Error('no request'))) as any },
   )
-  cache.wrapLoads(async (_, load) => void (await load()))
+  cache.wrapLoads(async (_, load) => {
+    await load()
+  })
   expect(await items.get(1)).toBe('v')
   await pass(10_000)
   await items.get(1)

@@ -1,4 +1,3 @@
-import { of } from 'rxjs'
 import { describe, expect, test, vi } from 'vitest'
 import { define, follow, manualLoader, memoryFleet, pass, times, useFakeTime } from './rig.js'
 

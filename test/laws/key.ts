@@ -1,7 +1,8 @@
+import { fallbackOf } from '../../src/machine/copy.js'
 // One key's machine, driven by hand.
 import { CacheError } from '../../src/machine/errors.js'
 import { step, UNKNOWN } from '../../src/machine/step.js'
-import { fallbackOf, view } from '../../src/machine/view.js'
+import { view } from '../../src/machine/view.js'
 import { wakeAt } from '../../src/machine/watching.js'
 
 export const DOWN = new CacheError('StoreUnavailable', 'down')
@@ -45,7 +46,7 @@ export class Key {
   }
 
   get fallback() {
-    return fallbackOf(this.state, this.world)?.value
+    return fallbackOf(this.state.copy, this.world)?.value
   }
 
   /** The last effect of that kind in the last step. */

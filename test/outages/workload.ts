@@ -133,6 +133,10 @@ class Fleet {
     return true
   }
 
+  get watchersAreFresh() {
+    return this.evidence.watches.every(({ emissions }) => emissions.at(-1)!.state === 'Fresh')
+  }
+
   expectLawful() {
     const { evidence } = this
     const verdict = judge(evidence, LAWS)
@@ -231,7 +235,11 @@ export function startWorkload(connect: Connect) {
       const tookMs = ({ start, end }: Read) => end - start
       const timed = made.filter(({ start }) => start >= measuredFrom)
       expect(timed.filter((read) => tookMs(read) > limitMs).map(tookMs)).toEqual([])
-      for (const fleet of fleets) fleet.expectLawful()
+      for (const fleet of fleets) {
+        // An eviction is noticed up to a heartbeat later, so a watcher may be reloading at this very moment.
+        await until(() => fleet.watchersAreFresh, 3300)
+        fleet.expectLawful()
+      }
       expect(await keysWithoutTtl(clients[0]!)).toEqual([])
     },
     /** How the writes so far ended. */

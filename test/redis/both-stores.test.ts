@@ -166,14 +166,14 @@ describe.each(fleets)('on $name', ({ fleet }) => {
       start().define('item', {
         version,
         freshFor: '1m',
-        load: (_: number) => (loads(), `v${version}:${price}`),
+        load: (_id: number) => (loads(), `v${version}:${price}`),
       }),
     )
     expect([await v1.get(1), await v2.get(1), await v1.get(1)]).toEqual(['v1:1', 'v2:1', 'v1:1'])
     await v1.refresh(1)
     expect(
       await start()
-        .define('item', { version: 2, freshFor: '1m', load: (_: number) => 'reloaded' })
+        .define('item', { version: 2, freshFor: '1m', load: (_id: number) => 'reloaded' })
         .get(1),
     ).toBe('v2:1')
     price = 2
@@ -296,15 +296,15 @@ describe.each(fleets)('on $name', ({ fleet }) => {
   test('an entry that does not decode is reported and replaced', async () => {
     const start = fleet()
     await start()
-      .define('item', { freshFor: '1m', load: (_: number) => 'text' })
+      .define('item', { freshFor: '1m', load: (_id: number) => 'text' })
       .get(1)
     const cache = start()
     const events = collect(cache.events$)
     const value = (await import('io-ts')).number
-    expect(await cache.define('item', { value, freshFor: '1m', load: (_: number) => 5 }).get(1)).toBe(5)
+    expect(await cache.define('item', { value, freshFor: '1m', load: (_id: number) => 5 }).get(1)).toBe(5)
     expect(
       await start()
-        .define('item', { value, freshFor: '1m', load: (_: number) => 6 })
+        .define('item', { value, freshFor: '1m', load: (_id: number) => 6 })
         .get(1),
     ).toBe(5)
     expect(events.items.filter((event) => event._tag === 'Undecodable')).toHaveLength(1)

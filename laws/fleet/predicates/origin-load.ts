@@ -5,7 +5,7 @@ import type { Load, StoreStep } from '../history.js'
 import { inProcess, ms } from '../wording.js'
 
 /** The grant under which a load began, if it had one. */
-export function grantOf({ steps, slackMs }: Evidence, { process, key, start }: Load): StoreStep | undefined {
+function grantOf({ steps, slackMs }: Evidence, { process, key, start }: Load): StoreStep | undefined {
   const last = steps.findLast(
     (step) => step.op === 'acquire' && step.process === process && step.key === key && step.end < start,
   )

@@ -62,12 +62,14 @@ describe('the tarball', async () => {
     )
   })
 
+  test('checks laws and simulates a fleet, once fast-check is added', async () => {
+    await install(folder, 'fast-check@4')
+    expect(await run(folder, process.execPath, 'laws.mjs')).toBe('5 histories')
+  }, 180_000)
+
   test('infers its types, in ES modules and in CommonJS', async () => {
     const { devDependencies } = JSON.parse(await readFile(join(root, 'package.json'), 'utf8'))
-    await install(
-      folder,
-      ...['zod', '@types/node', 'fast-check'].map((name) => `${name}@${devDependencies[name]}`),
-    )
+    await install(folder, ...['zod', '@types/node'].map((name) => `${name}@${devDependencies[name]}`))
     await cp(join(folder, 'types.mts'), join(folder, 'types.cts'))
     expect(
       await run(

@@ -21,7 +21,9 @@ async function replaceBlock(name, markdown) {
 /** Why a run's results are not fit for the docs, if they are not. */
 export function objectionTo(run) {
   if (!run.complete) return 'Only a run without filters or overrides can be published.'
-  return run.cells.flatMap(failuresOf).map((failure) => `A check failed: ${failure}`)[0]
+  // A peer that fails is named above the tables, and has no figure in that cell.
+  const own = run.cells.filter(({ results }) => results.freshet.error ?? results.baseline?.error)
+  return own.flatMap(failuresOf).map((failure) => `A check failed: ${failure}`)[0]
 }
 
 /** Writes the tables and the chart from one full run, or the table of a stock run or a soak. */

@@ -1,6 +1,6 @@
 // A run's results as Markdown.
 import { PEERS } from '../roster.js'
-import { describeBound, figureOf, verdictsOf } from './judge.js'
+import { describeBound, failuresOf, figureOf, verdictsOf } from './judge.js'
 import { METRICS } from './metrics.js'
 
 const HEADINGS = {
@@ -69,9 +69,10 @@ function redisCpu(all) {
   return table(['Work', ...labelsOf(cells)], rows)
 }
 
-function provenance({ command, date, seconds, hardware, versions }) {
+function provenance({ command, date, seconds, hardware, versions, cells }) {
   const list = Object.entries(versions).map(([name, version]) => `${name} ${version}`)
-  return `From one run of \`${command}\` on ${date}, which took ${seconds} s on ${hardware}. Versions: ${list.join(', ')}.`
+  const failures = cells.flatMap(failuresOf).map((failure) => ` No figure for ${failure}.`)
+  return `From one run of \`${command}\` on ${date}, which took ${seconds} s on ${hardware}. Versions: ${list.join(', ')}.${failures.join('')}`
 }
 
 export const resultTables = (run) =>

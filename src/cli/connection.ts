@@ -4,16 +4,26 @@ import { messageOf, UsageError } from './outcome.js'
 const TIMEOUT_MS = 3000
 
 /** Refuses anything but a Redis URL. The message never repeats the text, which may hold a password. */
-function parseUrl(text: string): URL {
+export function parseUrl(text: string): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined
   if (url && /^rediss?:$/.test(url.protocol) && url.hostname !== '' && /^\/?\d*$/.test(url.pathname)) {
     // ioredis would take a query as options, and an unencoded `?` or `#` puts part of a password in the host.
-    if (url.search === '' && url.hash === '') return url
+    if (url.search === '' && url.hash === '' && decodes(url.username) && decodes(url.password)) return url
   }
   throw new UsageError(
     'The URL must look like redis://[user:password@]host[:port][/db], or rediss:// for TLS. ' +
       'Percent-encode special characters in a password.',
   )
+}
+
+/** A URL may hold a bare `%`, on which ioredis throws. */
+function decodes(text: string): boolean {
+  try {
+    decodeURIComponent(text)
+    return true
+  } catch {
+    return false
+  }
 }
 
 /** A connection for one command of the CLI: it never waits long and never reconnects. */

@@ -20,6 +20,7 @@ Options
 ${table([
   ['--redis', 'rehearse: use four processes and a redis-server that it starts'],
   ['--prefix <prefix>', "doctor: the cache's prefix, for the permission checks (default: freshet)"],
+  ['--key-prefix <text>', "doctor, inspect: the ioredis client's keyPrefix, if it has one"],
   ['--json', 'Print one JSON object'],
   ['-h, --help', 'Show this text'],
   ['-v, --version', 'Show the version'],
@@ -47,6 +48,7 @@ function parse(args: string[]) {
       options: {
         redis: { type: 'boolean' },
         prefix: { type: 'string' },
+        'key-prefix': { type: 'string' },
         json: { type: 'boolean' },
         help: { type: 'boolean', short: 'h' },
         version: { type: 'boolean', short: 'v' },
@@ -71,23 +73,25 @@ async function run(args: string[]): Promise<Outcome> {
     const { version } = createRequire(import.meta.url)('freshet-cache/package.json') as { version: string }
     return { ok: true, data: { version }, text: version }
   }
-  const { redis, prefix } = values
+  const { redis, prefix, 'key-prefix': keyPrefix } = values
   // Each command loads its own code, so that help and mistakes are answered at once.
   switch (command) {
     case 'rehearse':
-      if (second !== undefined || prefix !== undefined)
+      if (second !== undefined || prefix !== undefined || keyPrefix !== undefined)
         throw new UsageError('Usage: freshet-cache rehearse [scenario] [--redis] [--json]')
       return (await import('./rehearse/command.js'))
         .rehearse(first ?? scenarios[0].name, { redis: redis ?? false, progress })
         .finally(() => progress(''))
     case 'doctor':
       if (first === undefined || second !== undefined || redis)
-        throw new UsageError('Usage: freshet-cache doctor <url> [--prefix <prefix>] [--json]')
-      return (await import('./doctor/command.js')).doctor(first, prefix ?? 'freshet')
+        throw new UsageError(
+          'Usage: freshet-cache doctor <url> [--prefix <prefix>] [--key-prefix <text>] [--json]',
+        )
+      return (await import('./doctor/command.js')).doctor(first, prefix ?? 'freshet', keyPrefix)
     case 'inspect':
       if (first === undefined || second === undefined || extra.length > 0 || redis || prefix !== undefined)
-        throw new UsageError('Usage: freshet-cache inspect <url> <redis-key> [--json]')
-      return (await import('./inspect.js')).inspect(first, second)
+        throw new UsageError('Usage: freshet-cache inspect <url> <redis-key> [--key-prefix <text>] [--json]')
+      return (await import('./inspect/command.js')).inspect(first, (keyPrefix ?? '') + second)
     default:
       throw new UsageError('Name a command: rehearse, doctor or inspect. See freshet-cache --help.')
   }

@@ -129,6 +129,26 @@ test('following its advice gives a user with no rights all that a cache needs', 
   await expectEveryFeature(open(), open(), database)
 })
 
+test('with --key-prefix it asks about the keys that the client uses, and its advice is enough', async () => {
+  const server = await startRedis(sound)
+  const admin = connect(server)
+  await admin.acl('SETUSER', 'app', 'on', '>secret', 'resetchannels', '~shop:*', '&shop:*', '+@all')
+  const check = () =>
+    run(['doctor', login(server.url, 'app:secret'), '--prefix', 'shop', '--key-prefix', 'eu:'])
+  const before = await check()
+  expect(before).toMatchObject({ code: 1, stdout: expect.stringMatching(/fail +scripts/) })
+
+  await admin.acl('SETUSER', 'app', 'resetkeys', .../<user> (.*)/.exec(before.stdout)![1]!.split(' '))
+  expect(await check()).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/ok +scripts .* eu:shop:\*\n +ok +channels .* shop:\*/),
+  })
+  const database = new Database()
+  const open = () =>
+    openShop(connect(server, { username: 'app', password: 'secret', keyPrefix: 'eu:' }), database)
+  await expectEveryFeature(open(), open(), database)
+})
+
 test('it asks about every command that the scripts call', async () => {
   const modules = import.meta.glob('../../src/redis/scripts/*.ts', { eager: true })
   const lua = Object.values(modules).flatMap((module) => Object.values(module as object))

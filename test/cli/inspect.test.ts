@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from 'vitest'
 import { doctor } from '../../src/cli/doctor/command.js'
-import { inspect } from '../../src/cli/inspect.js'
+import { inspect } from '../../src/cli/inspect/command.js'
 import { Database, openShop } from '../outages/shop.js'
 import { connect, startCluster, startRedis, until } from '../support/index.js'
 import { run } from './run.js'
@@ -70,6 +70,71 @@ test('it shows a record without an end, and a backoff', async () => {
   await until(async () => /backoff .* after 1 failed/.test((await inspect(server.url, 'shop:broken:d')).text))
 })
 
+test.for([
+  { keyPrefix: '', key: 'a:b' },
+  { keyPrefix: 'eu:west:', key: 'a:b' },
+  { keyPrefix: 'eu', key: '' },
+])('it names the tag that ended a value, with keyPrefix $keyPrefix', async ({ keyPrefix, key }) => {
+  const own = await startRedis()
+  const { cache, tagged } = openShop(connect(own, { keyPrefix }), new Database(), windows)
+  const look = () => inspect(own.url, `${keyPrefix}shop:tagged:${key}`)
+  const valid = { versions: [{ state: 'Fresh', value: { tagCheck: { status: 'valid' } } }] }
+  await tagged.get(key)
+  await cache.invalidateTag('another')
+  expect((await look()).data).toMatchObject(valid)
+
+  await cache.invalidateTag('every')
+  const { data, text } = await look()
+  const tagCheck = { status: 'invalidated', tags: ['every'] }
+  expect(data).toMatchObject({
+    versions: [{ state: 'Expired', value: { freshMs: 0, staleMs: 0, staleIfErrorMs: 0, tagCheck } }],
+  })
+  expect(text).toMatch(/version 1: Expired\n.*ended by +invalidateTag of \["every"\]/)
+
+  await tagged.get(key)
+  const { stdout } = await run([
+    'inspect',
+    own.url,
+    `shop:tagged:${key}`,
+    '--key-prefix',
+    keyPrefix,
+    '--json',
+  ])
+  expect(JSON.parse(stdout)).toMatchObject(valid)
+})
+
+test('a lost tag table ends a value, and looking for the table changes nothing', async () => {
+  const own = await startRedis()
+  const admin = connect(own)
+  const { cache, tagged } = openShop(connect(own, { keyPrefix: 'eu:' }), new Database(), windows)
+  await tagged.get('a')
+  await cache.close()
+  await admin.del('eu:shop::tags')
+  await admin.zadd('eu::tags', 1, 'of another program')
+  const changes = async () => /rdb_changes_since_last_save:\d+/.exec(await admin.info('persistence'))![0]
+  const before = await changes()
+  const { data, text } = await inspect(own.url, 'eu:shop:tagged:a')
+  expect(data).toMatchObject({ versions: [{ state: 'Expired', value: { tagCheck: { status: 'lost' } } }] })
+  expect(text).toMatch(/ended by +.*tag table/)
+  expect(await changes()).toBe(before)
+})
+
+test('a user who is confined to the prefix gets a verdict, and one who may not read tags is told so', async () => {
+  const own = await startRedis()
+  const admin = connect(own)
+  const { cache, tagged } = openShop(connect(own, { keyPrefix: 'eu:' }), new Database(), windows)
+  await tagged.get('a')
+  await cache.invalidateTag('every')
+  const look = () => inspect(own.url.replace('//', '//app:secret@'), 'eu:shop:tagged:a')
+  await admin.acl('SETUSER', 'app', 'on', '>secret', '~eu:shop:*', '+@all')
+  expect((await look()).data).toMatchObject({ versions: [{ state: 'Expired' }] })
+
+  await admin.acl('SETUSER', 'app', '-@scripting')
+  const { data, text } = await look()
+  expect(data).toMatchObject({ versions: [{ state: 'Fresh', value: { tagCheck: { status: 'unchecked' } } }] })
+  expect(text).toMatch(/could not be checked.*NOPERM.*eval_ro/)
+})
+
 test('what is not a record is said to be so, and exits with 1', async () => {
   const admin = connect(server)
   await admin.set('text', 'x')
@@ -92,9 +157,18 @@ test('what is not a record is said to be so, and exits with 1', async () => {
 
 test('any node of a Cluster will do, for inspect and for doctor', async () => {
   const cluster = await startCluster()
-  await openShop(cluster.connect(), new Database()).prices.get('e')
+  const { cache, prices, tagged } = openShop(cluster.connect(), new Database())
+  await Promise.all([prices.get('e'), tagged.get('e'), tagged.get('f')])
+  await cache.invalidateTag('tag:f')
   for (const { url } of cluster.primaries) {
     expect((await inspect(url, 'shop:price:e')).data).toMatchObject({ versions: [{ state: 'Fresh' }] })
+    for (const [key, status] of [
+      ['e', 'valid'],
+      ['f', 'invalidated'],
+    ])
+      expect((await inspect(url, `shop:tagged:${key}`)).data).toMatchObject({
+        versions: [{ value: { tagCheck: { status } } }],
+      })
     expect((await doctor(url, 'shop')).text).toMatch(/ok +scripts.*\n +ok +channels/)
   }
 })

@@ -1,6 +1,9 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises'
 import { createServer } from 'node:net'
+import { tmpdir } from 'node:os'
+import { delimiter, dirname, join, relative } from 'node:path'
 import { afterEach, expect, test, vi } from 'vitest'
 import { locateServer } from '../../src/cli/server/locate.js'
 import { LOOPBACK, startServer } from '../../src/cli/server/start.js'
@@ -36,6 +39,18 @@ test('a server does not outlive a parent that is killed with SIGKILL', async () 
 
 test('a server that cannot start says why', async () => {
   await expect(startServer(['--maxmemory-policy', 'nonsense'])).rejects.toThrow(/did not start.*nonsense/s)
+})
+
+test('PATH may name a folder relatively, and what cannot be run there is passed over', async () => {
+  const { path, env } = await locateServer()
+  const folder = await mkdtemp(join(tmpdir(), 'freshet-path-'))
+  cleanUp(() => rm(folder, { recursive: true }))
+  await mkdir(join(folder, 'sources/redis-server'), { recursive: true })
+  await writeFile(join(folder, 'redis-server'), '', { mode: 0o644 })
+  vi.stubEnv('LD_LIBRARY_PATH', env.LD_LIBRARY_PATH)
+  vi.stubEnv('PATH', [join(folder, 'sources'), folder, relative('.', dirname(path))].join(delimiter))
+  expect((await locateServer()).path).toBe(path)
+  expect(await connect(await startRedis()).ping()).toBe('PONG')
 })
 
 test('with no server and no apt, the error gives the command that installs one', async () => {

@@ -20,6 +20,8 @@ test.for([
   { args: ['rehearse', '--fast'], says: '--fast' },
   { args: ['doctor'], says: 'doctor <url>' },
   { args: ['doctor', 'http://:secret@127.0.0.1:0'], says: 'must look like redis://' },
+  { args: ['doctor', 'redis://:secret100%@127.0.0.1:0'], says: 'Percent-encode' },
+  { args: ['rehearse', '--key-prefix', 'eu:'], says: 'rehearse [scenario]' },
   { args: ['doctor', 'redis://127.0.0.1:0', '--prefix', 'a:b'], says: 'prefix' },
   { args: ['inspect', 'redis://:secret@127.0.0.1:0'], says: '<redis-key>' },
 ])('$args exits with 2 and says what is wrong', async ({ args, says }) => {

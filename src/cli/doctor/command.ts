@@ -1,4 +1,4 @@
-import { cacheSettings } from '../../cache/options.js'
+import { createCache } from '../../index.js'
 import { connectOnce } from '../connection.js'
 import { messageOf, UsageError, type Outcome } from '../outcome.js'
 import { table } from '../table.js'
@@ -6,9 +6,10 @@ import { channels, scripts } from './permissions.js'
 import * as server from './server.js'
 
 /** Checks that a server suits Freshet, and changes nothing on it. It passes unless a check fails. */
-export async function doctor(url: string, prefix: string): Promise<Outcome> {
+export async function doctor(url: string, prefix: string, keyPrefix = ''): Promise<Outcome> {
   try {
-    cacheSettings({ prefix })
+    // The rules for a prefix are the cache's own.
+    await createCache({ prefix }).close()
   } catch (error) {
     throw new UsageError(messageOf(error))
   }
@@ -23,8 +24,8 @@ export async function doctor(url: string, prefix: string): Promise<Outcome> {
       policy: server.policy(info),
       evictions: server.evictions(info),
       buffers: await server.pubsubBuffer(client),
-      scripts: await scripts(client, prefix),
-      channels: await channels(client, prefix),
+      scripts: await scripts(client, keyPrefix + prefix),
+      channels: await channels(client, keyPrefix + prefix, prefix),
     }
     const checks = Object.entries(findings).map(([check, finding]) => ({ check, ...finding }))
     const { host } = new URL(url)

@@ -24,39 +24,40 @@ end
 return denied
 `
 
-const keyUnder = (prefix: string) => `${prefix}::doctor`
+/** `stem` is what the cache's keys start with: the client's keyPrefix, and then the prefix. */
+const keyUnder = (stem: string) => `${stem}::doctor`
 
 /** Gives Redis's refusal as text, and passes on any other failure. */
 const refusalOf = (error: unknown): string | Promise<never> =>
   isReply(error) ? messageOf(error) : Promise.reject(error)
 
-async function denied(client: Redis, prefix: string, calls: string[][]): Promise<string[] | string | null> {
+async function denied(client: Redis, stem: string, calls: string[][]): Promise<string[] | string | null> {
   const ask = (...keys: string[]) =>
     (client.eval(DENIED, keys.length, ...keys, JSON.stringify(calls)) as Promise<string[] | null>).catch(
       refusalOf,
     )
   // Some services refuse a script without a key, and a node of a Cluster one whose key is elsewhere.
-  const reply = await ask(keyUnder(prefix))
+  const reply = await ask(keyUnder(stem))
   return typeof reply === 'string' && reply.startsWith('MOVED') ? ask() : reply
 }
 
-export async function scripts(client: Redis, prefix: string): Promise<Finding> {
-  const calls = NEEDED.map((call) => call.map((word) => (word === '@' ? keyUnder(prefix) : word)))
-  const reply = await denied(client, prefix, calls)
+export async function scripts(client: Redis, stem: string): Promise<Finding> {
+  const calls = NEEDED.map((call) => call.map((word) => (word === '@' ? keyUnder(stem) : word)))
+  const reply = await denied(client, stem, calls)
   const rule = (names: string[]) =>
-    `Run: ACL SETUSER <user> ~${prefix}:* ${names.map((name) => `+${name.toLowerCase()}`).join(' ')}`
+    `Run: ACL SETUSER <user> ~${stem}:* ${names.map((name) => `+${name.toLowerCase()}`).join(' ')}`
   if (reply === null) return skipped('scripts run, but only Redis 7 can be asked what they may do')
   if (typeof reply === 'string') return fail(`a script was refused: ${reply}`, rule(['EVAL', 'EVALSHA']))
-  if (reply.length > 0) return fail(`denied on ${prefix}:*: ${reply.join(', ')}`, rule(reply))
-  return ok(`may run, and may read and write ${prefix}:*`)
+  if (reply.length > 0) return fail(`denied on ${stem}:*: ${reply.join(', ')}`, rule(reply))
+  return ok(`may run, and may read and write ${stem}:*`)
 }
 
-/** It leaves the connection subscribed, so it comes last. */
-export async function channels(client: Redis, prefix: string): Promise<Finding> {
+/** ioredis puts no keyPrefix before a channel. This leaves the connection subscribed, so it comes last. */
+export async function channels(client: Redis, stem: string, prefix: string): Promise<Finding> {
   const names = [`${prefix}:notices:doctor`, `${prefix}:echo:doctor`]
   const publishing = await denied(
     client,
-    prefix,
+    stem,
     names.map((name) => ['PUBLISH', name, '']),
   )
   const subscribing = await client.subscribe(...names).then(() => undefined, refusalOf)

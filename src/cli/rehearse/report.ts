@@ -2,7 +2,8 @@ import { table } from '../table.js'
 import type { Verdict } from './judge.js'
 import { STEP_MS, type Figures } from './measure.js'
 import { POOL_SIZE } from './origin.js'
-import { HOST_COUNT, type Stage } from './stage.js'
+import { HOST_COUNT } from './scenarios.js'
+import type { Stage } from './stage.js'
 
 const CHART_WIDTH = 56
 const BARS = '·▁▂▃▄▅▆▇█'
@@ -35,13 +36,13 @@ export function describeReport({ scenario, summary, store, loadMs, results }: Re
     time(result.p99Ms),
     `${count(result.reads - result.failedReads)}/${count(result.reads)}`,
   ])
+  const origin = `the origin has ${POOL_SIZE} connections and takes ${time(loadMs)} a load`
   return [
-    `${scenario}: ${summary}`,
-    `${HOST_COUNT} ${fleet}; the origin has ${POOL_SIZE} connections and takes ${time(loadMs)} a load`,
+    `${scenario}: ${summary}\n${HOST_COUNT} ${fleet}; ${origin}`,
     table([['', 'origin loads', 'peak at once', 'p50', 'p99', 'answered'], ...rows], 'right'),
     chart(results),
     results.flatMap(verdicts).join('\n'),
-  ].reduce((text, part, i) => text + (i === 1 ? '\n' : '\n\n') + part)
+  ].join('\n\n')
 }
 
 function chart(results: readonly Result[]): string {

@@ -1,5 +1,7 @@
 import type { Request } from './host.js'
 
+export const HOST_COUNT = 4
+
 /** What goes wrong during a scenario. A fault needs real processes and a real server. */
 export type Fault =
   | { readonly _tag: 'Flush'; readonly atMs: number }
@@ -45,7 +47,7 @@ export const burst =
 const steady = (keyCount: number, perSecond: number, forMs: number) => (host: number) =>
   Array.from({ length: (perSecond * forMs) / 1000 }, (_, i) => ({
     atMs: (i * 1000) / perSecond,
-    key: `k${(i + Math.floor((host * keyCount) / 4)) % keyCount}`,
+    key: `k${(i + Math.floor((host * keyCount) / HOST_COUNT)) % keyCount}`,
   }))
 
 /** The first is the default. */

@@ -7,8 +7,7 @@ import { memoryKeyValue } from './baselines.js'
 import { exchangeCalls } from './calls.js'
 import { createHost, type Host } from './host.js'
 import type { Origin } from './origin.js'
-
-export const HOST_COUNT = 4
+import { HOST_COUNT } from './scenarios.js'
 
 /** What can go wrong once there are real processes and a real server. */
 export interface Faults {

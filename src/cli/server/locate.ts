@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process'
-import { existsSync } from 'node:fs'
+import { existsSync, statSync, type Stats } from 'node:fs'
 import { mkdir, mkdtemp, readdir, rename, rm, symlink, writeFile } from 'node:fs/promises'
 import { createRequire } from 'node:module'
-import { delimiter, dirname, join } from 'node:path'
+import { delimiter, dirname, join, resolve } from 'node:path'
 import { promisify } from 'node:util'
 
 const run = promisify(execFile)
@@ -33,11 +33,14 @@ export async function locateServer(): Promise<Program> {
   }
 }
 
+/** The path is absolute, because a server is started in a folder of its own. */
 const onPath = (name: string) =>
   (process.env.PATH ?? '')
     .split(delimiter)
-    .map((folder) => join(folder, name))
-    .find((path) => existsSync(path))
+    .map((folder) => resolve(folder, name))
+    .find((path) => existsSync(path) && isProgram(statSync(path)))
+
+const isProgram = (file: Stats) => file.isFile() && (file.mode & 0o111) !== 0
 
 function missing(cause?: unknown): Error {
   const installers = [

@@ -1,0 +1,44 @@
+import { FORMAT, parseRecord } from '../../redis/record.js'
+import type { Outcome } from '../outcome.js'
+import { atOwner, type Send } from './owner.js'
+import { describeReport } from './report.js'
+import { summarize } from './summary.js'
+import { checkTags } from './tags.js'
+
+/** Shows one record, without its values. It passes if the key holds a record that can be read. */
+export async function inspect(url: string, key: string): Promise<Outcome> {
+  const name = JSON.stringify(key)
+  const none = (problem: string): Outcome => ({ ok: false, data: { key, problem }, text: problem })
+  const { type, fields, ttlMs, nowMs } = await atOwner(url, (send) => fetchKey(send, key))
+  if (type === 'none')
+    return none(`There is no key ${name}. A record's is <keyPrefix><prefix>:<resource>:<key>.`)
+
+  let record
+  try {
+    record = parseRecord(fields, nowMs)
+  } catch {
+    return none(`The record ${name} is damaged. The next read replaces it.`)
+  }
+  if (record === undefined) return none(`The key ${name} holds a ${type} that is not a Freshet record.`)
+  const { format, generation } = record
+  if (format !== FORMAT)
+    return none(`The record ${name} has format ${format}, and this release reads format ${FORMAT}.`)
+
+  const versions = await Promise.all(
+    record.versions.map(async (version) => {
+      const tagging = version.entry?.tagging
+      return summarize(version, tagging?.tags.length ? await checkTags(url, key, tagging) : null)
+    }),
+  )
+  const report = { key, format, generation, ttlMs, versions }
+  return { ok: true, data: report, text: describeReport(report) }
+}
+
+async function fetchKey(send: Send, key: string) {
+  const type = await send((client) => client.type(key))
+  const fields = type === 'hash' ? await send((client) => client.hgetall(key)) : {}
+  const ttlMs = await send((client) => client.pttl(key))
+  const [seconds, micros] = await send((client) => client.time())
+  const nowMs = Number(seconds) * 1000 + Math.floor(Number(micros) / 1000)
+  return { type: ttlMs === -2 ? 'none' : type, fields, ttlMs: ttlMs === -1 ? Infinity : ttlMs, nowMs }
+}

@@ -1,0 +1,50 @@
+// Whether a tagged value still stands. A record does not know: `invalidateTag` writes only to the tag table.
+import { CHECK_TAGS } from '../../redis/scripts/tags.js'
+import type { Tagging } from '../../store/port.js'
+import { isReply } from '../connection.js'
+import { messageOf } from '../outcome.js'
+import { atOwner, type Send } from './owner.js'
+
+export type TagCheck =
+  | { readonly status: 'valid' }
+  | { readonly status: 'invalidated'; readonly tags: readonly string[] }
+  /** The table that the value was loaded under is gone, or no longer reaches back to it. */
+  | { readonly status: 'lost' }
+  | { readonly status: 'unchecked'; readonly reason: string }
+
+/**
+ * A keyPrefix may hold colons and so may a key, so any colon could be the one that ends the prefix. Trying each
+ * is safe, because a mark holds its table's random epoch and no other table accepts it.
+ */
+const possibleTables = (key: string): string[] =>
+  [...key.matchAll(/:/g)].slice(0, -1).map(({ index }) => `${key.slice(0, index)}::tags`)
+
+/** Nothing, if this is not the table that knows the mark. */
+async function askTable(send: Send, table: string, { mark, tags }: Tagging): Promise<TagCheck | undefined> {
+  if ((await send((client) => client.type(table))) !== 'zset') return undefined
+  // The first entry has no tags, so only the mark can fail it.
+  const entries = JSON.stringify([[mark, []], ...tags.map((tag) => [mark, [tag]])])
+  // The store's own script judges. It would make a table of a set that is none, which read-only mode stops.
+  const reply = await send((client) => client.eval_ro(CHECK_TAGS, 1, table, '', 0, entries)).catch(
+    (error: unknown) => (/read-only script/.test(messageOf(error)) ? undefined : Promise.reject(error)),
+  )
+  const [, verdicts = ''] = (reply ?? []) as string[]
+  if (verdicts[0] !== '1') return undefined
+  const ended = tags.filter((_, index) => verdicts[index + 1] !== '1')
+  return ended.length === 0 ? { status: 'valid' } : { status: 'invalidated', tags: ended }
+}
+
+/** Judges the tags of a value in the record `key`, and writes nothing. */
+export async function checkTags(url: string, key: string, tagging: Tagging): Promise<TagCheck> {
+  let otherwise: TagCheck = { status: 'lost' }
+  for (const table of possibleTables(key)) {
+    try {
+      const check = await atOwner(url, (send) => askTable(send, table, tagging))
+      if (check) return check
+    } catch (error) {
+      if (!isReply(error)) throw error
+      otherwise = { status: 'unchecked', reason: messageOf(error) }
+    }
+  }
+  return otherwise
+}

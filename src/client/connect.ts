@@ -1,13 +1,10 @@
 import type { Decoder } from 'io-ts'
-import { distinctUntilChanged, filter, map, Observable } from 'rxjs'
-import { type Duration, toMs } from '../encoding/duration.js'
-import { keyId } from '../encoding/key.js'
-import { CacheError } from '../machine/errors.js'
-import type { State } from '../machine/state.js'
-import { keyToText } from '../sse/key-text.js'
+import type { Duration } from '../encoding/duration.js'
+import { Options } from '../encoding/options.js'
 import type { Endpoint } from './link.js'
+import { type RemoteResource, remoteResource } from './resource.js'
 import { Session } from './session.js'
-import { type RemoteOptions, Watch } from './watch.js'
+import { takingTurns } from './turns.js'
 
 /** The key and value types of resources, by name. */
 export type ResourceTypes = Readonly<Record<string, { readonly key: unknown; readonly value: unknown }>>
@@ -35,17 +32,6 @@ export interface ClientOptions<S = ResourceTypes> {
   readonly fetch?: Endpoint['fetch'] | undefined
 }
 
-/** A resource on the server. It can be watched, and not written. */
-export interface RemoteResource<K, A> {
-  readonly name: string
-  /** Every state, starting synchronously with the current one. It never errors. */
-  readonly state$: (key: K) => Observable<State<A>>
-  /** The value, then each different one. It waits out a lost link, and errors on any other failure. */
-  readonly value$: (key: K) => Observable<A>
-  /** The current state, with no request. */
-  readonly peek: (key: K) => State<A>
-}
-
 export interface Client<S = ResourceTypes> {
   /** Gives the same object each time, so it can be called while rendering. */
   resource<N extends Name<S>>(name: N): RemoteResource<Part<S, N, 'key'>, Part<S, N, 'value'>>
@@ -55,77 +41,21 @@ export interface Client<S = ResourceTypes> {
   close(): void
 }
 
-const valuesOf = <A>(states: Observable<State<A>>): Observable<A> =>
-  states.pipe(
-    filter((state): state is Exclude<State<A>, { _tag: 'Expired' }> => {
-      if (state._tag !== 'Expired') return true
-      if (state.error && !state.loading) throw state.error
-      return false
-    }),
-    map(({ value }) => value),
-    distinctUntilChanged(Object.is),
-  )
-
-const remoteResource = (
-  name: string,
-  session: Session,
-  options: RemoteOptions<unknown>,
-  isClosed: () => boolean,
-): RemoteResource<unknown, unknown> => {
-  /** The key's place in the session, or why it can have none. */
-  const idOf = (key: unknown): string | CacheError => {
-    if (isClosed()) return new CacheError('Closed', 'The client is closed.')
-    try {
-      return JSON.stringify(name) + keyId(key)
-    } catch (error) {
-      if (error instanceof CacheError) return error
-      throw error
-    }
-  }
-  const state$ = (key: unknown) =>
-    new Observable<State<unknown>>((subscriber) => {
-      const id = idOf(key)
-      if (typeof id !== 'string') {
-        subscriber.next({ _tag: 'Expired', loading: false, error: id })
-        return subscriber.complete()
-      }
-      const known = session.watches.get(id)
-      const watch = known ?? new Watch(name, keyToText(key), options)
-      if (!known) session.add(id, watch)
-      watch.states.subscribe(subscriber)
-      return () => session.release()
-    })
-  return {
-    name,
-    state$,
-    value$: (key) => valuesOf(state$(key)),
-    peek(key) {
-      const id = idOf(key)
-      if (typeof id !== 'string') return { _tag: 'Expired', loading: false, error: id }
-      return session.watches.get(id)?.states.value ?? { _tag: 'Expired', loading: false }
-    },
-  }
-}
-
 /**
  * A client for the SSE handler at `url`, whose type is `S`. All its keys share one connection, which is open
  * only while a key has a subscriber.
  */
-export function connect<S = ResourceTypes>(url: string | URL, options: ClientOptions<S> = {}): Client<S> {
-  const {
-    headers,
-    credentials = 'same-origin',
-    connectTimeout = '15s',
-    offlineFor = Infinity,
-    codecs = {},
-    fetch = (...request) => globalThis.fetch(...request),
-    ...unknown
-  } = options
-  for (const name of Object.keys(unknown))
-    throw new CacheError('InvalidOption', `connect: there is no option "${name}".`)
-  const connectTimeoutMs = toMs(connectTimeout, 'connectTimeout')
-  const offlineMs = toMs(offlineFor, 'offlineFor')
-  const session = new Session({ url, headers, credentials, fetch, connectTimeoutMs })
+export function connect<S = ResourceTypes>(url: string | URL, given?: ClientOptions<S>): Client<S> {
+  const known = ['headers', 'credentials', 'connectTimeout', 'offlineFor', 'codecs', 'fetch']
+  const options = new Options(given, 'connect', known)
+  const { headers, credentials = 'same-origin', codecs = {} } = given ?? {}
+  const fetch = options.callback<Endpoint['fetch']>('fetch') ?? ((...request) => globalThis.fetch(...request))
+  const connectTimeoutMs = options.duration('connectTimeout') ?? 15_000
+  if (connectTimeoutMs === 0)
+    throw options.refusal('connectTimeout', 'must be at least 1 ms. For no limit, give Infinity')
+  const offlineMs = options.duration('offlineFor') ?? Infinity
+  const inTurn = takingTurns()
+  const session = new Session({ url, headers, credentials, fetch, connectTimeoutMs }, inTurn)
   const decoders = new Map(Object.entries(codecs as Record<string, Decoder<unknown, unknown>>))
   const resources = new Map<string, RemoteResource<unknown, unknown>>()
   let closed = false
@@ -133,15 +63,15 @@ export function connect<S = ResourceTypes>(url: string | URL, options: ClientOpt
     resource(name) {
       const resource =
         resources.get(name) ??
-        remoteResource(name, session, { codec: decoders.get(name), offlineMs }, () => closed)
+        remoteResource(name, session, { codec: decoders.get(name), offlineMs, inTurn }, () => closed)
       resources.set(name, resource)
       // The types are the server's promise. Nothing on this side can check them.
       return resource as never
     },
-    reconnect: () => session.reconnect(),
+    reconnect: () => inTurn(() => session.reconnect()),
     close() {
       closed = true
-      session.close()
+      inTurn(() => session.close())
     },
   }
 }

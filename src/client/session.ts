@@ -6,6 +6,7 @@ import { CacheError } from '../machine/errors.js'
 import type { Message, Refusal, Wanted } from '../sse/protocol.js'
 import { systemClock } from '../store/clock.js'
 import { type Endpoint, openLink } from './link.js'
+import type { InTurn } from './turns.js'
 import type { Held, Watch } from './watch.js'
 
 /** How long new keys are gathered, so that one render makes one request. */
@@ -31,6 +32,7 @@ type Timer = 'open' | 'sweep' | 'askAgain'
 export class Session {
   readonly watches = new Map<string, Watch>()
   readonly #endpoint: Endpoint
+  readonly #inTurn: InTurn
   readonly #timers = new Map<Timer, () => void>()
   /** Oldest first. There are two during a handover. */
   #links: Link[] = []
@@ -43,8 +45,9 @@ export class Session {
   /** The server's limit, once it has been met. */
   #maxKeys = Infinity
 
-  constructor(endpoint: Endpoint) {
+  constructor(endpoint: Endpoint, inTurn: InTurn) {
     this.#endpoint = endpoint
+    this.#inTurn = inTurn
   }
 
   add(id: string, watch: Watch): void {
@@ -84,7 +87,7 @@ export class Session {
     if (this.#timers.has(timer)) return
     const fire = (): void => {
       this.#timers.delete(timer)
-      action()
+      this.#inTurn(action)
     }
     this.#timers.set(timer, systemClock.timer(fire, delayMs))
   }
@@ -147,8 +150,8 @@ export class Session {
         this.#endpoint,
         { watch },
         {
-          message: (message) => this.#hear(link, message),
-          end: (error, refusal) => this.#ended(link, error, refusal),
+          message: (message) => this.#inTurn(() => this.#hear(link, message)),
+          end: (error, refusal) => this.#inTurn(() => this.#ended(link, error, refusal)),
         },
       ),
     }

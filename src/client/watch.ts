@@ -6,11 +6,13 @@ import { CacheError } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
 import type { Payload, RefusedKey, Status } from '../sse/protocol.js'
 import { systemClock } from '../store/clock.js'
+import type { InTurn } from './turns.js'
 
-export interface RemoteOptions<A> {
+export interface RemoteOptions {
   /** The resource's io-ts codec. It is needed only when values hold class instances. */
-  readonly codec: Decoder<unknown, A> | undefined
+  readonly codec: Decoder<unknown, unknown> | undefined
   readonly offlineMs: number
+  readonly inTurn: InTurn
 }
 
 /** A value that arrived, or why it is of no use. */
@@ -40,10 +42,10 @@ export class Watch {
   link = 0
   /** While this is set, the key is left out of requests. */
   refused: RefusedKey['reason'] | undefined
-  readonly #options: RemoteOptions<unknown>
+  readonly #options: RemoteOptions
   #stopOfflineTimer: (() => void) | undefined
 
-  constructor(resource: string, key: string, options: RemoteOptions<unknown>) {
+  constructor(resource: string, key: string, options: RemoteOptions) {
     this.resource = resource
     this.key = key
     this.#options = options
@@ -81,15 +83,17 @@ export class Watch {
   cutOff(error: CacheError): void {
     if (error._tag === 'StoreRefused') return this.fail(error)
     const state = this.states.value
-    const expire = (): void => this.#drop(error, true)
-    if (state._tag === 'Expired' || this.#options.offlineMs === 0) return expire()
-    this.#stopOfflineTimer ??= systemClock.timer(expire, this.#options.offlineMs, true)
+    const { offlineMs, inTurn } = this.#options
+    const expire = (): void => this.#expire(error, true)
+    if (state._tag === 'Expired' || offlineMs === 0) return expire()
+    this.#stopOfflineTimer ??= systemClock.timer(() => inTurn(expire), offlineMs, true)
     this.#show({ _tag: 'Stale', value: state.value, reason: 'disconnected', error })
   }
 
   /** The server will not serve this key. */
   fail(error: CacheError): void {
-    this.#drop(error, false)
+    this.held = undefined
+    this.#expire(error, false)
   }
 
   stopTimer(): void {
@@ -97,9 +101,8 @@ export class Watch {
     this.#stopOfflineTimer = undefined
   }
 
-  #drop(error: CacheError, loading: boolean): void {
+  #expire(error: CacheError, loading: boolean): void {
     this.stopTimer()
-    this.held = undefined
     this.#show({ _tag: 'Expired', loading, error })
   }
 

@@ -1,21 +1,10 @@
 // The handler itself. `node.ts` and `fetch.ts` only translate requests and responses.
-import { type Duration, toMs } from '../encoding/duration.js'
 import { CacheError } from '../machine/errors.js'
 import type { Exposed } from './expose.js'
-import { Feed, type Sink, type Timing } from './feed.js'
-import { authorizeKeys, decodeKeys, type Incoming, readWanted, Refused } from './request.js'
+import { Feed, type Sink } from './feed.js'
+import { type HandlerOptions, type HandlerSettings, handlerSettings } from './options.js'
+import { type Asked, authorizeKeys, decodeKeys, type Incoming, readWanted, Refused } from './request.js'
 import { Topics } from './topics.js'
-
-export interface HandlerOptions {
-  /** The most keys on one connection. Default: 1,000. */
-  readonly maxKeys?: number | undefined
-  /** How often a stream shows that it is alive. Clients give up after missing two. Default: `'10s'`. */
-  readonly heartbeat?: Duration | undefined
-  /** How long one authorization lasts. Clients then move to a new stream without a gap. Default: `'5m'`. */
-  readonly maxAge?: Duration | undefined
-  /** Gets what `authorize` throws, and values that cannot be sent. Default: `console.error`. */
-  readonly onError?: ((error: unknown) => void) | undefined
-}
 
 /** What both kinds of handler have. Export a handler's type for `connect` to take its types from. */
 export interface Handler<R> {
@@ -51,50 +40,41 @@ const refusal = ({ status, body }: Refused): Answer => ({
   text: JSON.stringify(body),
 })
 
-const invalid = (message: string): CacheError => new CacheError('InvalidOption', `SSE handler: ${message}`)
-
 export class Bridge<Req> {
   readonly #resources: ReadonlyMap<string, Exposed<Req>>
-  readonly #maxKeys: number
-  readonly #timing: Timing
-  readonly #onError: (error: unknown) => void
+  readonly #settings: HandlerSettings
   readonly #topics: Topics
   readonly #feeds = new Set<Feed>()
   #closed = false
+  #hasBeenFull = false
 
-  constructor(resources: Resources<Req>, options: HandlerOptions) {
-    const { maxKeys = 1000, heartbeat = '10s', maxAge = '5m', onError = console.error, ...unknown } = options
-    for (const name of Object.keys(unknown)) throw invalid(`there is no option "${name}".`)
-    if (!Number.isSafeInteger(maxKeys) || maxKeys < 1)
-      throw invalid('"maxKeys" must be a whole number above 0.')
-    if (typeof onError !== 'function') throw invalid('"onError" must be a function.')
-    this.#timing = { heartbeatMs: toMs(heartbeat, 'heartbeat'), maxAgeMs: toMs(maxAge, 'maxAge') }
-    if (this.#timing.heartbeatMs <= 0 || this.#timing.heartbeatMs === Infinity) {
-      throw invalid('"heartbeat" must be finite and above 0.')
-    }
-    if (this.#timing.maxAgeMs <= 0) throw invalid('"maxAge" must be above 0.')
+  constructor(resources: Resources<Req>, options: HandlerOptions | undefined) {
+    this.#settings = handlerSettings(options)
     // A Map, so that a request for "constructor" finds nothing.
     this.#resources = new Map(Object.entries(resources))
     for (const [name, exposed] of this.#resources) {
       if (typeof exposed?.target !== 'function')
-        throw invalid(`wrap "${name}" in expose(resource, { authorize }).`)
+        throw new CacheError(
+          'InvalidOption',
+          `SSE handler: wrap "${name}" in expose(resource, { authorize }).`,
+        )
     }
-    this.#maxKeys = maxKeys
-    this.#onError = onError
-    this.#topics = new Topics(onError)
+    this.#topics = new Topics(this.#settings.maxWatchedKeys, this.#settings.onError)
   }
 
   /** Never rejects. Nothing is read or loaded until the answer's `stream` is called. */
   async answer(request: Req, incoming: Incoming): Promise<Answer> {
     try {
-      const asked = decodeKeys(await readWanted(incoming, this.#maxKeys), this.#resources)
-      if (!this.#closed) await authorizeKeys(asked, request, this.#onError)
+      const asked = decodeKeys(await readWanted(incoming, this.#settings.maxKeys), this.#resources)
+      if (!this.#closed) await authorizeKeys(asked, request, this.#settings.onError)
       if (this.#closed) throw new Refused(503, { message: 'The server is shutting down.' })
+      this.#requireRoom(asked)
       const stream = (sink: Sink): Feed => {
         const feed = new Feed(sink, () => this.#feeds.delete(feed))
         this.#feeds.add(feed)
-        if (this.#closed) feed.end()
-        else feed.start(asked, this.#topics, this.#timing)
+        // Requests that were authorized together have all seen the same room.
+        if (this.#closed || this.#topics.excess(asked).length > 0) feed.end()
+        else feed.start(asked, this.#topics, this.#settings)
         return feed
       }
       return { status: 200, headers: STREAM_HEADERS, stream }
@@ -102,6 +82,21 @@ export class Bridge<Req> {
       // Only a throwing `onError` gives anything else, and then there is nobody left to tell.
       return refusal(error instanceof Refused ? error : new Refused(500, { message: 'The server failed.' }))
     }
+  }
+
+  /** Names the keys that do not fit, so that a page keeps those it has and asks for the others later. */
+  #requireRoom(asked: readonly Asked<Req>[]): void {
+    const excess = this.#topics.excess(asked)
+    if (excess.length === 0) return
+    if (!this.#hasBeenFull) {
+      this.#hasBeenFull = true
+      const { maxWatchedKeys, onError } = this.#settings
+      const advice = 'Raise `maxWatchedKeys`, or add servers. This is reported once.'
+      const problem = `The SSE handler refused keys beyond its limit of ${maxWatchedKeys}.`
+      onError(new CacheError('StoreUnavailable', `${problem} ${advice}`))
+    }
+    const message = 'The server watches as many keys as it may.'
+    throw new Refused(503, { message, keys: excess.map((at) => ({ at, reason: 'undecided', message })) })
   }
 
   /** Gives a server's entry point the members of a `Handler`. */

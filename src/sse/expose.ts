@@ -1,9 +1,10 @@
 import { isRight } from 'fp-ts/lib/Either.js'
 import type { Decoder } from 'io-ts'
 import type { Observable } from 'rxjs'
-import type { DeepReadonly, Resource } from '../cache/api.js'
 import { keyId } from '../encoding/key.js'
+import { Options } from '../encoding/options.js'
 import { describeMismatch, type ValueSchema } from '../encoding/value.js'
+import type { DeepReadonly, Resource } from '../index.js'
 import { CacheError } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
 
@@ -52,7 +53,7 @@ export function expose<Req, K, A, I>(
       `Resource "${resource.name}" cannot be exposed: give its define() a "key" codec, to check keys from outside.`,
     )
   }
-  if (typeof options?.authorize !== 'function') {
+  if (!new Options(options, 'expose', ['authorize']).callback('authorize')) {
     throw new CacheError(
       'InvalidOption',
       `Resource "${resource.name}" cannot be exposed without "authorize". For public data, pass () => true.`,

@@ -1,8 +1,10 @@
 // One open stream. It holds the latest frame of each key and never a queue, however slow its reader is.
 import { systemClock } from '../store/clock.js'
+import type { Frame } from './frame.js'
+import type { HandlerSettings } from './options.js'
 import type { Message } from './protocol.js'
 import type { Asked } from './request.js'
-import type { Frame, Topics } from './topics.js'
+import type { Topics } from './topics.js'
 
 /** Where a stream's text goes. */
 export interface Sink {
@@ -10,11 +12,6 @@ export interface Sink {
   write(text: string): boolean
   /** `stalled` says that the reader is behind, so waiting for it to finish may take for ever. */
   end(stalled: boolean): void
-}
-
-export interface Timing {
-  readonly heartbeatMs: number
-  readonly maxAgeMs: number
 }
 
 /**
@@ -58,7 +55,7 @@ export class Feed {
     this.#onEnd = onEnd
   }
 
-  start(asked: readonly Asked<never>[], topics: Topics, { heartbeatMs, maxAgeMs }: Timing): void {
+  start(asked: readonly Asked<never>[], topics: Topics, { heartbeatMs, maxAgeMs }: HandlerSettings): void {
     this.#write(line({ type: 'open', heartbeatMs }))
     this.#beat(heartbeatMs)
     this.#after(SETTLE_MS, () => {
@@ -68,9 +65,9 @@ export class Feed {
     // At a random time, so that pages which connected together do not renew together.
     this.#after(maxAgeMs * (0.7 + 0.2 * Math.random()), () => this.#write(line({ type: 'renew' })))
     this.#after(maxAgeMs, () => this.end())
-    asked.forEach(({ resource, target, digest }, at) => {
-      const slot: Slot = { at, digest }
-      this.#stops.push(topics.listen(resource, target, (frame) => this.#take(slot, frame)))
+    asked.forEach((key, at) => {
+      const slot: Slot = { at, digest: key.digest }
+      this.#stops.push(topics.listen(key, (frame) => this.#take(slot, frame)))
     })
   }
 

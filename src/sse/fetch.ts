@@ -1,5 +1,6 @@
-import { Bridge, type Handler, type HandlerOptions, type Resources } from './bridge.js'
+import { Bridge, type Handler, type Resources } from './bridge.js'
 import type { Feed, Sink } from './feed.js'
+import type { HandlerOptions } from './options.js'
 
 /** A route handler for servers that take a `Request` and give a `Response`. */
 export type FetchHandler<R> = ((request: Request) => Promise<Response>) & Handler<R>
@@ -42,7 +43,7 @@ const toBody = (start: (sink: Sink) => Feed, request: Request): ReadableStream<U
 /** Streams the states of the listed resources as Server-Sent Events, from a Fetch-style server. */
 export function fetchHandler<R extends Resources<Request>>(
   resources: R,
-  options: HandlerOptions = {},
+  options?: HandlerOptions,
 ): FetchHandler<R> {
   const bridge = new Bridge<Request>(resources, options)
   const handle = async (request: Request): Promise<Response> => {

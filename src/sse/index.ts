@@ -1,4 +1,5 @@
-export type { Handler, HandlerOptions } from './bridge.js'
+export type { Handler } from './bridge.js'
 export { expose, type Exposed } from './expose.js'
 export { fetchHandler, type FetchHandler } from './fetch.js'
 export { nodeHandler, type NodeHandler } from './node.js'
+export type { HandlerOptions } from './options.js'

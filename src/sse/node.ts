@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http'
-import { type Answer, Bridge, type Handler, type HandlerOptions, type Resources } from './bridge.js'
+import { type Answer, Bridge, type Handler, type Resources } from './bridge.js'
+import type { HandlerOptions } from './options.js'
 import type { Incoming } from './request.js'
 
 /** A request listener for `node:http`, and a route handler for Express. */
@@ -36,7 +37,7 @@ const send = (answer: Answer, request: IncomingMessage, response: ServerResponse
 /** Streams the states of the listed resources as Server-Sent Events, from `node:http` or Express. */
 export function nodeHandler<R extends Resources<IncomingMessage>>(
   resources: R,
-  options: HandlerOptions = {},
+  options?: HandlerOptions,
 ): NodeHandler<R> {
   const bridge = new Bridge<IncomingMessage>(resources, options)
   const handle = (request: IncomingMessage, response: ServerResponse): void => {

@@ -12,7 +12,7 @@ export interface WatchRequest {
 /** One key that stood in the way of a request. `at` is its place in the request. */
 export interface RefusedKey {
   readonly at: number
-  /** `undecided` means that `authorize` threw, so asking again may help. */
+  /** `undecided` means that `authorize` threw or the server had no room, so asking again may help. */
   readonly reason: 'invalid' | 'forbidden' | 'undecided'
   readonly message: string
 }

@@ -1,5 +1,5 @@
 import * as t from 'io-ts'
-import { firstValueFrom } from 'rxjs'
+import { firstValueFrom, retry } from 'rxjs'
 import { describe, expect, test } from 'vitest'
 import { connect } from '../../src/client/index.js'
 import { type FetchHandler, fetchHandler } from '../../src/sse/index.js'
@@ -106,6 +106,20 @@ describe('values', () => {
     })
     failing = false
     await until(() => states.last.value === 'ok')
+  })
+
+  test('retry() lets the event loop turn while a key is failing, and gets the value that follows', async () => {
+    let allowed = false
+    const { remote, live } = await setUp({ authorize: () => allowed })
+    const states = record(remote.state$(1))
+    await until(() => states.last.error)
+    // The count only keeps a failure of this test from being a hang.
+    const values = record(remote.value$(1).pipe(retry(100_000)))
+    expect(values.error).toBeUndefined()
+    allowed = true
+    live.reconnect()
+    await until(() => values.last)
+    expect(values.all).toEqual([{ id: 1 }])
   })
 })
 
@@ -220,6 +234,21 @@ describe('access', () => {
     expect(seen.last._tag).toBe('Stale')
     await until(() => seen.last._tag === 'Expired' && seen.last.error._tag === 'StoreRefused')
   })
+
+  test('a subscriber may sign in from its callback: all see one order, and every key is asked for again', async () => {
+    let allowed = false
+    const { remote, live } = await setUp({ authorize: () => allowed })
+    const first = record(remote.state$(1))
+    remote.state$(1).subscribe(({ error }) => {
+      if (allowed || error?._tag !== 'StoreRefused') return
+      allowed = true
+      live.reconnect()
+    })
+    const [last, other] = [record(remote.state$(1)), record(remote.state$(2))]
+    await fresh(last)
+    expect(last.all).toEqual(first.all)
+    await fresh(other)
+  })
 })
 
 test('close completes streams and ends the link', async () => {
@@ -232,7 +261,12 @@ test('close completes streams and ends the link', async () => {
   await until(() => handler.connections() === 0)
 })
 
-test.each([{ offlineFor: '10' }, { connectTimeout: -1 }, { header: {} }])(
-  'refuses the option %o by name',
-  (options) => expect(() => connect('/live', options)).toThrow(Object.keys(options)[0]),
+test.each([
+  { offlineFor: '10' },
+  { connectTimeout: -1 },
+  { connectTimeout: 0 },
+  { fetch: 'no' },
+  { header: {} },
+])('refuses the option %o by name', (options) =>
+  expect(() => connect('/live', options)).toThrow(Object.keys(options)[0]),
 )

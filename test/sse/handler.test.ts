@@ -178,6 +178,37 @@ describe.each([
     expect([other.status, loads, handler.connections()]).toEqual([200, [2], 1])
   })
 
+  test('keys past maxWatchedKeys are refused by themselves, and a watched key takes no more room', async () => {
+    const { watch, watched, loads, errors } = await setUp({ options: { maxWatchedKeys: 3 } })
+    const first = await watch([1, 2])
+    for (const _time of range(2)) {
+      const refused = await watch([3, 3, 4, 1, 5])
+      expect(refused.status).toBe(503)
+      expect((await refused.json()).keys).toMatchObject([2, 4].map((at) => ({ at, reason: 'undecided' })))
+    }
+    expect(errors).toMatchObject([{ message: expect.stringContaining('maxWatchedKeys') }])
+    const second = await watch([3, 1])
+    await until(() => loads.length === 3)
+    expect([second.status, watched(), loads]).toEqual([200, 3, [1, 2, 3]])
+
+    await first.body.cancel()
+    await until(() => watched() === 2)
+    expect([(await watch([4])).status, second.status]).toEqual([200, 200])
+  })
+
+  test('requests that are authorized together do not pass maxWatchedKeys together', async () => {
+    const { open, opened } = gate()
+    const { watch, authorized, watched } = await setUp({
+      authorize: () => opened,
+      options: { maxWatchedKeys: 2 },
+    })
+    const responses = range(5).map(async (key) => watch([key]))
+    await until(() => authorized.length === 5)
+    open(true)
+    await Promise.all(responses)
+    expect(watched()).toBe(2)
+  })
+
   test('a quiet stream has heartbeats, then a notice to renew, and ends at maxAge', async () => {
     const { watch, watched } = await setUp({ options: { heartbeat: 20, maxAge: 400 } })
     const stream = read(await watch([1]))
@@ -204,9 +235,15 @@ describe.each([
     expect(before.text + after.text).not.toContain('Closed')
   })
 
-  test.each([{ maxKeys: 0 }, { heartbeat: '10' }, { heartbeat: Infinity }, { maxAge: 0 }, { maxkeys: 1 }])(
-    'refuses the option %o by name',
-    (options) => expect(() => make({}, options)).toThrow(Object.keys(options)[0]),
+  test.each([
+    { maxKeys: 0 },
+    { heartbeat: '10' },
+    { heartbeat: Infinity },
+    { maxAge: 0 },
+    { maxWatchedKeys: 0 },
+    { maxkeys: 1 },
+  ])('refuses the option %o by name', (options) =>
+    expect(() => make({}, options)).toThrow(Object.keys(options)[0]),
   )
 })
 
@@ -216,6 +253,7 @@ test('a resource needs a key codec and authorize', () => {
   const keyed = cache.define('keyed', { key: t.number, load: () => 1, freshFor: '1m' })
   expect(() => expose(bare, { authorize: () => true })).toThrow(/"bare".*"key" codec/)
   expect(() => expose(keyed)).toThrow(/"keyed".*"authorize"/)
+  expect(() => expose(keyed, { authorize: () => true, maxKeys: 5 })).toThrow(/maxKeys.*unknown/)
   expect(() => nodeHandler({ keyed })).toThrow(/wrap "keyed" in expose/)
 })
 

@@ -39,10 +39,12 @@ describe('on fake time', () => {
   const pass = (ms) => vi.advanceTimersByTimeAsync(ms)
 
   /** Servers that share a store, behind a balancer that takes turns. `net.answer` overrides them. */
-  function fleet({ servers = 1, options, ...settings } = {}) {
+  function fleet({ servers = 1, options, handler, ...settings } = {}) {
     vi.useFakeTimers()
     const store = memoryStore()
-    const backs = range(servers).map(() => backend({ make: fetchHandler, store, ...settings }))
+    const backs = range(servers).map(() =>
+      backend({ make: fetchHandler, store, options: handler, ...settings }),
+    )
     const streams = []
     const net = {
       answer: undefined,
@@ -183,6 +185,45 @@ describe('on fake time', () => {
     expect(seen.last._tag).toBe('Stale')
     await pass(200)
     expect(seen.last._tag).toBe('Expired')
+  })
+
+  test('value$ does not repeat a value that offlineFor took away and the server still has', async () => {
+    const { remote, net } = fleet({ options: { offlineFor: 0 } })
+    const [states, values] = [record(remote.state$(1)), record(remote.value$(1))]
+    await pass(100)
+    net.drop()
+    await pass(1000)
+    expect(states.tags()).toEqual(['Expired', 'Fresh', 'Expired', 'Fresh'])
+    expect(values.all).toEqual([{ id: 1 }])
+  })
+
+  test('a key for which the server has no room waits alone, and is served once there is', async () => {
+    const { remote } = fleet({ handler: { maxWatchedKeys: 2 } })
+    const [leaving, staying, late] = [1, 2, 3].map((key) => record(remote.state$(key)))
+    await pass(600_000)
+    expect(late.last).toMatchObject({ _tag: 'Expired', loading: true, error: { _tag: 'StoreUnavailable' } })
+    leaving.stop()
+    await pass(12_000)
+    expect([staying.tags(), late.last._tag]).toEqual([['Expired', 'Fresh'], 'Fresh'])
+  })
+
+  test.each([
+    ['a lost link', () => Promise.reject(new Error('offline'))],
+    ['an undecided key', undefined],
+  ])('closing the client from the callback that tells of %s leaves no timer', async (_, answer) => {
+    let down = false
+    const { remote, live, net, backs } = fleet({
+      authorize: () => !down || Promise.reject(new Error('down')),
+    })
+    for (const key of [1, 2]) remote.state$(key).subscribe(({ _tag }) => _tag === 'Stale' && live.close())
+    await pass(100)
+    down = true
+    net.answer = answer
+    if (answer) net.drop()
+    else record(remote.state$(3))
+    await pass(100)
+    await backs[0].cache.close()
+    expect([remote.peek(1).error._tag, vi.getTimerCount()]).toEqual(['Closed', 0])
   })
 
   test('whatever keys, writes and faults come, the client converges on one link, and then leaves nothing', async () => {

@@ -1,0 +1,70 @@
+// A key's states as text that is ready for any number of streams.
+import { createHash } from 'node:crypto'
+import type { ValueSchema } from '../encoding/value.js'
+import { encodeValue } from '../encoding/wire.js'
+import type { State } from '../machine/state.js'
+import type { Payload, Status } from './protocol.js'
+
+/** A state as it is sent. */
+export interface Frame {
+  /** The JSON of a `Status`. */
+  readonly status: string
+  /** `json` is that of a `Payload`. */
+  readonly value: { readonly digest: string; readonly json: string } | undefined
+  /** It has neither a value nor an error. */
+  readonly blank: boolean
+}
+
+/** Names each field, so that nothing of an error but its tag can leave the process. */
+const statusOf = (state: State<unknown>): Status => {
+  switch (state._tag) {
+    case 'Fresh':
+      return { _tag: 'Fresh' }
+    case 'Stale':
+      return { _tag: 'Stale', reason: state.reason, error: state.error?._tag }
+    case 'Refreshing':
+      return { _tag: 'Refreshing', by: state.by }
+    case 'Expired':
+      return { _tag: 'Expired', loading: state.loading, error: state.error?._tag }
+  }
+}
+
+/** The value as readers see it, so Dates stay Dates. Only what cannot go that way goes through its codec. */
+const serialize = (value: unknown, schema: ValueSchema | undefined): Omit<Payload, 'digest'> => {
+  try {
+    return { text: encodeValue(value).text }
+  } catch (error) {
+    if (schema === undefined || '~standard' in schema) throw error
+    return { text: encodeValue(schema.encode(value as never)).text, encoded: true }
+  }
+}
+
+const pack = (value: unknown, schema: ValueSchema | undefined): Frame['value'] => {
+  const payload = serialize(value, schema)
+  const digest = createHash('sha256').update(payload.text).digest('base64url').slice(0, 16)
+  return { digest, json: JSON.stringify({ digest, ...payload } satisfies Payload) }
+}
+
+const UNSENDABLE: Frame = {
+  status: JSON.stringify({ _tag: 'Expired', loading: false, error: 'InvalidValue' } satisfies Status),
+  value: undefined,
+  blank: false,
+}
+
+/** Makes frames of one key's states, and remembers the last value because most changes keep it. */
+export const framer = (schema: ValueSchema | undefined, onUnsendable: (error: unknown) => void) => {
+  let last: { readonly value: unknown; packed?: Frame['value'] } | undefined
+  return (state: State<unknown>): Frame => {
+    const status = JSON.stringify(statusOf(state))
+    if (state._tag === 'Expired') return { status, value: undefined, blank: state.error === undefined }
+    if (last === undefined || !Object.is(last.value, state.value)) {
+      last = { value: state.value }
+      try {
+        last.packed = pack(state.value, schema)
+      } catch (error) {
+        onUnsendable(error)
+      }
+    }
+    return last.packed ? { status, value: last.packed, blank: false } : UNSENDABLE
+  }
+}

@@ -1,0 +1,35 @@
+import type { Duration } from '../encoding/duration.js'
+import { Options } from '../encoding/options.js'
+
+export interface HandlerOptions {
+  /** The most keys on one connection. Default: 1,000. */
+  readonly maxKeys?: number | undefined
+  /** The most different keys on all connections together. It may be `Infinity`. Default: 100,000. */
+  readonly maxWatchedKeys?: number | undefined
+  /** How often a stream shows that it is alive. Clients give up after missing two. Default: `'10s'`. */
+  readonly heartbeat?: Duration | undefined
+  /** How long one authorization lasts. Clients then move to a new stream without a gap. Default: `'5m'`. */
+  readonly maxAge?: Duration | undefined
+  /** Gets what `authorize` throws, and why a value or a key cannot be served. Default: `console.error`. */
+  readonly onError?: ((error: unknown) => void) | undefined
+}
+
+export type HandlerSettings = ReturnType<typeof handlerSettings>
+
+/** Checks what the user passed, and fills in the defaults. */
+export function handlerSettings(given: HandlerOptions | undefined) {
+  const known = ['maxKeys', 'maxWatchedKeys', 'heartbeat', 'maxAge', 'onError']
+  const options = new Options(given, 'the SSE handler', known)
+  const maxKeys = options.count('maxKeys', 1) ?? 1000
+  // It also bounds a request's body.
+  if (maxKeys === Infinity) throw options.refusal('maxKeys', 'must be finite')
+  const maxAgeMs = options.duration('maxAge') ?? 300_000
+  if (maxAgeMs === 0) throw options.refusal('maxAge', 'must be at least 1 ms')
+  return {
+    maxKeys,
+    maxWatchedKeys: options.count('maxWatchedKeys', 1) ?? 100_000,
+    heartbeatMs: options.finiteDuration('heartbeat', 1) ?? 10_000,
+    maxAgeMs,
+    onError: options.callback<(error: unknown) => void>('onError') ?? console.error,
+  }
+}

@@ -1,6 +1,6 @@
 import { type Attributes, type MeterProvider, metrics, trace, type TracerProvider } from '@opentelemetry/api'
-import type { Cache } from '../cache/api.js'
-import { CacheError } from '../machine/errors.js'
+import { Options } from '../encoding/options.js'
+import type { Cache } from '../index.js'
 import { traceLoads } from './loads.js'
 import { observeStats } from './metrics.js'
 
@@ -19,14 +19,13 @@ const SCOPE = 'freshet-cache'
  * Reports a cache's metrics, and a span for each loader call. Labels name resources and never keys, and a hit
  * costs no more than before. Returns a function that stops it.
  */
-export function instrument(
-  cache: Pick<Cache, 'stats' | 'wrapLoads'>,
-  options: InstrumentOptions = {},
-): () => void {
-  const { meterProvider = metrics, tracerProvider = trace, attributes = {}, ...unknown } = options
-  for (const name of Object.keys(unknown)) {
-    throw new CacheError('InvalidOption', `instrument: there is no option "${name}".`)
-  }
+export function instrument(cache: Pick<Cache, 'stats' | 'wrapLoads'>, given?: InstrumentOptions): () => void {
+  const options = new Options(given, 'instrument', ['meterProvider', 'tracerProvider', 'attributes'])
+  const meterProvider =
+    options.instance<MeterProvider>('meterProvider', 'a MeterProvider', 'getMeter') ?? metrics
+  const tracerProvider =
+    options.instance<TracerProvider>('tracerProvider', 'a TracerProvider', 'getTracer') ?? trace
+  const attributes = given?.attributes ?? {}
   const meter = meterProvider.getMeter(SCOPE)
   const stopObserving = observeStats(cache, meter, attributes)
   const stopTracing = cache.wrapLoads(traceLoads(tracerProvider.getTracer(SCOPE), meter, attributes))

@@ -6,8 +6,7 @@ import {
   trace,
   type Tracer,
 } from '@opentelemetry/api'
-import type { LoadWrapper } from '../cache/api.js'
-import { CacheError } from '../machine/errors.js'
+import { CacheError, type LoadWrapper } from '../index.js'
 
 /** The SDK's default buckets are made for milliseconds. These end at the default `loadTimeout`. */
 const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30]

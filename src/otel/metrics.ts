@@ -1,7 +1,6 @@
 // Counts are read from `stats()` when the SDK collects. Listening to `events$` would make every hit pay.
 import type { Attributes, BatchObservableResult, Meter, Observable } from '@opentelemetry/api'
-import type { Cache } from '../cache/api.js'
-import type { CacheStats, ResourceStats } from '../cache/events.js'
+import type { Cache, CacheStats, ResourceStats } from '../index.js'
 
 type Kind = 'createObservableCounter' | 'createObservableUpDownCounter' | 'createObservableGauge'
 

@@ -1,5 +1,6 @@
 import { type Duration, toMs } from '../encoding/duration.js'
-import { type Cache, CacheError, type CacheOptions, createCache, memoryStore } from '../index.js'
+import { Options } from '../encoding/options.js'
+import { type Cache, type CacheOptions, createCache, memoryStore } from '../index.js'
 import type { Clock } from '../store/clock.js'
 import { Host } from './host.js'
 import { Link, UNANSWERED_MS, type Weather } from './link.js'
@@ -41,13 +42,14 @@ export interface SimulatedFleet {
 }
 
 /** A fleet for testing an application through expiries, crashes and partitions, with no Redis and no sleeps. */
-export function simulatedFleet({ seed = 1, latency = 1 }: FleetOptions = {}): SimulatedFleet {
-  const latencyMs = toMs(latency, 'latency')
+export function simulatedFleet(given?: FleetOptions): SimulatedFleet {
+  const settings = new Options(given, 'simulatedFleet', ['seed', 'latency'])
+  const seed = settings.get<number>('seed', 'an integer', Number.isInteger) ?? 1
+  const latencyMs = toMs(given?.latency ?? 1, 'Option `latency` of simulatedFleet')
   if (latencyMs >= UNANSWERED_MS / 2) {
-    const advice = 'A slower store counts as unreachable; use partition() for that.'
-    throw new CacheError('InvalidOption', `latency must be below ${UNANSWERED_MS / 2} ms. ${advice}`)
+    const advice = 'A slower store counts as unreachable; use partition() for that'
+    throw settings.refusal('latency', `must be below ${UNANSWERED_MS / 2} ms. ${advice}`)
   }
-  if (!Number.isInteger(seed)) throw new CacheError('InvalidOption', 'seed must be an integer.')
   const clock = virtualClock()
   const random = seededRandom(seed)
   const server = new Server((time) => memoryStore({ clock: time }), clock)

@@ -1,6 +1,7 @@
 import { AsyncResource } from 'node:async_hooks'
 import { setImmediate } from 'node:timers'
 import { type Duration, toMs } from '../encoding/duration.js'
+import { Options } from '../encoding/options.js'
 import { CacheError } from '../machine/errors.js'
 import type { Clock } from '../store/clock.js'
 import { type Timer, TimerQueue } from './timer-queue.js'
@@ -54,7 +55,7 @@ export function virtualClock(): VirtualClock {
       dueMs,
       order: created++,
       action() {
-        chain = depth
+        chain = depth > MAX_CHAIN ? 0 : depth
         if (depth > MAX_CHAIN)
           throw new Error(`Timers keep setting timers at ${nowMs} ms, so time cannot pass.`)
         context.runInAsyncScope(action)
@@ -90,8 +91,8 @@ export function virtualClock(): VirtualClock {
       await runUntil(limitMs, () => false)
       nowMs = Math.max(nowMs, limitMs)
     },
-    async run(work, { within = '1h' } = {}) {
-      const withinMs = finiteMs(within, 'within')
+    async run(work, options) {
+      const withinMs = new Options(options, 'run', ['within']).finiteDuration('within') ?? 3_600_000
       const outcome = Promise.resolve(work)
       let settled = false
       const note = (): void => void (settled = true)

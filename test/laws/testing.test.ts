@@ -65,9 +65,11 @@ describe('virtualClock', () => {
     await expect(clock.run(clock.sleep('2s'), { within: '1s' })).rejects.toThrow(/within 1000 ms/)
     await expect(clock.advance(Infinity)).rejects.toMatchObject({ _tag: 'InvalidOption' })
     await expect(clock.advance('soon')).rejects.toMatchObject({ _tag: 'InvalidOption' })
+    await expect(clock.run(Promise.resolve(), { timeout: '1s' })).rejects.toThrow(/timeout.*unknown/)
     const spin = () => clock.timer(spin, 0)
     spin()
     await expect(clock.advance(1)).rejects.toThrow(/time cannot pass/)
+    expect(await clock.run(clock.sleep(0).then(() => 'the clock goes on'))).toBe('the clock goes on')
   })
 })
 
@@ -158,7 +160,10 @@ describe('simulatedFleet', () => {
     expect(await expiry(1)).not.toBe(await expiry(2))
   })
 
-  test.each([{ latency: '1s' }, { latency: -1 }, { seed: 'x' }])('%j is refused', (options) => {
-    expect(() => simulatedFleet(options)).toThrow(expect.objectContaining({ _tag: 'InvalidOption' }))
-  })
+  test.each([{ latency: '1s' }, { latency: -1 }, { seed: 'x' }, { latencyMs: 50 }])(
+    '%j is refused',
+    (options) => {
+      expect(() => simulatedFleet(options)).toThrow(expect.objectContaining({ _tag: 'InvalidOption' }))
+    },
+  )
 })

@@ -165,6 +165,11 @@ test('the span of a loader that never settles ends at loadTimeout', async () => 
   expect((await until(() => spans('load item')[0], 2000)).attributes['freshet.outcome']).toBe('timedOut')
 })
 
+test.each([{ meterProvider: {} }, { tracerProvider: 'global' }, { labels: {} }])(
+  'refuses the option %o by name',
+  (options) => expect(() => instrument(createCache(), options)).toThrow(`\`${Object.keys(options)[0]}\``),
+)
+
 test('a batch is one span, and stopping ends spans and observations', async () => {
   const { cache, spans, scrape } = await telemetry()
   const instrumented = cache()

@@ -39,3 +39,15 @@ test.each([
     ],
   ],
 ])('src/%s imports only from below it', (folder, allowed) => expect(importsOf(folder)).toEqual(allowed))
+
+// These may use the main entry, and the folders below the cache. The client shares its protocol with the handler.
+const core = ['encoding', 'index.js', 'machine', 'store']
+test.each([
+  ['sse', ['fp-ts', 'io-ts', 'node:crypto', 'node:http', 'rxjs']],
+  ['client', ['io-ts', 'rxjs', 'sse']],
+  ['react', ['rxjs']],
+  ['otel', ['@opentelemetry']],
+  ['testing', ['fp-ts', 'node:async_hooks', 'node:timers', 'rxjs']],
+])('the entry src/%s imports only what it is meant to', (folder, allowed) =>
+  expect(importsOf(folder).filter((name) => !core.includes(name))).toEqual(allowed),
+)

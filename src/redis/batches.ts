@@ -1,4 +1,4 @@
-// Runs a script over many keys: in chunks on one server, and key by key, in one write to each node, on a Cluster.
+// Runs a script over many keys: in chunks on one server, and key by key on a Cluster, in one write to each node.
 import { CacheError } from '../machine/errors.js'
 import type { Lane } from './lane.js'
 import type { Topology } from './topology.js'
@@ -7,86 +7,118 @@ import type { Topology } from './topology.js'
 const MOST_KEYS = 128
 const MOST_BYTES = 1024 * 1024
 
-export interface Job<I, O> {
+export interface Keyed {
+  readonly id: string
+}
+
+export type Results<O> = (O | CacheError)[]
+
+export interface Job<I extends Keyed, O> {
   readonly lua: string
+  /** What each item's key starts with. */
+  readonly stem: string
   readonly items: readonly I[]
-  /** Results that are known already, by index. A script for only such a key is not run. */
-  readonly settled?: readonly (O | CacheError | undefined)[]
-  keyOf(item: I): string
+  /** Results that are known already, by index. Their keys are left out. */
+  readonly settled?: readonly (O | undefined)[] | undefined
+  /** Gives no script the same key twice, so that all its keys can share one token. */
+  readonly distinct?: boolean
   bytesOf?(item: I): number
-  /** `first` is the index of the chunk's first item. */
-  args(chunk: readonly I[], first: number): string[]
+  /** `serial` tells the job's chunks apart, and is the same whatever is settled. */
+  args(chunk: readonly I[], serial: number): string[]
   /** It may give results for only the first items, and the script is then run again for the rest. */
-  parse(reply: unknown, chunk: readonly I[], first: number): (O | CacheError)[]
+  parse(reply: unknown, chunk: readonly I[], serial: number): Results<O>
   /** Sends it even when the breaker is open, because it gives back a lease. */
   readonly always?: boolean
-  /** Gets the results that come after their caller was told that Redis is unavailable. */
-  onLate?(results: readonly (O | CacheError)[], chunk: readonly I[]): void
+  /** Gets the results in whose place the caller was given an error, such as those that come late. */
+  onUnclaimed?(results: Results<O>, chunk: readonly I[]): void
 }
 
-export async function runJob<I, O>(topology: Topology, job: Job<I, O>): Promise<(O | CacheError)[]> {
-  const { items } = job
-  const mostKeys = topology.cluster ? 1 : MOST_KEYS
-  const corked = new Map<Lane, { uncork(): void } | undefined>()
-  const running: Promise<(O | CacheError)[]>[] = []
-  for (let first = 0; first < items.length;) {
-    let end = first
-    let bytes = 0
-    for (; end < items.length && end - first < mostKeys && bytes < MOST_BYTES; end++) {
-      bytes += job.bytesOf?.(items[end] as I) ?? 0
-    }
-    const chunk = items.slice(first, end)
-    const keys = chunk.map((item) => job.keyOf(item))
-    const lane = topology.laneOf(keys[0] as string)
-    if (topology.cluster && !corked.has(lane)) {
-      const stream = lane.connection?.stream
-      stream?.cork()
-      corked.set(lane, stream)
-    }
-    running.push(runChunk(topology, job, lane, { chunk, keys, first, bytes }))
-    first = end
-  }
-  for (const stream of corked.values()) stream?.uncork()
-  return running.length === 1
-    ? (running[0] as Promise<(O | CacheError)[]>)
-    : (await Promise.all(running)).flat()
-}
-
+/** What one run of the script takes. */
 interface Chunk<I> {
-  readonly chunk: readonly I[]
-  readonly keys: readonly string[]
-  readonly first: number
-  readonly bytes: number
+  readonly serial: number
+  readonly items: I[]
+  /** Where the items are in the job. */
+  readonly indexes: number[]
+  bytes: number
 }
 
-async function runChunk<I, O>(
+export async function runJob<I extends Keyed, O>(topology: Topology, job: Job<I, O>): Promise<Results<O>> {
+  const results = job.items.map((_, index) => job.settled?.[index]) as Results<O>
+  await topology.byLane(
+    chunksOf(job, topology.cluster ? 1 : MOST_KEYS),
+    ({ items }) => job.stem + (items[0] as I).id,
+    (lane, chunks) => runChunks(topology, job, lane, chunks, results),
+  )
+  return results
+}
+
+function chunksOf<I extends Keyed, O>(job: Job<I, O>, mostKeys: number): Chunk<I>[] {
+  const chunks: Chunk<I>[] = []
+  const ids = job.distinct && mostKeys > 1 ? new Set<string>() : undefined
+  let serial = 0
+  let chunk: Chunk<I> | undefined
+  job.items.forEach((item, index) => {
+    if (index - serial === mostKeys || (chunk && chunk.bytes >= MOST_BYTES) || ids?.has(item.id)) {
+      serial = index
+      chunk = undefined
+      ids?.clear()
+    }
+    ids?.add(item.id)
+    if (job.settled?.[index] !== undefined) return
+    const bytes = job.bytesOf?.(item) ?? 0
+    if (chunk) {
+      chunk.items.push(item)
+      chunk.indexes.push(index)
+      chunk.bytes += bytes
+    } else chunks.push((chunk = { serial, items: [item], indexes: [index], bytes }))
+  })
+  return chunks
+}
+
+async function runChunks<I extends Keyed, O>(
   topology: Topology,
   job: Job<I, O>,
   lane: Lane,
-  { chunk, keys, first, bytes }: Chunk<I>,
-): Promise<(O | CacheError)[]> {
-  const settled = chunk.length === 1 ? job.settled?.[first] : undefined
-  if (settled !== undefined) return [settled]
-  const onLate = job.onLate && ((late: unknown) => job.onLate?.(job.parse(late, chunk, first), chunk))
-  const reply =
-    (job.always ? undefined : lane.error) ??
-    (await lane.await(topology.script(job.lua, keys, job.args(chunk, first)), bytes, onLate))
-  if (reply instanceof CacheError) return chunk.map(() => reply)
+  chunks: readonly Chunk<I>[],
+  results: Results<O>,
+): Promise<void> {
+  const send = ({ items, serial }: Chunk<I>): Promise<unknown> =>
+    topology.script(
+      lane,
+      job.lua,
+      items.map(({ id }) => job.stem + id),
+      job.args(items, serial),
+    )
+  const onLate = (reply: unknown, n: number): void => {
+    const { items, serial } = chunks[n] as Chunk<I>
+    job.onUnclaimed?.(job.parse(reply, items, serial), items)
+  }
+  const mostBytes = chunks.reduce((most, { bytes }) => Math.max(most, bytes), 0)
+  const replies =
+    lane.error && !job.always
+      ? chunks.map(() => lane.error)
+      : await lane.awaitAll(lane.sendAll(chunks, send), mostBytes, onLate)
 
-  const results = job.parse(reply, chunk, first)
-  const done = results.length
-  if (done === chunk.length) return results
-  const rest = { chunk: chunk.slice(done), keys: keys.slice(done), first: first + done, bytes }
-  return results.concat(await runChunk(topology, job, lane, rest))
+  const unfinished: Chunk<I>[] = []
+  chunks.forEach((chunk, n) => {
+    const { items, indexes, serial } = chunk
+    const reply = replies[n]
+    const parsed = reply instanceof CacheError ? items.map(() => reply) : job.parse(reply, items, serial)
+    parsed.forEach((result, at) => (results[indexes[at] as number] = result))
+    const done = parsed.length
+    if (done < items.length)
+      unfinished.push({ ...chunk, items: items.slice(done), indexes: indexes.slice(done) })
+  })
+  if (unfinished.length > 0) await runChunks(topology, job, lane, unfinished, results)
 }
 
 /** Runs a script on one key. */
-export async function runOne(
+export function runOne(
   topology: Topology,
   lua: string,
   key: string,
   args: readonly string[],
 ): Promise<unknown> {
   const lane = topology.laneOf(key)
-  return lane.error ?? lane.await(topology.script(lua, [key], args))
+  return lane.error ? Promise.resolve(lane.error) : lane.await(topology.script(lane, lua, [key], args))
 }

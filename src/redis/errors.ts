@@ -38,6 +38,10 @@ export const foreignKey = (key: string): CacheError =>
 export const unavailable = (reason: string): CacheError =>
   new CacheError('StoreUnavailable', `Redis is unavailable: ${reason}`, new Error(reason))
 
+/** Whether a node answered that the command is for another node, or for later. */
+export const isRedirection = (rejection: unknown): boolean =>
+  /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN)\b/.test((rejection as Error).message)
+
 /** Only the message is kept, because an ioredis error also holds the command: values, or a password. */
 export function fromRejection(rejection: unknown, prefix: string): CacheError {
   const { name, message } = rejection as Error

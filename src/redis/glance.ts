@@ -1,29 +1,44 @@
-// Finding fresh entries with plain commands. A script for one key costs Redis several times as much, and takes the
-// value through Lua. A glance finds nothing else, so it is tried only while such reads have mostly been hits.
+// Finding fresh entries with plain commands. They cost Redis less than a script for one key does, and far less than
+// taking a large value through Lua. A glance finds nothing else, so it is tried only while reads have mostly been hits.
+import type { Redis } from 'ioredis'
 import { CacheError } from '../machine/errors.js'
 import type { Ask, Reply } from '../store/port.js'
 import type { Lane } from './lane.js'
 import { FORMAT, HEAD_FIELD, parseEntry } from './record.js'
+import { REPLY_BYTES } from './scripts/acquire.js'
+import { textOf } from './text.js'
 import type { Topology } from './topology.js'
 
 /** How long a reading of Redis's clock stands in for another. */
 const READING_LASTS_MS = 1000
+/** From this size on, a value costs more in Lua than a command of its own does in this process. */
+const LARGE_BYTES = 4096
 
-/** A hit, or that Redis is unavailable, or nothing if a script must decide. */
-export type Seen = Reply | CacheError | undefined
+/** A hit, or nothing if a script must decide. */
+export type Seen = Reply | undefined
 type Fields = readonly (string | null)[]
+
+/** Redis's clock was at most `aheadMs` ahead of ours. That holds for one server, and a new socket may lead to another. */
+interface Reading {
+  readonly aheadMs: number
+  readonly at: number
+  readonly socket: unknown
+}
+
+const HEAD_START = `${FORMAT} `
+/** A redirection or a refusal is left to the script, which follows the one and tells the causes of the other apart. */
+const nothing = (): Fields => []
+const decode = (fields: readonly (Buffer | null)[]): Fields => fields.map((field) => field && textOf(field))
 
 export class Glance {
   readonly #topology: Topology
   readonly #stem: string
   readonly #withValue: string[]
   readonly #withoutValue: string[]
+  readonly #readings = new Map<Lane, Reading>()
   #mostlyHits = false
-  /** Redis's clock was at most this far ahead of ours, as a script that was sent at `#readAt` showed. */
-  #aheadMs = 0
-  #readAt = -Infinity
-  /** A reading is of one server, and a new socket may lead to another. */
-  #socket: unknown
+  /** The mean size of the values that were read last. */
+  #valueBytes = 0
 
   constructor(topology: Topology, stem: string, version: string) {
     this.#topology = topology
@@ -32,83 +47,91 @@ export class Glance {
     this.#withValue = [...this.#withoutValue, `value:${version}`]
   }
 
-  noteTime(sentAt: number, redisNow: number): void {
-    this.#aheadMs = redisNow + 1 - sentAt
-    this.#readAt = sentAt
-    this.#socket = this.#topology.cluster ? undefined : this.#topology.laneOf('').connection?.stream
-  }
-
   noteReplies(replies: readonly (Reply | CacheError)[]): void {
     let hits = 0
-    for (const reply of replies) if (reply._tag === 'Hit') hits++
+    let values = 0
+    let bytes = 0
+    for (const reply of replies) {
+      if (reply._tag !== 'Hit') continue
+      hits++
+      if (reply.entry?.text === undefined) continue
+      values++
+      bytes += reply.entry.text.length
+    }
     this.#mostlyHits = 2 * hits > replies.length
+    if (values > 0) this.#valueBytes = bytes / values
   }
 
-  /** Nothing, if it is not worth a try. On one server a script for several keys is cheaper for this process. */
-  at(asks: readonly Ask[]): Promise<Seen[]> | undefined {
-    if (!this.#mostlyHits) return undefined
-    if (this.#topology.cluster) return this.#atNodes(asks)
-    const [ask] = asks
-    const now = performance.now()
-    const suits = ask && asks.length === 1 && ask.after === undefined && now < this.#readAt + READING_LASTS_MS
-    return suits ? this.#atServer(ask, Math.ceil(now + this.#aheadMs)) : undefined
+  /** On one server, a script for several small values is cheaper for this process. */
+  suits(asks: readonly Ask[]): boolean {
+    if (!this.#mostlyHits) return false
+    if (this.#topology.cluster || asks.length === 1) return true
+    return this.#valueBytes >= LARGE_BYTES && asks.some(({ known }) => known === 0)
   }
 
-  async #atServer(ask: Ask, redisNow: number): Promise<Seen[]> {
-    const lane = this.#topology.laneOf('')
-    const fields =
-      lane.error ??
-      (await lane.await(this.#topology.client.hmget(this.#stem + ask.id, ...this.#fieldsFor(ask))))
-    if (fields instanceof CacheError) return [outage(fields)]
-    return lane.connection?.stream === this.#socket ? [hitIn(fields, ask, redisNow)] : []
-  }
-
-  async #atNodes(asks: readonly Ask[]): Promise<Seen[]> {
-    const byLane = new Map<Lane, number[]>()
-    asks.forEach(({ id, after }, index) => {
-      if (after !== undefined) return
-      const lane = this.#topology.laneOf(this.#stem + id)
-      if (byLane.get(lane)?.push(index) === undefined) byLane.set(lane, [index])
-    })
+  async at(asks: readonly Ask[]): Promise<Seen[]> {
     const seen: Seen[] = []
-    const looking = [...byLane].map(async ([lane, indexes]) => {
-      const found = await this.#atNode(
-        lane,
-        indexes.map((index) => asks[index] as Ask),
-      )
-      indexes.forEach((index, n) => (seen[index] = found[n]))
+    const indexes: number[] = []
+    asks.forEach(({ after }, index) => {
+      seen.push(undefined)
+      if (after === undefined) indexes.push(index)
     })
-    await Promise.all(looking)
+    // Redis holds replies in its memory until they are read, so it is asked for no more at once than a script gives.
+    const most = Math.ceil(REPLY_BYTES / (this.#valueBytes + 1))
+    while (indexes.length > 0) {
+      await this.#topology.byLane(
+        indexes.splice(0, most),
+        (index) => this.#stem + (asks[index] as Ask).id,
+        (lane, ofLane) => this.#atNode(lane, asks, ofLane, seen),
+      )
+    }
     return seen
   }
 
-  /** Straight to the node, so that the time is from the same clock as the records. A redirection is a miss. */
-  async #atNode(lane: Lane, asks: readonly Ask[]): Promise<Seen[]> {
-    const { keyPrefix } = this.#topology
-    const node = lane.connection
-    const ownPrefix = node?.options.keyPrefix ?? ''
-    if (lane.error || node?.status !== 'ready' || !keyPrefix.startsWith(ownPrefix)) return []
-    const stem = keyPrefix.slice(ownPrefix.length) + this.#stem
-    const pipeline = node.pipeline().time()
-    for (const ask of asks) pipeline.hmget(stem + ask.id, ...this.#fieldsFor(ask))
-    const results = await lane.await(pipeline.exec())
-    if (results instanceof CacheError) return asks.map(() => outage(results))
+  /** Straight to the node, so that the time is from the same clock as the records. */
+  async #atNode(lane: Lane, asks: readonly Ask[], indexes: readonly number[], seen: Seen[]): Promise<void> {
+    const direct = this.#topology.direct(lane)
+    if (!direct || lane.error) return
+    const { node, keyPrefix } = direct
+    const socket = node.stream
+    const sentAt = performance.now()
+    const lone = indexes.length === 1
+    const reading = lone ? this.#readings.get(lane) : undefined
+    const recent = reading?.socket === socket && sentAt < reading.at + READING_LASTS_MS
 
-    const [seconds, micros] = (results?.[0]?.[1] ?? []) as string[]
-    const redisNow = Number(seconds) * 1000 + Math.floor(Number(micros) / 1000)
-    return asks.map((ask, index) => hitIn((results?.[index + 1]?.[1] ?? []) as Fields, ask, redisNow))
+    const stem = keyPrefix + this.#stem
+    const replies = await lane.awaitAll(
+      lane.sendAll(recent ? indexes : [...indexes, undefined], (index) =>
+        index === undefined ? timeOf(node) : this.#read(node, stem, asks[index] as Ask),
+      ),
+    )
+    if (node.stream !== socket) return
+    const redisNow = recent ? Math.ceil(sentAt + reading.aheadMs) : millisOf(replies.at(-1))
+    if (Number.isNaN(redisNow)) return
+    if (lone && !recent) this.#readings.set(lane, { aheadMs: redisNow + 1 - sentAt, at: sentAt, socket })
+    indexes.forEach((index, n) => {
+      const fields = replies[n] as Fields | CacheError
+      if (!(fields instanceof CacheError)) seen[index] = hitIn(fields, asks[index] as Ask, redisNow)
+    })
   }
 
-  #fieldsFor({ known }: Ask): string[] {
-    return known === 0 ? this.#withValue : this.#withoutValue
+  #read(node: Redis, stem: string, { id, known }: Ask): Promise<Fields> {
+    const fields = known === 0 ? this.#withValue : this.#withoutValue
+    return this.#valueBytes >= LARGE_BYTES
+      ? node.hmgetBuffer(stem + id, ...fields).then(decode, nothing)
+      : node.hmget(stem + id, ...fields).catch(nothing)
   }
 }
 
-/** A refusal is left to the script, which can tell its causes apart. */
-const outage = (error: CacheError): Seen => (error._tag === 'StoreUnavailable' ? error : undefined)
+/** Seconds and microseconds, which come as text although ioredis types them as numbers. */
+const timeOf = (node: Redis): Promise<Fields> =>
+  (node.time() as Promise<unknown> as Promise<Fields>).catch(nothing)
+
+const millisOf = (time: Fields | CacheError | undefined): number =>
+  Array.isArray(time) ? Number(time[0]) * 1000 + Math.floor(Number(time[1]) / 1000) : NaN
 
 function hitIn([head, meta, text]: Fields, { known }: Ask, redisNow: number): Seen {
-  if (!head?.startsWith(`${FORMAT} `) || !meta) return undefined
+  if (!head?.startsWith(HEAD_START) || !meta) return undefined
   const entry = parseEntry(meta, text ?? undefined, redisNow)
   const complete = known === 0 ? entry.text !== undefined : entry.stamp === known
   return complete && entry.freshMs > 0 && !entry.marked ? { _tag: 'Hit', entry } : undefined

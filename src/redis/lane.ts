@@ -21,11 +21,15 @@ export interface LaneHost {
   onChange(): void
 }
 
+/** Holds the place of a reply that has not come. */
+const DUE = Symbol('due')
+
+/** Commands that were sent together, and are not all answered. */
 interface Pending {
   readonly bytes: number
   /** How long it has been seen waiting while nothing was on the wire. */
   heldBackMs: number
-  readonly settle: (error: CacheError) => void
+  readonly fail: (error: CacheError) => void
 }
 
 /** The way to one Redis primary, behind a circuit breaker that opens when no reply at all is arriving. */
@@ -56,26 +60,62 @@ export class Lane {
     return status === 'connecting' || status === 'connect' ? FIRST_CONNECTION_MS : SILENCE_MS
   }
 
-  /** The reply to a command that has just been sent, or why there is none. `onLate` gets one that comes after that. */
-  await<A>(reply: Promise<A>, bytes = 0, onLate?: (reply: A) => void): Promise<A | CacheError> {
+  /** Sends a command for each item, in one write to the socket. */
+  sendAll<I, A>(items: readonly I[], send: (item: I) => Promise<A>): Promise<A>[] {
+    const stream = items.length > 1 ? this.connection?.stream : undefined
+    stream?.cork()
+    try {
+      return items.map(send)
+    } finally {
+      stream?.uncork()
+    }
+  }
+
+  /** The reply to a command that has just been sent, or why there is none. */
+  await<A>(reply: Promise<A>): Promise<A | CacheError> {
+    return this.awaitAll([reply]).then((results) => results[0] as A | CacheError)
+  }
+
+  /** The same for several, of which the largest has `bytes`. `onLate` gets each reply that comes after that. */
+  awaitAll<A>(
+    replies: readonly Promise<A>[],
+    bytes = 0,
+    onLate?: (reply: A, index: number) => void,
+  ): Promise<(A | CacheError)[]> {
     const sentAt = performance.now()
     return new Promise((settle) => {
-      const pending = { bytes, heldBackMs: 0, settle }
-      if (this.error) settle(this.error)
+      const results: (A | CacheError | typeof DUE)[] = replies.map(() => DUE)
+      let due = replies.length
+      const fail = (error: CacheError): void => {
+        due = 0
+        settle(results.map((result) => (result === DUE ? error : result)))
+      }
+      const pending = { bytes, heldBackMs: 0, fail }
+      const arrive = (result: A | CacheError, index: number): void => {
+        results[index] = result
+        if (--due > 0) return
+        this.#pending.delete(pending)
+        settle(results as (A | CacheError)[])
+      }
+      if (this.error) fail(this.error)
       else this.#expect(pending)
-      reply.then(
-        (value) => {
-          this.#replies++
-          this.#fastestMs = Math.min(this.#fastestMs, performance.now() - sentAt, SLOWEST_ROUND_TRIP_MS)
-          if (this.#pending.delete(pending)) settle(value)
-          else onLate?.(value)
-        },
-        (rejection: unknown) => {
-          const error = this.#host.classify(rejection)
-          if (!this.#pending.delete(pending)) return
-          if (error._tag === 'StoreUnavailable') this.open(error)
-          settle(error)
-        },
+
+      replies.forEach((reply, index) =>
+        reply.then(
+          (value) => {
+            this.#replies++
+            if (index === 0)
+              this.#fastestMs = Math.min(this.#fastestMs, performance.now() - sentAt, SLOWEST_ROUND_TRIP_MS)
+            if (due > 0) arrive(value, index)
+            else onLate?.(value, index)
+          },
+          (rejection: unknown) => {
+            if (due === 0) return
+            const error = this.#host.classify(rejection)
+            if (error._tag === 'StoreUnavailable') this.open(error)
+            else arrive(error, index)
+          },
+        ),
       )
     })
   }
@@ -88,7 +128,7 @@ export class Lane {
       this.#probeAfter(PROBE_EVERY_MS)
       this.#host.onChange()
     }
-    for (const { settle } of this.#pending) settle(error)
+    for (const { fail } of this.#pending) fail(error)
     this.#pending.clear()
   }
 

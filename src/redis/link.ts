@@ -170,7 +170,7 @@ export class Link {
     if (lane.error) return lane.error
     const message = `${this.sender}.${Date.now()}.${this.#beats++}`
     const echo = new Promise<void>((resolve) => this.#echoes.set(message, resolve))
-    const epoch = await lane.await(this.topology.script(PULSE, [key], [this.#echoChannel, message]))
+    const epoch = await lane.await(this.topology.script(lane, PULSE, [key], [this.#echoChannel, message]))
     const echoed = !(epoch instanceof CacheError) && (await this.#expect(listening, echo))
     this.#echoes.delete(message)
     if (epoch instanceof CacheError) return epoch

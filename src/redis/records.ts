@@ -1,26 +1,32 @@
 // The port's tasks over records: what each script is sent, and what its reply means.
-import type { CacheError } from '../machine/errors.js'
+import { CacheError } from '../machine/errors.js'
 import type { Ask, Claim, Commit, Entry, Lease, Release, Reply, Space, Standing } from '../store/port.js'
-import { runJob } from './batches.js'
+import { type Announcement, runAnnounced } from './announce.js'
+import { type Job, type Keyed, type Results, runJob } from './batches.js'
 import { foreignKey, refusal } from './errors.js'
 import { Glance, type Seen } from './glance.js'
 import type { Link } from './link.js'
 import { writeNotice } from './notices.js'
-import { metaTail, parseEntry } from './record.js'
+import { FORMAT, metaTail, parseEntry } from './record.js'
 import { ACQUIRE } from './scripts/acquire.js'
 import { COMMIT } from './scripts/commit.js'
 import { RELEASE, RENEW } from './scripts/lease.js'
-import { FENCE, INVALIDATE } from './scripts/write.js'
-
-type Results<A> = Promise<(A | CacheError)[]>
-type Keyed = { readonly id: string }
+import { END, FENCE, MARK } from './scripts/write.js'
 
 const lines = (reply: unknown): string[] => (reply as string).split('\n')
-const claimText = ({ lease }: Claim): string => `${lease.generation} ${lease.token}`
+const claimText = ({ lease }: Claim): string => `${FORMAT} ${lease.generation} ${lease.token}`
 
 function askText({ take, known, after }: Ask): string {
   return take === 'miss' && known === 0 && after === undefined ? '' : `${take} ${known} ${after ?? ''}`
 }
+
+/** Whether two commits differ only in their keys, values and freshness, as most of a batch do. */
+const sameTerms = ({ lease, content: a }: Commit, { lease: other, content: b }: Commit): boolean =>
+  lease === other &&
+  a.staleMs === b.staleMs &&
+  a.errorMs === b.errorMs &&
+  a.loadMs === b.loadMs &&
+  a.tagging === b.tagging
 
 /** The records of one version of one resource. */
 export class Records {
@@ -28,90 +34,76 @@ export class Records {
   readonly stem: string
   readonly #link: Link
   readonly #space: Space
+  readonly #leaseMs: string
+  readonly #commitWithinMs: string
   readonly #glance: Glance
-  readonly #keyOf = <I extends Keyed>({ id }: I): string => this.stem + id
 
   constructor(link: Link, space: Space) {
     this.stem = `${link.prefix}:${space.resource}:`
     this.#link = link
     this.#space = space
+    this.#leaseMs = String(space.leaseMs)
+    this.#commitWithinMs = String(space.commitWithinMs)
     this.#glance = new Glance(link.topology, this.stem, space.version)
   }
 
-  async acquire(token: string, asks: readonly Ask[]): Results<Reply> {
-    const glance = this.#glance.at(asks)
-    const seen = glance ? await glance : []
-    const replies = asks.every((_, index) => seen[index])
-      ? (seen as Reply[])
+  async acquire(token: string, asks: readonly Ask[]): Promise<Results<Reply>> {
+    const seen = this.#glance.suits(asks) ? await this.#glance.at(asks) : undefined
+    const replies = seen?.every((reply) => reply !== undefined)
+      ? seen
       : await this.#acquire(token, asks, seen)
     this.#glance.noteReplies(replies)
     return replies
   }
 
-  #acquire(token: string, asks: readonly Ask[], seen: readonly Seen[]): Results<Reply> {
-    const sentAt = performance.now()
-    const { version, leaseMs, commitWithinMs } = this.#space
+  #acquire(token: string, asks: readonly Ask[], seen: readonly Seen[] | undefined): Promise<Results<Reply>> {
     return runJob<Ask, Reply>(this.#link.topology, {
       lua: ACQUIRE,
+      stem: this.stem,
       items: asks,
       settled: seen,
-      keyOf: this.#keyOf,
-      args(chunk, first) {
-        const texts = chunk.map(askText)
-        while (texts.at(-1) === '') texts.pop()
-        return [version, token, String(first), String(leaseMs), String(commitWithinMs), ...texts]
+      distinct: true,
+      args: (chunk, serial) => {
+        const args = this.#leasing(`${token}.${serial}`)
+        return chunk.some(askText) ? args.concat(chunk.map(askText)) : args
       },
-      parse: (reply, chunk, first) => {
-        const parts = reply as (string | null)[]
-        const now = Number(parts[0])
-        const metas = lines(parts[2])
-        this.#glance.noteTime(sentAt, now)
-        return lines(parts[1]).map((outcome, index) => {
-          const meta = metas[index]
-          const entry = meta ? parseEntry(meta, parts[3 + index] ?? undefined, now) : undefined
-          if (outcome === 'H') return { _tag: 'Hit', entry }
-          return this.#reply(outcome, entry, `${token}.${first + index}`, chunk[index] as Ask)
-        })
-      },
-      // Nobody will load under these leases, and the whole fleet would wait for them to end.
-      onLate: (replies, chunk) => {
-        const granted = replies.flatMap((reply, index) =>
-          reply._tag === 'Granted'
-            ? { id: (chunk[index] as Ask).id, lease: reply.lease, backoff: undefined }
-            : [],
-        )
-        void this.release(granted)
-      },
+      parse: (reply, chunk, serial) => this.#replies(reply as (string | null)[], chunk, `${token}.${serial}`),
+      onUnclaimed: (replies, chunk) =>
+        this.#giveBack(
+          chunk,
+          replies.map((reply) => (reply._tag === 'Granted' ? reply.lease : undefined)),
+        ),
     })
   }
 
-  renew(claims: readonly Claim[]): Results<Standing> {
-    const { version, leaseMs } = this.#space
+  renew(claims: readonly Claim[]): Promise<Results<Standing>> {
     return runJob(this.#link.topology, {
       lua: RENEW,
+      stem: this.stem,
       items: claims,
-      keyOf: this.#keyOf,
-      args: (chunk) => [version, String(leaseMs), ...chunk.map(claimText)],
+      args: (chunk) => [this.#space.version, this.#leaseMs, ...chunk.map(claimText)],
       parse: (reply) => lines(reply) as Standing[],
     })
   }
 
-  commit(commits: readonly Commit[]): Results<boolean> {
-    return runJob(this.#link.topology, {
+  commit(commits: readonly Commit[]): Promise<Results<boolean>> {
+    const job: Job<Commit, boolean> = {
       lua: COMMIT,
+      stem: this.stem,
       items: commits,
       always: true,
-      keyOf: this.#keyOf,
       bytesOf: ({ content }) => content.text.length,
       args: (chunk) => {
-        const args = [...this.#header('committed', chunk), String(this.#space.commitWithinMs)]
+        const args = [this.#space.version, this.#commitWithinMs]
+        let previous: Commit | undefined
         for (const commit of chunk) {
           const { content, lease } = commit
-          const lifeMs = content.freshMs + content.staleMs + content.errorMs
-          args.push(
-            `${claimText(commit)} ${lease.stamp} ${content.freshMs} ${lifeMs} ${metaTail(content, lease.stamp)}`,
-            content.text,
-          )
+          const terms =
+            previous && sameTerms(previous, commit)
+              ? ''
+              : `${claimText(commit)} ${metaTail(content, lease.stamp)}`
+          args.push(terms, String(content.freshMs), content.text)
+          previous = commit
         }
         return args
       },
@@ -119,71 +111,114 @@ export class Records {
         lines(reply).map((outcome, index) =>
           outcome[0] === 'E' ? this.#error(outcome, chunk[index] as Keyed) : outcome === '1',
         ),
-    })
+    }
+    return runAnnounced(this.#link.topology, job, this.#announcement('committed'))
   }
 
-  release(releases: readonly Release[]): Results<Standing> {
-    return runJob(this.#link.topology, {
+  release(releases: readonly Release[]): Promise<Results<Standing>> {
+    const job: Job<Release, Standing> = {
       lua: RELEASE,
+      stem: this.stem,
       items: releases,
       always: true,
-      keyOf: this.#keyOf,
       args: (chunk) => [
-        ...this.#header('released', chunk),
-        String(this.#space.commitWithinMs),
+        this.#space.version,
+        this.#commitWithinMs,
         ...chunk.map(
           (each) =>
             claimText(each) + (each.backoff ? ` ${each.backoff.failures} ${each.backoff.waitMs}` : ''),
         ),
       ],
       parse: (reply) => lines(reply) as Standing[],
-    })
+    }
+    return runAnnounced(this.#link.topology, job, this.#announcement('released'))
   }
 
-  write(token: string, ids: readonly string[]): Results<Lease> {
-    const { leaseMs, commitWithinMs } = this.#space
-    return runJob<Keyed, Lease>(this.#link.topology, {
+  write(token: string, ids: readonly string[]): Promise<Results<Lease>> {
+    const job: Job<Keyed, Lease> = {
       lua: FENCE,
+      stem: this.stem,
       items: ids.map((id) => ({ id })),
-      keyOf: this.#keyOf,
-      args: (chunk, first) => [
-        ...this.#header('ended', chunk),
-        token,
-        String(first),
-        String(leaseMs),
-        String(commitWithinMs),
-      ],
-      parse: (reply, chunk, first) =>
-        lines(reply).map((outcome, index) => {
-          const [kind, generation = '', stamp] = outcome.split(' ')
-          if (kind === 'E') return this.#error(outcome, chunk[index] as Keyed)
-          return { token: `${token}.${first + index}`, generation, stamp: Number(stamp) }
-        }),
-    })
+      distinct: true,
+      args: (_, serial) => this.#leasing(`${token}.${serial}`),
+      parse: (reply, chunk, serial) => {
+        const [generation = '', stamp, ...outcomes] = lines(reply)
+        const lease = { token: `${token}.${serial}`, generation, stamp: Number(stamp) }
+        return outcomes.map((outcome, index) =>
+          outcome === '1' ? lease : this.#error(outcome, chunk[index] as Keyed),
+        )
+      },
+      onUnclaimed: (leases, chunk) =>
+        this.#giveBack(
+          chunk,
+          leases.map((lease) => (lease instanceof CacheError ? undefined : lease)),
+        ),
+    }
+    return runAnnounced(this.#link.topology, job, this.#announcement('ended'))
   }
 
   /** `quietly` is for a caller who will announce the whole resource. */
-  invalidate(how: 'ended' | 'marked', ids: readonly string[], quietly = false): Results<true> {
-    const { version, commitWithinMs } = this.#space
-    return runJob<Keyed, true>(this.#link.topology, {
-      lua: INVALIDATE,
+  invalidate(how: 'ended' | 'marked', ids: readonly string[], quietly = false): Promise<Results<true>> {
+    const job: Job<Keyed, true> = {
+      lua: how === 'ended' ? END : MARK,
+      stem: this.stem,
       items: ids.map((id) => ({ id })),
-      keyOf: this.#keyOf,
-      args: (chunk) => [
-        ...(quietly ? [version, '', ''] : this.#header(how, chunk)),
-        how,
-        String(commitWithinMs),
-      ],
+      args: () => (how === 'ended' ? [] : [this.#space.version, this.#commitWithinMs]),
       parse: (_, chunk) => chunk.map(() => true),
-    })
+    }
+    const { topology } = this.#link
+    return quietly ? runJob(topology, job) : runAnnounced(topology, job, this.#announcement(how))
   }
 
-  /** Version, channel and notice. A release has no sender, because a process may be waiting for its own lease. */
-  #header(what: 'committed' | 'released' | 'ended' | 'marked', chunk: readonly Keyed[]): string[] {
+  /** The first arguments of a script that grants leases. */
+  #leasing(token: string): string[] {
+    return [this.#space.version, token, this.#leaseMs, this.#commitWithinMs]
+  }
+
+  /** Nobody will load under these leases, and the whole fleet would wait for them to end. */
+  #giveBack(items: readonly Keyed[], leases: readonly (Lease | undefined)[]): void {
+    void this.release(
+      leases.flatMap((lease, index) =>
+        lease ? { id: (items[index] as Keyed).id, lease, backoff: undefined } : [],
+      ),
+    )
+  }
+
+  #announcement(what: 'committed' | 'released' | 'ended' | 'marked'): Announcement {
     const { resource, version } = this.#space
-    const { sender, channel } = this.#link
-    const ids = chunk.map(({ id }) => id)
-    return [version, channel, writeNotice(what === 'released' ? '' : sender, what, resource, version, ids)]
+    // A release has no sender, because a process may be waiting for its own lease.
+    const sender = what === 'released' ? '' : this.#link.sender
+    return {
+      about: (items) => [
+        this.#link.channel,
+        writeNotice(
+          sender,
+          what,
+          resource,
+          version,
+          items.map(({ id }) => id),
+        ),
+      ],
+      required: what === 'ended' || what === 'marked',
+    }
+  }
+
+  #replies(parts: readonly (string | null)[], asks: readonly Ask[], token: string): Reply[] {
+    const report = lines(parts[0])
+    const now = Number(report[0])
+    const replies: Reply[] = []
+    for (let index = 0, line = 1; line < report.length; index++, line += 2) {
+      const outcome = report[line] as string
+      const meta = report[line + 1]
+      const entry = meta ? parseEntry(meta, parts[1 + index] ?? undefined, now) : undefined
+      const previous = replies[index - 1]
+      if (outcome === 'H') replies.push({ _tag: 'Hit', entry })
+      // The keys of a cold batch share one lease, which lets their commits share their terms.
+      else if (previous?._tag === 'Granted' && outcome === report[line - 2])
+        replies.push({ _tag: 'Granted', entry, lease: previous.lease, failures: previous.failures })
+      else replies.push(this.#reply(outcome, entry, token, asks[index] as Ask))
+    }
+    return replies
   }
 
   #reply(outcome: string, entry: Entry | undefined, token: string, ask: Ask): Reply {
@@ -210,7 +245,7 @@ export class Records {
   #error(outcome: string, item: Keyed): CacheError {
     const { prefix, topology } = this.#link
     return outcome === 'E FOREIGN'
-      ? foreignKey(topology.keyPrefix + this.#keyOf(item))
+      ? foreignKey(topology.keyPrefix + this.stem + item.id)
       : refusal(outcome.slice(2), prefix)
   }
 }

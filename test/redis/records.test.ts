@@ -40,7 +40,7 @@ test('fifty cold keys cost one origin query and two scripts, and fifty stored ke
   expect((await trace(() => a.getMany(ids))).scripts).toBe(2)
   expect(await trace(() => b.getMany(ids))).toEqual({
     scripts: 1,
-    commands: ['TIME', ...times(50, () => 'HMGET')],
+    commands: ['TIME', 'EXISTS', ...times(50, () => 'HMGET')],
   })
   expect(loadMany).toHaveBeenCalledTimes(1)
 })

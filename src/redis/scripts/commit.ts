@@ -1,43 +1,42 @@
-import { RECORD, TIDY } from './prelude.js'
+import { RECORD, STANDING, TIDY } from './prelude.js'
 
 /**
  * Stores each value whose generation stands, unless a later load has committed or it comes too late.
  *
  * - KEYS: records.
- * - ARGV: version, channel, notice, the ms within which a commit must come, and then for each key
- *   `<generation> <token> <stamp> <fresh ms> <life ms> <the rest of the meta>` and the value.
+ * - ARGV: version, the ms within which a commit must come, three for each key, and perhaps a channel and a notice.
+ *   The three are its terms, its fresh ms and its value. Terms are `<head> <token> <the meta from its second word on>`,
+ *   or empty if they are those of the key before.
  * - Reply: a line for each key: `1` stored, `0` refused, `E <error>`.
  */
-export const COMMIT = /* lua */ `${RECORD}${TIDY}
-local withinMs = tonumber(ARGV[4])
+export const COMMIT = /* lua */ `${RECORD}${STANDING}${TIDY}
+local withinMs = tonumber(ARGV[2])
 local outcomes, held, changed = {}, {}, false
-
-local function store(key, meta, freshMs, lifeMs, rest, value)
-  local written = try('HSET', key, META, digits(now + freshMs) .. rest, VALUE, value)
-  if type(written) == 'table' then return 'E ' .. written.err end
-  changed = true
-  keep(key, lifeMs)
-  if meta then tidy(key, withinMs) end
-  return '1'
-end
+local head, token, metaTail, staleMs, errorMs, stamp
 
 for index = 1, #KEYS do
-  local key = KEYS[index]
-  local generation, token, stamp, freshMs, lifeMs, rest = match(ARGV[3 + 2 * index], '^(%S+) (%S+) (%d+) (%S+) (%S+)(.*)')
-  local standing, meta = standingOf(key, generation, token)
-  local latest = meta and select(4, readMeta(meta)) or 0
-  stamp = tonumber(stamp)
-  if standing == 'fenced' or latest > stamp then
-    outcomes[index] = '0'
-  elseif latest == stamp then
-    outcomes[index] = '1'
-  elseif now > math.floor(stamp / 1000) + withinMs then
-    outcomes[index] = '0'
-  else
-    outcomes[index] = store(key, meta, tonumber(freshMs), tonumber(lifeMs), rest, ARGV[4 + 2 * index])
-    if standing == 'lost' and outcomes[index] == '1' then call('HDEL', key, BACKOFF) end
+  local key, terms, freshMs, value = KEYS[index], ARGV[3 * index], ARGV[3 * index + 1] + 0, ARGV[3 * index + 2]
+  if terms ~= '' then
+    head, token, metaTail, staleMs, errorMs, stamp = match(terms, '^(%S+ %S+) (%S+)( (%S+) (%S+) (%d+).*)')
+    staleMs, errorMs, stamp = staleMs + 0, errorMs + 0, stamp + 0
   end
-  held[index] = standing == 'held'
+  local standing, meta = standingOf(key, head, token)
+  local latest = meta and select(4, readMeta(meta)) or 0
+  local outcome = '1'
+  if standing == 'fenced' or latest > stamp or (latest < stamp and now > stamp / 1000 + withinMs) then
+    outcome = '0'
+  elseif latest < stamp then
+    local written = try('HSET', key, META, digits(now + freshMs) .. metaTail, VALUE, value)
+    if type(written) == 'table' then
+      outcome = 'E ' .. written.err
+    else
+      changed = true
+      keep(key, freshMs + staleMs + errorMs)
+      if meta then tidy(key, withinMs) end
+      if standing == 'lost' then call('HDEL', key, BACKOFF) end
+    end
+  end
+  outcomes[index], held[index] = outcome, standing == 'held'
 end
 
 -- Last, because a full Redis lets a script write anything once it has deleted something.
@@ -47,6 +46,7 @@ for index = 1, #KEYS do
     changed = true
   end
 end
-if changed then try('PUBLISH', ARGV[2], ARGV[3]) end
+local channel, notice = ARGV[3 * #KEYS + 3], ARGV[3 * #KEYS + 4]
+if changed and channel then try('PUBLISH', channel, notice) end
 return table.concat(outcomes, '\\n')
 `

@@ -1,36 +1,50 @@
-// Lua that several scripts begin with. None has a shebang, because that would make a full Redis refuse it whole.
+// Lua that several scripts share. Redis runs it anew each time, which on a Cluster is for each key, so a script takes
+// only the parts it uses. None has a shebang, because that would make a full Redis refuse it whole.
 import { FORMAT, HEAD_FIELD } from '../record.js'
 
-/** Redis's clock, and TTLs. Numbers are written with `%d`, because `..` would round a stamp. */
-export const TIME = /* lua */ `
+export const CALLS = /* lua */ `
 local call, try, match, format = redis.call, redis.pcall, string.match, string.format
+`
+
+/** Redis's clock. Numbers are written with `%d`, because `..` would round a stamp. */
+export const TIME = /* lua */ `${CALLS}
 local time = call('TIME')
 local nowUs = time[1] * 1000000 + time[2]
-local now = math.floor(nowUs / 1000)
+local now = (nowUs - nowUs % 1000) / 1000
+`
 
+export const HEAD = /* lua */ `
+local HEAD, FORMAT = '${HEAD_FIELD}', '${FORMAT} '
+`
+
+/** What every script on one version of a record begins with. ARGV[1] is the version. */
+export const RECORD = /* lua */ `${TIME}${HEAD}
+local META, VALUE = 'meta:' .. ARGV[1], 'value:' .. ARGV[1]
+local LEASE, BACKOFF = 'lease:' .. ARGV[1], 'backoff:' .. ARGV[1]
+`
+
+/** For a script that grants leases: the head and the lease of a new record. ARGV[2] to ARGV[4] are named here. */
+export const NEW_RECORD = /* lua */ `${RECORD}
+local token, leaseMs, keepMs = ARGV[2], ARGV[3], ARGV[4]
+local nowDigits = format('%d', nowUs)
+local newGeneration = nowDigits .. '.' .. token
+local newHead, newLease = FORMAT .. newGeneration, format('%s %s %d', token, nowDigits, now + leaseMs)
+`
+
+export const LIFETIMES = /* lua */ `
 local function digits(ms)
   return ms == math.huge and 'Infinity' or format('%d', ms)
 end
 
--- Lets a key live for at least ms more. Returns its TTL from before.
+-- Lets a key live for at least ms more.
 local function keep(key, ms)
+  if ms == math.huge then return call('PERSIST', key) end
   local ttl = call('PTTL', key)
-  if ms == math.huge then
-    call('PERSIST', key)
-  elseif ttl >= 0 and ttl < ms then
-    call('PEXPIRE', key, format('%d', ms))
-  end
-  return ttl
+  if ttl >= 0 and ttl < ms then call('PEXPIRE', key, format('%d', ms)) end
 end
 `
 
-/** The fields of the version in ARGV[1]. */
-export const RECORD = /* lua */ `${TIME}
-local HEAD, FORMAT = '${HEAD_FIELD}', '${FORMAT} '
-local META, VALUE = 'meta:' .. ARGV[1], 'value:' .. ARGV[1]
-local LEASE, BACKOFF = 'lease:' .. ARGV[1], 'backoff:' .. ARGV[1]
-local nowDigits = format('%d', nowUs)
-
+export const READ_META = /* lua */ `
 -- Returns fresh until, stale until, the end of the last window, the stamp and whether it is marked.
 local function readMeta(meta)
   local fresh, stale, fallback, stamp, marked = match(meta, '^(%S+) (%S+) (%S+) (%d+) %d+ ([01])')
@@ -38,22 +52,28 @@ local function readMeta(meta)
   if not (fresh and stale and fallback) then return 0, 0, 0, 0, false end
   return fresh, fresh + stale, fresh + stale + fallback, tonumber(stamp), marked == '1'
 end
+`
 
--- Whether a key with this head, or with none, is free or is a record in our format.
-local function isOurs(key, head)
-  if head then return string.sub(head, 1, #FORMAT) == FORMAT end
-  return call('EXISTS', key) == 0
+export const OBSTACLE = /* lua */ `
+-- The outcome for a key that could not be read, or is neither free nor a record in our format. It is never changed.
+local function obstacle(key, head, err)
+  if err and not string.find(err, 'WRONGTYPE') then return 'E ' .. err end
+  if err or head and string.sub(head, 1, #FORMAT) ~= FORMAT or not head and call('EXISTS', key) == 1 then
+    return 'E FOREIGN'
+  end
 end
+`
 
+export const STANDING = /* lua */ `
 -- Returns held, lost or fenced, and the version's meta and lease.
-local function standingOf(key, generation, token)
+local function standingOf(key, head, token)
   local fields = try('HMGET', key, HEAD, META, LEASE)
-  if fields[1] ~= FORMAT .. generation then return 'fenced' end
+  if fields[1] ~= head then return 'fenced' end
   return fields[3] and match(fields[3], '^%S+') == token and 'held' or 'lost', fields[2], fields[3]
 end
 `
 
-export const TIDY = /* lua */ `
+export const TIDY = /* lua */ `${LIFETIMES}${READ_META}
 -- Drops the values whose windows have ended, and gives a TTL to a record that no longer lives for ever.
 local function tidy(key, leastMs)
   local longestMs = leastMs
@@ -71,6 +91,3 @@ local function tidy(key, leastMs)
   if longestMs < math.huge and call('PTTL', key) == -1 then call('PEXPIRE', key, digits(longestMs)) end
 end
 `
-
-/** The outcome for a key that is not ours, which is never changed. */
-export const FOREIGN = `'E FOREIGN'`

@@ -2,9 +2,9 @@
 // invalidation. `epoch` (random) and `floor` (marks from before it are invalid) are negated, so they sort first.
 // A mark is `<epoch>.<latest invalidation>`.
 import { MAX_TRACKED_TAGS } from '../../store/port.js'
-import { TIME } from './prelude.js'
+import { LIFETIMES, TIME } from './prelude.js'
 
-const TABLE = /* lua */ `${TIME}
+const TABLE = /* lua */ `${TIME}${LIFETIMES}
 local tags = KEYS[1]
 
 local function score(member)

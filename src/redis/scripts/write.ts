@@ -1,51 +1,79 @@
-import { FOREIGN, RECORD, TIDY } from './prelude.js'
+import { CALLS, HEAD, NEW_RECORD, OBSTACLE, RECORD, TIDY } from './prelude.js'
 
 /**
  * The fence of a `set`: replaces each record with a new generation that holds only the writer's lease.
  *
- * - KEYS: records.
- * - ARGV: version, channel, notice, token, the index of the first key, lease ms, ms to keep the record.
- * - Reply: a line for each key: `G <generation> <stamp>` or `E <error>`.
+ * - KEYS: records, all different.
+ * - ARGV: version, token, lease ms, ms to keep the record, and perhaps a channel and a notice.
+ * - Reply: lines: the generation, the stamp, and then `1` or `E <error>` for each key.
  */
-export const FENCE = /* lua */ `${RECORD}
+export const FENCE = /* lua */ `${NEW_RECORD}${OBSTACLE}
+local channel, notice = ARGV[5], ARGV[6]
 -- First, so that a user who may not publish changes nothing.
-call('PUBLISH', ARGV[2], ARGV[3])
-local outcomes = {}
-for index, key in ipairs(KEYS) do
+if channel then call('PUBLISH', channel, notice) end
+
+local reply = { newGeneration, nowDigits }
+for index = 1, #KEYS do
+  local key = KEYS[index]
   local head = try('HGET', key, HEAD)
-  if type(head) == 'table' then
-    outcomes[index] = string.find(head.err, 'WRONGTYPE') and ${FOREIGN} or 'E ' .. head.err
-  elseif not isOurs(key, head) then
-    outcomes[index] = ${FOREIGN}
-  else
-    local token = ARGV[4] .. format('.%d', ARGV[5] + index - 1)
-    local generation = nowDigits .. '.' .. token
+  local outcome = obstacle(key, head, type(head) == 'table' and head.err)
+  if not outcome then
     -- Written first, because a full Redis would not refuse it after a deletion. The key itself must stay, or a
     -- slot that is migrating would refuse to make it again.
-    call('HSET', key, HEAD, FORMAT .. generation, LEASE, token .. ' ' .. nowDigits .. format(' %d', now + ARGV[6]))
+    call('HSET', key, HEAD, newHead, LEASE, newLease)
     if head then
-      for _, name in ipairs(call('HKEYS', key)) do
-        if name ~= HEAD and name ~= LEASE then call('HDEL', key, name) end
+      local names = call('HKEYS', key)
+      for at = 1, #names do
+        if names[at] ~= HEAD and names[at] ~= LEASE then call('HDEL', key, names[at]) end
       end
     end
-    call('PEXPIRE', key, ARGV[7])
-    outcomes[index] = 'G ' .. generation .. ' ' .. nowDigits
+    call('PEXPIRE', key, keepMs)
+  end
+  reply[2 + index] = outcome or '1'
+end
+return table.concat(reply, '\\n')
+`
+
+/** Finds `records`, the keys that hold one in any format, and their `heads`. Other keys are left alone. */
+const FIND = /* lua */ `
+local records, heads = {}, {}
+for index = 1, #KEYS do
+  local head = try('HGET', KEYS[index], HEAD)
+  if type(head) == 'string' then
+    records[#records + 1], heads[#records + 1] = KEYS[index], head
+  elseif not head then
+    -- There is nothing to end, but a replica must still refuse: its primary may have the record.
+    call('HDEL', KEYS[index], HEAD)
+  elseif not string.find(head.err, 'WRONGTYPE') then
+    return head
   end
 end
-return table.concat(outcomes, '\\n')
 `
 
 /**
- * Deletes records (`ended`), or ends their freshness and their loads (`marked`). Both work on a full Redis.
+ * Deletes records. It works on a full Redis.
  *
  * - KEYS: records.
- * - ARGV: version, channel, notice (none if empty), `ended` or `marked`, the least ms to keep a marked record.
- * - Reply: a line for each key: `1`.
+ * - ARGV: perhaps a channel and a notice.
  */
-export const INVALIDATE = /* lua */ `${RECORD}${TIDY}
+export const END = /* lua */ `${CALLS}${HEAD}${FIND}
+local channel, notice = ARGV[1], ARGV[2]
+if #records > 0 then call('DEL', unpack(records)) end
+if channel then call('PUBLISH', channel, notice) end
+`
+
+/**
+ * Ends the freshness and the loads of records, and deletes those of another format. It works on a full Redis.
+ *
+ * - KEYS: records.
+ * - ARGV: version, the least ms to keep a marked record, and perhaps a channel and a notice.
+ */
+export const MARK = /* lua */ `${RECORD}${TIDY}${FIND}
+local leastMs, channel, notice = tonumber(ARGV[2]), ARGV[3], ARGV[4]
+
 local function mark(key)
   call('HDEL', key, LEASE)
-  call('HSET', key, HEAD, FORMAT .. nowDigits .. '.marked')
+  call('HSET', key, HEAD, format('%s%d.marked', FORMAT, nowUs))
   for _, name in ipairs(call('HKEYS', key)) do
     if match(name, '^lease:') or match(name, '^backoff:') then
       call('HDEL', key, name)
@@ -55,22 +83,11 @@ local function mark(key)
       if middle then call('HSET', key, name, digits(math.min(now, (readMeta(meta)))) .. middle .. '1' .. tagging) end
     end
   end
-  tidy(key, tonumber(ARGV[5]))
+  tidy(key, leastMs)
 end
 
-for _, key in ipairs(KEYS) do
-  local head = try('HGET', key, HEAD)
-  if type(head) == 'table' then
-    if not string.find(head.err, 'WRONGTYPE') then return head end
-  elseif not head then
-    -- There is nothing to end, but a replica must still refuse: its primary may have the record.
-    call('HDEL', key, HEAD)
-  elseif ARGV[4] == 'marked' and isOurs(key, head) then
-    mark(key)
-  else
-    call('DEL', key)
-  end
+for index, key in ipairs(records) do
+  if string.sub(heads[index], 1, #FORMAT) == FORMAT then mark(key) else call('DEL', key) end
 end
-if ARGV[3] ~= '' then call('PUBLISH', ARGV[2], ARGV[3]) end
-return string.rep('\\n1', #KEYS):sub(2)
+if channel then call('PUBLISH', channel, notice) end
 `

@@ -12,7 +12,7 @@ import type { Topology } from './topology.js'
 /** How long a reading of Redis's clock stands in for another. */
 const READING_LASTS_MS = 1000
 /** From this size on, a value costs more in Lua than a command of its own does in this process. */
-const LARGE_BYTES = 4096
+const LARGE_BYTES = 2048
 
 /** A hit, or nothing if a script must decide. */
 export type Seen = Reply | undefined
@@ -62,56 +62,63 @@ export class Glance {
     if (values > 0) this.#valueBytes = bytes / values
   }
 
-  /** On one server, a script for several small values is cheaper for this process. */
-  suits(asks: readonly Ask[]): boolean {
-    if (!this.#mostlyHits) return false
-    if (this.#topology.cluster || asks.length === 1) return true
-    return this.#valueBytes >= LARGE_BYTES && asks.some(({ known }) => known === 0)
+  /** Nothing, if it is not worth a try. */
+  at(asks: readonly Ask[]): Promise<Seen[]> | undefined {
+    if (!this.#mostlyHits) return undefined
+    const [first] = asks
+    if (first && asks.length === 1) {
+      return first.after === undefined
+        ? this.#atNode(this.#topology.laneOf(this.#stem + first.id), asks)
+        : undefined
+    }
+    // On one server, a script for several small values is cheaper for this process.
+    const large = this.#valueBytes >= LARGE_BYTES && asks.some(({ known }) => known === 0)
+    return large || this.#topology.cluster ? this.#atNodes(asks) : undefined
   }
 
-  async at(asks: readonly Ask[]): Promise<Seen[]> {
-    const seen: Seen[] = []
-    const indexes: number[] = []
-    asks.forEach(({ after }, index) => {
-      seen.push(undefined)
-      if (after === undefined) indexes.push(index)
-    })
+  async #atNodes(asks: readonly Ask[]): Promise<Seen[]> {
+    const seen: Seen[] = asks.map(() => undefined)
+    const askAt = (index: number): Ask => asks[index] as Ask
+    const waiting = asks.map((_, index) => index).filter((index) => askAt(index).after === undefined)
     // Redis holds replies in its memory until they are read, so it is asked for no more at once than a script gives.
     const most = Math.ceil(REPLY_BYTES / (this.#valueBytes + 1))
-    while (indexes.length > 0) {
+    while (waiting.length > 0) {
       await this.#topology.byLane(
-        indexes.splice(0, most),
-        (index) => this.#stem + (asks[index] as Ask).id,
-        (lane, ofLane) => this.#atNode(lane, asks, ofLane, seen),
+        waiting.splice(0, most),
+        (index) => this.#stem + askAt(index).id,
+        async (lane, indexes) => {
+          const found = await this.#atNode(lane, indexes.map(askAt))
+          indexes.forEach((index, n) => (seen[index] = found[n]))
+        },
       )
     }
     return seen
   }
 
   /** Straight to the node, so that the time is from the same clock as the records. */
-  async #atNode(lane: Lane, asks: readonly Ask[], indexes: readonly number[], seen: Seen[]): Promise<void> {
+  async #atNode(lane: Lane, asks: readonly Ask[]): Promise<Seen[]> {
     const direct = this.#topology.direct(lane)
-    if (!direct || lane.error) return
+    if (!direct || lane.error) return asks.map(() => undefined)
     const { node, keyPrefix } = direct
     const socket = node.stream
     const sentAt = performance.now()
-    const lone = indexes.length === 1
+    // Beside a batch, asking the time costs next to nothing, and tells it less exactly.
+    const lone = asks.length === 1
     const reading = lone ? this.#readings.get(lane) : undefined
     const recent = reading?.socket === socket && sentAt < reading.at + READING_LASTS_MS
 
     const stem = keyPrefix + this.#stem
     const replies = await lane.awaitAll(
-      lane.sendAll(recent ? indexes : [...indexes, undefined], (index) =>
-        index === undefined ? timeOf(node) : this.#read(node, stem, asks[index] as Ask),
+      lane.sendAll(recent ? asks : [...asks, undefined], (ask) =>
+        ask ? this.#read(node, stem, ask) : timeOf(node),
       ),
     )
-    if (node.stream !== socket) return
     const redisNow = recent ? Math.ceil(sentAt + reading.aheadMs) : millisOf(replies.at(-1))
-    if (Number.isNaN(redisNow)) return
+    if (node.stream !== socket || Number.isNaN(redisNow)) return asks.map(() => undefined)
     if (lone && !recent) this.#readings.set(lane, { aheadMs: redisNow + 1 - sentAt, at: sentAt, socket })
-    indexes.forEach((index, n) => {
-      const fields = replies[n] as Fields | CacheError
-      if (!(fields instanceof CacheError)) seen[index] = hitIn(fields, asks[index] as Ask, redisNow)
+    return asks.map((ask, index) => {
+      const fields = replies[index] as Fields | CacheError
+      return fields instanceof CacheError ? undefined : hitIn(fields, ask, redisNow)
     })
   }
 

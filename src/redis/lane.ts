@@ -100,7 +100,7 @@ export class Lane {
       if (this.error) fail(this.error)
       else this.#expect(pending)
 
-      replies.forEach((reply, index) =>
+      replies.forEach((reply, index) => {
         reply.then(
           (value) => {
             this.#replies++
@@ -115,8 +115,8 @@ export class Lane {
             if (error._tag === 'StoreUnavailable') this.open(error)
             else arrive(error, index)
           },
-        ),
-      )
+        )
+      })
     })
   }
 

@@ -48,7 +48,8 @@ export class Records {
   }
 
   async acquire(token: string, asks: readonly Ask[]): Promise<Results<Reply>> {
-    const seen = this.#glance.suits(asks) ? await this.#glance.at(asks) : undefined
+    const glance = this.#glance.at(asks)
+    const seen = glance && (await glance)
     const replies = seen?.every((reply) => reply !== undefined)
       ? seen
       : await this.#acquire(token, asks, seen)

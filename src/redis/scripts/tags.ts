@@ -4,15 +4,15 @@
 import { MAX_TRACKED_TAGS } from '../../store/port.js'
 import { LIFETIMES, TIME } from './prelude.js'
 
-const TABLE = /* lua */ `${TIME}${LIFETIMES}
+const TABLE = /* lua */ `${TIME}
 local tags = KEYS[1]
 
 local function score(member)
   return tonumber(call('ZSCORE', tags, member))
 end
 
-local function latest()
-  return math.max(-score('floor'), tonumber(call('ZREVRANGE', tags, '0', '0', 'WITHSCORES')[2]))
+local function latest(floor)
+  return math.max(floor, tonumber(call('ZREVRANGE', tags, '0', '0', 'WITHSCORES')[2]))
 end
 `
 
@@ -23,7 +23,7 @@ end
  * - ARGV: token, ms to keep the table, entries as JSON: `[[mark, [tag, …]], …]`.
  * - Reply: the table's mark, and a `1` or `0` for each entry.
  */
-export const CHECK_TAGS = /* lua */ `${TABLE}
+export const CHECK_TAGS = /* lua */ `${TABLE}${LIFETIMES}
 local keepMs = tonumber(ARGV[2])
 local epoch = score('epoch')
 if not epoch then
@@ -49,7 +49,7 @@ for index, entry in ipairs(cjson.decode(ARGV[3])) do
   end
   verdicts[index] = valid and '1' or '0'
 end
-return { stem .. '.' .. digits(latest()), table.concat(verdicts) }
+return { stem .. '.' .. digits(latest(floor)), table.concat(verdicts) }
 `
 
 /**
@@ -59,17 +59,26 @@ return { stem .. '.' .. digits(latest()), table.concat(verdicts) }
  * - ARGV: channel, notice, tag.
  */
 export const INVALIDATE_TAG = /* lua */ `${TABLE}
--- Later than any mark, even after a failover has lost the last invalidations or the clock has gone back.
-local at = score('epoch') and math.max(nowUs, latest() + 1)
--- A replica refuses this, and a full Redis allows the write that follows it.
-call('ZREM', tags, '#' .. ARGV[3])
-if at then
-  call('ZADD', tags, digits(at), '#' .. ARGV[3])
-  if call('ZCARD', tags) > ${MAX_TRACKED_TAGS} + 2 then
-    local oldest = call('ZRANGE', tags, '2', '2', 'WITHSCORES')
-    call('ZREM', tags, oldest[1])
-    call('ZADD', tags, digits(-tonumber(oldest[2])), 'floor')
-  end
+local channel, notice, member = ARGV[1], ARGV[2], '#' .. ARGV[3]
+local negatedFloor = score('floor')
+if not negatedFloor then
+  -- A replica must still refuse: its primary may have the table.
+  call('ZREM', tags, member)
+  return call('PUBLISH', channel, notice)
 end
-return call('PUBLISH', ARGV[1], ARGV[2])
+
+-- Later than any mark, even after a failover has lost the last invalidations or the clock has gone back.
+local at = format('%d', math.max(nowUs, latest(-negatedFloor) + 1))
+local added = try('ZADD', tags, at, member)
+if type(added) == 'table' then
+  -- Deleting first lets a full Redis write too. Any other refusal comes again.
+  call('ZREM', tags, '')
+  added = call('ZADD', tags, at, member)
+end
+if added == 1 and call('ZCARD', tags) > ${MAX_TRACKED_TAGS} + 2 then
+  local oldest = call('ZRANGE', tags, '2', '2', 'WITHSCORES')
+  call('ZREM', tags, oldest[1])
+  call('ZADD', tags, format('%d', -tonumber(oldest[2])), 'floor')
+end
+return call('PUBLISH', channel, notice)
 `

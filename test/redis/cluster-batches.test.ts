@@ -1,0 +1,160 @@
+// A batch on a Cluster: a script for each key, sent straight to its node, and then one notice.
+import type { ClusterOptions } from 'ioredis'
+import { beforeAll, describe, expect, test } from 'vitest'
+import { times } from '../core/rig.js'
+import { cleanUp, connect, drivers, startCluster, until, type ClusterNode } from '../support/index.js'
+import { callsOf, keyOf, openSession, tagsOf } from './session.js'
+
+const ids = times(30, String)
+const all = <A>(each: A) => ids.map(() => each)
+
+let cluster: Awaited<ReturnType<typeof startCluster>>
+const onEach = <A>(action: (admin: ClusterNode['admin']) => Promise<A>) =>
+  Promise.all(cluster.primaries.map(({ admin }) => action(admin)))
+
+beforeAll(async () => {
+  cluster = await startCluster()
+  await onEach((admin) => admin.acl('SETUSER', 'mute', 'on', '>secret', '~*', 'resetchannels', '+@all'))
+  // A node that a test freezes must not be taken for dead.
+  await onEach((admin) => admin.config('SET', 'cluster-node-timeout', 60_000))
+})
+
+describe.each(drivers)('with $name', (driver) => {
+  async function setUp(options: ClusterOptions = {}) {
+    await onEach((admin) => admin.flushall())
+    const client = cluster.connect(options, driver)
+    const store = await openSession(client)
+    // Scripts go straight to a node only once it is connected.
+    await Promise.all(client.nodes('master').map((node) => node.ping()))
+
+    const heard: [what: string, ids: string[]][] = []
+    const listener = connect(cluster.primaries[0]!)
+    listener.on('pmessage', (_, __, message) => {
+      const [, what, , , about] = JSON.parse(message)
+      heard.push([what, about])
+    })
+    await listener.psubscribe('shop:notices:*')
+    await onEach((admin) => admin.config('RESETSTAT'))
+    const other = cluster.connect()
+    const fieldsOf = async (id: string) => String((await other.hkeys(keyOf(id))).sort())
+    return { client, store, heard, fieldsOf }
+  }
+
+  async function idsOn(node: number) {
+    const nodes = await Promise.all(ids.map((id) => cluster.indexOf(keyOf(id))))
+    return ids.filter((_, index) => nodes[index] === node)
+  }
+
+  const published = () => callsOf('publish', ...cluster.primaries.map(({ admin }) => admin))
+
+  test('each kind of batch is announced once, and a lone key by its own script', async () => {
+    const { store, heard } = await setUp()
+    const steps: [string, string[], () => Promise<unknown>][] = [
+      ['committed', ids, () => store.fill(ids)],
+      ['marked', ids, () => store.invalidate(ids, 'marked')],
+      ['released', ids, async () => store.release(ids, await store.lease(ids))],
+      ['ended', ids, () => store.write(ids)],
+      ['ended', ids, () => store.invalidate(ids)],
+      ['committed', ['7'], () => store.fill(['7'])],
+    ]
+    for (const [done, [what, about, step]] of steps.entries()) {
+      await step()
+      expect(await until(() => heard[done])).toEqual([what, about])
+    }
+    expect(await published()).toBe(steps.length)
+  })
+
+  test('no notice precedes its write, and a node that hangs holds back only its own', async () => {
+    const { store, heard, fieldsOf } = await setUp()
+    const late = await idsOn(1)
+    const timely = ids.filter((id) => !late.includes(id))
+    cleanUp(cluster.primaries[1]!.thaw)
+    cluster.primaries[1]!.freeze()
+    const results = await store.write(ids)
+    expect(ids.filter((_, index) => results[index]._tag === 'StoreUnavailable')).toEqual(late)
+    await until(() => heard.length > 0)
+    expect(heard).toEqual([['ended', timely]])
+
+    cluster.primaries[1]!.thaw()
+    const ended = () => heard.flatMap(([what, about]) => (what === 'ended' ? about : []))
+    await until(() => ended().length === ids.length)
+    expect(ended().sort()).toEqual(ids.toSorted())
+    for (const id of late) await until(async () => (await fieldsOf(id)) === 'freshet')
+    for (const id of timely) expect(await fieldsOf(id)).toBe('freshet,lease:1')
+  })
+
+  test('a user who may not publish can fill, but its writes are refused and leave no lease', async () => {
+    const { store, fieldsOf } = await setUp({ redisOptions: { username: 'mute', password: 'secret' } })
+    const refused = all({ _tag: 'StoreRefused', message: expect.stringContaining('&shop:*') })
+    expect(await store.fill(ids)).toEqual(all(true))
+    expect(await store.invalidate(ids, 'marked')).toMatchObject(refused)
+    expect(await store.invalidate(ids)).toMatchObject(refused)
+    expect(await store.write(ids)).toMatchObject(refused)
+    for (const id of ids) await until(async () => (await fieldsOf(id)) === 'freshet')
+  })
+
+  test('a full node refuses only its own keys, wakes their waiters, and still invalidates', async () => {
+    const { store, heard } = await setUp()
+    const leases = await store.lease(ids)
+    const full = await idsOn(2)
+    const { admin } = cluster.primaries[2]!
+    await admin.config('SET', 'maxmemory', 1)
+    try {
+      const results = await store.commit(ids, leases)
+      expect(tagsOf(results)).toEqual(ids.map((id) => (full.includes(id) ? 'StoreRefused' : true)))
+      expect(await until(() => heard[0])).toEqual(['committed', ids])
+      expect(await store.invalidate(full)).toEqual(full.map(() => true))
+      expect(await admin.dbsize()).toBe(0)
+    } finally {
+      await admin.config('SET', 'maxmemory', 0)
+    }
+  })
+
+  test('a batch follows MOVED, for scripts and for plain reads', async () => {
+    const { client, store } = await setUp()
+    // The client believes that one node has every slot.
+    const misroute = () => client.slots.forEach((_, slot) => (client.slots[slot] = [...client.slots[0]!]))
+    misroute()
+    expect(await store.fill(ids)).toEqual(all(true))
+    await store.acquire(ids)
+    misroute()
+    expect((await store.acquire(ids)).map(({ entry }) => entry.text)).toEqual(ids)
+    expect(await cluster.primaries[0]!.admin.info('errorstats')).toContain('MOVED')
+  })
+
+  test('a batch follows ASK while a slot migrates', async () => {
+    const { store } = await setUp()
+    const [from, to] = cluster.primaries as [ClusterNode, ClusterNode]
+    const [id] = (await idsOn(0)) as [string]
+    const slot = await from.admin.cluster('KEYSLOT', keyOf(id))
+    await to.admin.cluster('SETSLOT', slot, 'IMPORTING', from.id)
+    await from.admin.cluster('SETSLOT', slot, 'MIGRATING', to.id)
+    try {
+      expect(await store.fill(ids)).toEqual(all(true))
+      expect(await to.admin.cluster('GETKEYSINSLOT', slot, 10)).toEqual([keyOf(id)])
+      expect(await store.invalidate([id, ...ids])).toEqual([true, ...all(true)])
+      expect(await to.admin.cluster('GETKEYSINSLOT', slot, 10)).toEqual([])
+    } finally {
+      for (const { admin } of [from, to]) await admin.cluster('SETSLOT', slot, 'STABLE')
+    }
+  })
+
+  test('a batch whose connections are lost is sent again, and is granted its leases', async () => {
+    const { client, store } = await setUp({ retryDelayOnFailover: 1 })
+    const leasing = store.lease(ids)
+    for (const node of client.nodes('master')) node.stream.destroy()
+    expect(await store.commit(ids, await leasing)).toEqual(all(true))
+  })
+
+  test.for<ClusterOptions>([{ keyPrefix: 'app:' }, { redisOptions: { keyPrefix: 'app:' } }])(
+    'with %j, each key has the prefix once',
+    async (options) => {
+      const { store } = await setUp(options)
+      await store.fill(ids)
+      const keys = (await onEach((admin) => admin.keys('*'))).flat()
+      expect(keys.sort()).toEqual(ids.map((id) => `app:${keyOf(id)}`).sort())
+      for (const _ of ['by script', 'by plain reads'])
+        expect(tagsOf(await store.acquire(ids))).toEqual(all('Hit'))
+    },
+  )
+})

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { fc, test } from '@fast-check/vitest'
 import { expect } from 'vitest'
-import { keyId, probableId } from '../src/encoding/key.js'
+import { isProbablyOwnId, keyId } from '../src/encoding/key.js'
 
 const seeded = { seed: 1, numRuns: 2000 }
 
@@ -88,7 +88,7 @@ test.prop([key], seeded)('no key chooses its Cluster slot', (part) => {
 })
 
 test.prop([key], seeded)("the quick look-up never finds another key's copy", (part) => {
-  const guess = probableId(part)
+  const guess = isProbablyOwnId(part) ? part : keyId(part)
   // A guess that is not the id must be text that no key has as its id.
   if (guess !== keyId(part)) expect(guess).toMatch(/^(?!~).*([{}]|\p{Surrogate})/su)
 })

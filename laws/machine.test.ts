@@ -14,19 +14,18 @@ const tags = (effects, ...wanted) => effects.filter(({ _tag }) => wanted.include
 
 law(
   'step is total, changes none of its inputs, and gives the same result again',
-  everyStep(({ before, event, world, after, effects }) => {
-    assert.deepEqual(step(before, event, world), { state: after, effects })
+  everyStep(({ before, event, world, after, effects, verdict }) => {
+    assert.deepEqual(step(before, event, world), { state: after, effects, verdict })
   }),
 )
 
 law(
-  'a read gets exactly one verdict, last, and nothing else gets any',
-  everyStep(({ event, effects, after }) => {
-    assert.deepEqual(tags(effects, ...VERDICTS), event._tag === 'Read' ? [effects.at(-1)] : [])
-    for (const { flight, ticket } of tags(effects, 'Join')) {
-      const joined = after.flights.find(({ id }) => id === flight)
-      assert.ok(joined.joined === ticket && ['main', 'check'].includes(joined.role))
-    }
+  'a read gets a verdict, and nothing else does',
+  everyStep(({ event, verdict, after }) => {
+    assert.equal(VERDICTS.includes(verdict?._tag), event._tag === 'Read')
+    if (verdict?._tag !== 'Join') return
+    const joined = after.flights.find(({ id }) => id === verdict.flight)
+    assert.ok(joined.joined === verdict.ticket && ['main', 'check'].includes(joined.role))
   }),
 )
 
@@ -120,8 +119,9 @@ law(
   'the fast path serves only what the machine would serve, with nothing else to do',
   everyStep(({ after, world }) => {
     if (!after.copy || after.watch || !isPlainHit(after.copy, world.policy, world.link, world.now)) return
-    const { effects } = step(after, { _tag: 'Read', need: 'fresh', chance: 0.999_999 }, world)
-    assert.deepEqual(effects, [{ _tag: 'Serve', value: after.copy.value, stale: false }])
+    const { effects, verdict } = step(after, { _tag: 'Read', need: 'fresh', chance: 0.999_999 }, world)
+    assert.deepEqual(verdict, { _tag: 'Serve', value: after.copy.value, stale: false })
+    assert.deepEqual(effects, [])
   }),
 )
 

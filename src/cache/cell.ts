@@ -1,6 +1,6 @@
 import { fallbackOf } from '../machine/copy.js'
 import type { CacheError } from '../machine/errors.js'
-import type { Copy, Effect, KeyEvent, KeyState, Verdict, World } from '../machine/model.js'
+import type { Copy, Effect, KeyEvent, KeyState, Need, News, Verdict, World } from '../machine/model.js'
 import { step } from '../machine/step.js'
 import { view } from '../machine/view.js'
 import { wakeAt } from '../machine/watching.js'
@@ -10,6 +10,19 @@ import type { Lookup } from './lookup.js'
 import { Party } from './party.js'
 import { Run } from './run.js'
 import type { Watcher } from './watcher.js'
+import type { Write } from './write.js'
+
+/** How a read comes to its key. */
+export interface Boarding {
+  /** When it is stepped. A read that has been a look-up so far is stepped as of its request. */
+  readonly at: number
+  /** Whose async context a load runs in. Without one it is the current context. */
+  readonly party: Party | undefined
+  /** Its flight adopts the look-up's request. */
+  readonly lookup: Lookup | undefined
+}
+
+const NONE: readonly never[] = []
 
 /**
  * The interpreter of one key's machine. A cell exists while its key has a flight, a watcher or a write; a key at
@@ -22,11 +35,11 @@ export class Cell {
   /** A private copy of the key, for the loader. */
   key: unknown = undefined
   watcher: Watcher | undefined = undefined
-  /** Settles when this process's writes of the key, so far, have. */
-  writing: Promise<unknown> | undefined = undefined
+  /** This process's writes of the key that are under way. */
+  readonly writes: Write[] = []
   /** Counts news of the record, so that a write can tell whether anything else happened meanwhile. */
   heard = 0
-  readonly #runs: Run[] = []
+  #runs: readonly Run[] = NONE
   #effects: Effect[] | undefined
   #alarm: Alarm | undefined
 
@@ -41,7 +54,8 @@ export class Cell {
   }
 
   get fallback(): Copy | undefined {
-    return fallbackOf(this.state.copy, this.keyspace.world())
+    const { copy } = this.state
+    return copy && fallbackOf(copy, this.keyspace.world())
   }
 
   run(flight: number): Run | undefined {
@@ -50,8 +64,7 @@ export class Cell {
   }
 
   forget(run: Run): void {
-    const last = this.#runs.pop() as Run
-    if (last !== run) this.#runs[this.#runs.indexOf(run)] = last
+    this.#runs = this.#runs.length === 1 ? NONE : this.#runs.filter((other) => other !== run)
   }
 
   /** Gives whatever is still under way to `waitUntil`. */
@@ -59,27 +72,21 @@ export class Cell {
     for (const run of this.#runs) run.handOver()
   }
 
-  /** Steps the machine. Any flight that a `Read` starts belongs to `party`, or else to the current async context.
-   * A read that has been a `lookup` so far is stepped as of its time, and its flight adopts the request. */
-  dispatch(event: KeyEvent, party?: Party, lookup?: Lookup): Verdict | undefined {
-    const world = this.keyspace.world(lookup?.at)
-    const before = this.state
-    const { state, effects } = step(before, event, world)
-    this.state = state
-    if (state.copy !== before.copy) this.keyspace.replaceCopy(this.id, before.copy, state.copy)
-    for (let id = before.launched; id < state.launched; id++)
-      this.#launch(id, event._tag === 'Read', party, lookup)
-    this.#setAlarm(world)
-    this.watcher?.show(view(state, world), effects)
+  read(need: Need, boarding: Boarding): Verdict {
+    return this.#step({ _tag: 'Read', need, chance: this.keyspace.hub.random() }, boarding) as Verdict
+  }
 
-    // A callback may dispatch in turn. Its step is taken at once, but its effects wait for the earlier ones.
-    if (this.#effects) this.#effects.push(...effects)
-    else this.#perform(effects)
-    return event._tag === 'Read' ? (effects.at(-1) as Verdict) : undefined
+  dispatch(event: Exclude<KeyEvent, { _tag: 'Read' }>): void {
+    this.#step(event, undefined)
+  }
+
+  hear(news: News): void {
+    this.heard++
+    this.dispatch({ _tag: 'Heard', news })
   }
 
   wake(): void {
-    this.keyspace.hub.alarms.clear(this.#alarm, this)
+    this.keyspace.hub.alarms.clear(this.#alarm)
     this.#alarm = undefined
     this.tick()
   }
@@ -97,28 +104,48 @@ export class Cell {
   }
 
   restIfIdle(): void {
-    if (this.#runs.length === 0 && !this.watched && !this.writing && !this.#effects) this.keyspace.rest(this)
+    if (this.#runs.length === 0 && !this.watched && this.writes.length === 0 && !this.#effects)
+      this.keyspace.rest(this)
   }
 
-  #launch(id: number, byReader: boolean, party: Party | undefined, lookup: Lookup | undefined): void {
-    const run = new Run(id, this, (byReader ? party : this.watcher?.party) ?? new Party(), lookup)
-    this.#runs.push(run)
-    if (!byReader && this.keyspace.hub.waitUntil) run.handOver()
+  #step(event: KeyEvent, boarding: Boarding | undefined): Verdict | undefined {
+    const world = this.keyspace.world(boarding?.at)
+    const before = this.state
+    const { state, effects, verdict } = step(before, event, world)
+    this.state = state
+    if (state.copy !== before.copy) this.keyspace.copies.replace(this.id, before.copy, state.copy)
+    for (let id = before.launched; id < state.launched; id++) this.#launch(id, boarding)
+    this.#setAlarm(world)
+    this.watcher?.show(view(state, world), effects)
+
+    // A callback may dispatch in turn. Its step is taken at once, but its effects wait for the earlier ones.
+    if (this.#effects) this.#effects.push(...effects)
+    else this.#perform(effects)
+    return verdict
+  }
+
+  #launch(id: number, boarding: Boarding | undefined): void {
+    const party =
+      (boarding ? boarding.party : this.watcher?.party) ??
+      new Party('caller', this.keyspace.settings.loadMany ? 'many' : 'one')
+    const run = new Run(id, this, party, boarding?.lookup)
+    this.#runs = this.#runs.length === 0 ? [run] : [...this.#runs, run]
+    if (!boarding && this.keyspace.hub.waitUntil) run.handOver()
   }
 
   #setAlarm(world: World): void {
     const at = wakeAt(this.state, world)
     if (at === (this.#alarm?.at ?? Infinity)) return
     const { alarms } = this.keyspace.hub
-    alarms.clear(this.#alarm, this)
+    alarms.clear(this.#alarm)
     this.#alarm = alarms.set(at, this)
   }
 
-  #perform(first: readonly Effect[]): void {
-    const effects = (this.#effects = first.slice())
+  #perform(effects: Effect[]): void {
+    this.#effects = effects
     for (const effect of effects) {
-      if ('flight' in effect) this.run(effect.flight)?.perform(effect)
-      else if (effect._tag === 'Report') this.keyspace.report(this, effect.what)
+      if (effect._tag === 'Report') this.keyspace.report(this, effect.what)
+      else if (effect._tag !== 'Flash') this.run(effect.flight)?.perform(effect)
     }
     this.#effects = undefined
     this.restIfIdle()

@@ -5,7 +5,7 @@ import type { Hub } from './hub.js'
 export async function close(hub: Hub, drainMs: number): Promise<void> {
   for (const keyspace of hub.keyspaces.values()) keyspace.boardLookups()
   hub.closing = hub.draining = true
-  for (const keyspace of hub.keyspaces.values()) keyspace.dropCopies()
+  for (const keyspace of hub.keyspaces.values()) keyspace.copies.dropAll()
   closeCells(hub)
   await idle(hub, drainMs)
   hub.draining = false

@@ -3,12 +3,12 @@ import { CacheError } from '../machine/errors.js'
 import type { Cache, CacheOptions } from './api.js'
 import { close } from './closing.js'
 import type { CacheStats } from './events.js'
+import { invalidateTag } from './group-writes.js'
 import { Hub } from './hub.js'
 import { Keyspace } from './keyspace.js'
 import { cacheSettings, resourceSettings } from './options.js'
 import { resourceOf } from './resource.js'
 import { tagId } from './tags.js'
-import { invalidateTag } from './writes.js'
 
 const DEFAULT_DRAIN_MS = 5000
 const HOTTEST = 10
@@ -41,7 +41,7 @@ export function createCache(options?: CacheOptions): Cache {
     events$: hub.telemetry.events$,
     stats: () => ({
       resources: Object.fromEntries([...hub.keyspaces].map(([name, keyspace]) => [name, keyspace.stats()])),
-      local: { entries: hub.tier.entries, bytes: hub.tier.bytes },
+      local: hub.tier.size,
       hottest: hottest(hub),
       store: { healthy: hub.healthy, pendingWrites: hub.replay.pending },
     }),
@@ -62,9 +62,11 @@ function hottest(hub: Hub): CacheStats['hottest'] {
   let top: CacheStats['hottest'] = []
   let least = 0
   for (const [resource, { copies }] of hub.keyspaces) {
-    copies.forEach(({ reads }, key) => {
+    copies.forEachCount((reads, handle) => {
       if (reads <= least) return
-      top = [...top, { resource, key, reads }].sort((a, b) => b.reads - a.reads).slice(0, HOTTEST)
+      top = [...top, { resource, key: String(handle), reads }]
+        .sort((a, b) => b.reads - a.reads)
+        .slice(0, HOTTEST)
       least = top[HOTTEST - 1]?.reads ?? 0
     })
   }

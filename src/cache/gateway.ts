@@ -6,6 +6,7 @@ import type {
   Ask,
   Batch,
   Claim,
+  Commit,
   Content,
   Lease,
   Release,
@@ -24,21 +25,33 @@ type Done<A> = (result: A | CacheError) => void
 /** `mark` is the tag table's, from before any load that the reply leads to. */
 export type OnReply = (reply: Reply | CacheError, mark: string, tagEnded: boolean) => void
 type Asked = Ask & { readonly done: OnReply }
-type Committed = Claim & { readonly product: Product; readonly mark: string; readonly done: Done<boolean> }
+type Committed = Commit & { readonly done: Done<boolean> }
 export type WriteKind = 'set' | 'ended' | 'marked'
 export interface Fence {
   readonly lease: Lease
   readonly mark: string
 }
-interface Written {
+export interface Written {
   readonly id: string
   readonly kind: WriteKind
-  readonly done: Done<Fence | true>
+  done(reply: Fence | true | CacheError): void
 }
 
 /** Takes the place of a value whose tag was invalidated, so that waiters see their holder was fenced. */
 const TOMBSTONE: Content = { text: '', freshMs: 0, staleMs: 0, errorMs: 0, loadMs: 0, tagging: undefined }
 const UNTAGGED: TagReport = { mark: '', valid: [] }
+
+export const contentOf = (
+  { text, freshMs, staleMs, errorMs, loadMs, tags }: Product,
+  mark: string,
+): Content => ({
+  text,
+  freshMs,
+  staleMs,
+  errorMs,
+  loadMs,
+  tagging: tags && { mark, tags },
+})
 
 function resultAt<A>(
   results: Either<CacheError, readonly (A | CacheError)[]>,
@@ -49,7 +62,7 @@ function resultAt<A>(
 
 async function settle<A>(items: readonly { readonly done: Done<A> }[], task: Batch<A>): Promise<void> {
   const results = await task()
-  items.forEach(({ done }, index) => done(resultAt(results, index)))
+  items.forEach((item, index) => item.done(resultAt(results, index)))
 }
 
 export class Gateway {
@@ -73,7 +86,9 @@ export class Gateway {
     this.#tagged = tagged
     this.asks = new Batcher(defer, (items) => this.#acquire(items))
     this.renewals = new Batcher(defer, (items) => settle(items, session.renew(space, items)))
-    this.commits = new Batcher(defer, (items) => this.#commit(items))
+    this.commits = new Batcher(defer, (items) =>
+      tagged ? this.#commitTagged(items) : settle(items, session.commit(space, items)),
+    )
     this.releases = new Batcher(defer, (items) => settle(items, session.release(space, items)))
     this.writes = new Batcher(defer, (items) => this.#write(items))
   }
@@ -115,23 +130,14 @@ export class Gateway {
     })
   }
 
-  async #commit(items: readonly Committed[]): Promise<void> {
-    const contents = items.map(({ product: { text, freshMs, staleMs, errorMs, loadMs, tags }, mark }) => ({
-      text,
-      freshMs,
-      staleMs,
-      errorMs,
-      loadMs,
-      tagging: tags && { mark, tags },
-    }))
-    // The table is in another slot than the records, so it is asked first: only a value that outlived its load is stored.
-    const lifeMs = this.#tagged ? Math.max(...contents.map((c) => c.freshMs + c.staleMs + c.errorMs)) : 0
-    const report = this.#tagged
-      ? await this.#checkTags(
-          contents.flatMap(({ tagging }) => tagging ?? []),
-          lifeMs,
-        )
-      : UNTAGGED
+  /** The table is in another slot than the records, so it is asked first: only a value that outlived its load is stored. */
+  async #commitTagged(items: readonly Committed[]): Promise<void> {
+    const contents = items.map(({ content }) => content)
+    const lifeMs = Math.max(...contents.map((c) => c.freshMs + c.staleMs + c.errorMs))
+    const report = await this.#checkTags(
+      contents.flatMap(({ tagging }) => tagging ?? []),
+      lifeMs,
+    )
     if (report instanceof CacheError) {
       for (const item of items) this.#giveBack(item)
       for (const { done } of items) done(report)
@@ -139,12 +145,8 @@ export class Gateway {
     }
 
     const stands = (index: number): boolean =>
-      report.valid[index] !== false || items[index]?.product.tags?.length === 0
-    const commits = items.map(({ id, lease }, index) => ({
-      id,
-      lease,
-      content: stands(index) ? (contents[index] as Content) : TOMBSTONE,
-    }))
+      report.valid[index] !== false || contents[index]?.tagging?.tags.length === 0
+    const commits = items.map((item, index) => (stands(index) ? item : { ...item, content: TOMBSTONE }))
     const results = await this.#session.commit(this.#space, commits)()
     items.forEach(({ done }, index) => done(stands(index) && resultAt(results, index)))
   }
@@ -170,10 +172,10 @@ export class Gateway {
     const fencing = this.#session.write(this.#space, this.#hub.token(), ids)()
     const head = this.#tagged ? await this.#checkTags([]) : UNTAGGED
     const results = await fencing
-    items.forEach(({ done }, index) => {
+    items.forEach((item, index) => {
       const lease = resultAt(results, index)
-      if (lease instanceof CacheError) done(lease)
-      else done(head instanceof CacheError ? head : { lease, mark: head.mark })
+      if (lease instanceof CacheError) item.done(lease)
+      else item.done(head instanceof CacheError ? head : { lease, mark: head.mark })
     })
   }
 }

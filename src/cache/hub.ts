@@ -1,8 +1,7 @@
 import { CacheError } from '../machine/errors.js'
-import type { Copy, KeyEvent, Link } from '../machine/model.js'
+import type { Draft, Link } from '../machine/model.js'
 import type { Clock } from '../store/clock.js'
 import type { Notice, Session } from '../store/port.js'
-import { Sieve } from '../store/sieve.js'
 import { Alarms } from './alarms.js'
 import type { LoadWrapper } from './api.js'
 import { Coherence } from './coherence.js'
@@ -11,6 +10,8 @@ import type { CacheSettings } from './options.js'
 import { Replay } from './replay.js'
 import { TagLog } from './tags.js'
 import { Telemetry } from './telemetry.js'
+import { Tier } from './tier.js'
+import { allSettled, type Write } from './write.js'
 
 /** What the resources of one cache share, and where the store's notices arrive. */
 export class Hub {
@@ -19,8 +20,8 @@ export class Hub {
   readonly leaseMs: number
   readonly waitUntil: CacheSettings['waitUntil']
   readonly session: Session
-  readonly link: { -readonly [P in keyof Link]: Link[P] }
-  readonly tier: Sieve<Copy>
+  readonly link: Draft<Link>
+  readonly tier: Tier
   readonly alarms: Alarms
   readonly coherence: Coherence
   readonly replay = new Replay(this)
@@ -33,7 +34,7 @@ export class Hub {
   /** Whether `close` is waiting for running loads. */
   draining = false
   /** The `set`s under way, each until it has settled. */
-  readonly sets = new Set<Promise<unknown>>()
+  readonly sets = new Set<Write>()
   /** Called when a resource's last cell, or a group write, ends. */
   onIdle: (() => void) | undefined = undefined
   #groupWrites = 0
@@ -53,7 +54,7 @@ export class Hub {
       vouchedEra: 0,
       vouchedAt: this.session.direct ? Infinity : -Infinity,
     }
-    this.tier = new Sieve({ maxEntries, maxBytes })
+    this.tier = new Tier({ maxEntries, maxBytes })
     this.alarms = new Alarms(clock)
     this.coherence = new Coherence(this)
     this.session.notices$.subscribe((notice) => this.#hear(notice))
@@ -81,7 +82,7 @@ export class Hub {
   /** Runs a write that belongs to no key. `close` waits for it, and it waits for the `set`s that were called before it. */
   async writeGroup<A>(write: () => Promise<A>): Promise<A> {
     this.#groupWrites++
-    if (this.sets.size > 0) await Promise.all(this.sets)
+    if (this.sets.size > 0) await allSettled(this.sets)
     const result = await write()
     this.#groupWrites--
     this.onIdle?.()
@@ -106,7 +107,7 @@ export class Hub {
     for (const keyspace of this.keyspaces.values()) keyspace.endTag(tag)
   }
 
-  tellCells(event: KeyEvent): void {
+  tellCells(event: { readonly _tag: 'Gap' | 'Unvouched' }): void {
     for (const { cells } of this.keyspaces.values()) {
       for (const cell of Array.from(cells.values())) if (cells.get(cell.id) === cell) cell.dispatch(event)
     }

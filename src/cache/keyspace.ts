@@ -1,20 +1,18 @@
 import { clone } from '../encoding/capture.js'
 import { keyId } from '../encoding/key.js'
 import { type ValueFormat, valueFormat } from '../encoding/value.js'
-import { isPlainHit } from '../machine/copy.js'
 import { CacheError } from '../machine/errors.js'
-import type { Copy, KeyState, News, Policy, World } from '../machine/model.js'
-import { UNKNOWN } from '../machine/step.js'
+import type { KeyState, News, Policy, World } from '../machine/model.js'
+import { atRest, UNKNOWN } from '../machine/step.js'
 import type { Space } from '../store/port.js'
-import type { Shelf } from '../store/sieve.js'
 import { Cell } from './cell.js'
+import { Copies } from './copies.js'
 import type { ResourceStats } from './events.js'
 import { Gateway } from './gateway.js'
 import type { Hub } from './hub.js'
 import type { Lookup } from './lookup.js'
 import type { ResourceSettings } from './options.js'
 import { Slots } from './slots.js'
-import { TagIndex } from './tags.js'
 import { Meter } from './telemetry.js'
 
 /** Keys whose backoff is remembered while they are at rest. Beyond it the store's own memory of it takes over. */
@@ -34,9 +32,7 @@ export class Keyspace {
   readonly lookups = new Map<string, Lookup>()
   /** Whether the store's last reply was a hit. While it is not, look-ups would only be a detour. */
   storeHasValues = true
-  readonly copies: ReadonlyMap<string, Copy>
-  readonly #shelf: Shelf<Copy>
-  readonly #tagIndex = new TagIndex()
+  readonly copies: Copies
   #troubled = new Map<string, Pick<KeyState, 'trouble' | 'clash'>>()
 
   constructor(hub: Hub, settings: ResourceSettings) {
@@ -53,11 +49,7 @@ export class Keyspace {
     this.meter = new Meter(hub.telemetry, name)
     this.gateway = new Gateway(hub, this.space, tagged)
     this.slots = new Slots(this)
-    this.#shelf = hub.tier.shelf((id, copy) => {
-      this.meter.note('Eviction', id)
-      if (copy.terms.tags && !this.cells.has(id)) this.#tagIndex.remove(id, copy.terms.tags)
-    })
-    this.copies = this.#shelf.entries
+    this.copies = new Copies(this)
   }
 
   world(now = this.hub.clock.now()): World {
@@ -71,21 +63,6 @@ export class Keyspace {
     } catch (error) {
       throw error instanceof CacheError ? this.blame(error) : error
     }
-  }
-
-  /** The local hit: a look-up, a reading of the clock, and no machine. */
-  hit(id: string): Copy | undefined {
-    const copy = this.copies.get(id)
-    if (copy === undefined || !isPlainHit(copy, this.policy, this.hub.link, this.hub.clock.now()))
-      return undefined
-    this.served(id, copy, false)
-    return copy
-  }
-
-  served(id: string, copy: Copy, stale: boolean): void {
-    copy.visited = true
-    copy.reads++
-    this.meter.hit(id, 'local', stale)
   }
 
   /** Whether a read of the key would begin with nothing but a plain request, for which a slot is certain. */
@@ -122,7 +99,7 @@ export class Keyspace {
     const { id, state } = cell
     if (this.cells.get(id) !== cell) return
     this.cells.delete(id)
-    this.#unindexIfLost(id, state.copy)
+    this.copies.release(id, state.copy)
     if (this.#troubled.size > 0) this.#troubled.delete(id)
     if (state.trouble ?? state.clash) {
       if (this.#troubled.size >= MOST_TROUBLED_KEYS)
@@ -132,50 +109,20 @@ export class Keyspace {
     if (this.cells.size === 0) this.hub.onIdle?.()
   }
 
-  /** Takes a copy for a key that has no cell. */
-  restWith(id: string, copy: Copy): void {
-    this.replaceCopy(id, undefined, copy)
-    this.#unindexIfLost(id, copy)
-  }
-
-  /** Mirrors a cell's copy in the local tier. The cell keeps its own, so eviction takes nothing from an active key. */
-  replaceCopy(id: string, before: Copy | undefined, after: Copy | undefined): void {
-    if (before?.terms.tags !== after?.terms.tags) {
-      this.#tagIndex.remove(id, before?.terms.tags)
-      this.#tagIndex.add(id, after?.terms.tags)
-    }
-    if (!after || this.hub.closing) return this.hub.tier.delete(this.#shelf, id)
-    if (before) {
-      after.reads = before.reads
-      after.visited = before.visited
-    }
-    this.hub.tier.put(this.#shelf, id, after)
-  }
-
   /** Passes on news of a record, if this process knows anything about its key. */
   hear(id: string, news: News): void {
-    if (!this.#knows(id)) return
-    const cell = this.cell(id)
-    cell.heard++
-    cell.dispatch({ _tag: 'Heard', news })
+    if (this.#knows(id)) this.cell(id).hear(news)
   }
 
   endAll(): void {
     this.boardLookups()
     this.#troubled.clear()
-    this.dropCopies()
+    this.copies.dropAll()
     for (const id of Array.from(this.cells.keys())) this.hear(id, 'ended')
   }
 
   endTag(tag: string): void {
-    for (const id of this.#tagIndex.idsOf(tag)) this.hear(id, 'ended')
-  }
-
-  dropCopies(): void {
-    for (const [id, copy] of this.copies) {
-      if (!this.cells.has(id)) this.#tagIndex.remove(id, copy.terms.tags)
-      this.hub.tier.delete(this.#shelf, id)
-    }
+    for (const id of this.copies.taggedWith(tag)) this.hear(id, 'ended')
   }
 
   report(cell: Cell, what: 'LeaseWait' | 'CommitRefused'): void {
@@ -208,13 +155,9 @@ export class Keyspace {
     return this.cells.has(id) || this.copies.has(id) || this.lookups.has(id) || this.#troubled.has(id)
   }
 
-  #unindexIfLost(id: string, copy: Copy | undefined): void {
-    if (copy?.terms.tags && !this.copies.has(id)) this.#tagIndex.remove(id, copy.terms.tags)
-  }
-
   #restingState(id: string): KeyState {
     const copy = this.copies.get(id)
     const troubled = this.#troubled.size > 0 ? this.#troubled.get(id) : undefined
-    return copy || troubled ? { ...UNKNOWN, copy, ...troubled } : UNKNOWN
+    return copy || troubled ? atRest(copy, troubled) : UNKNOWN
   }
 }

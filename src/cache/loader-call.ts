@@ -56,7 +56,7 @@ export class LoaderCall {
   /** The signal is only aborted for the last key of a batch. */
   abort(run: Run, error: CacheError): void {
     if (this.#startedAt !== undefined)
-      this.#report(run, error._tag === 'LoadTimedOut' ? 'timedOut' : 'aborted', error)
+      this.#report(run, error._tag === 'LoadTimedOut' ? 'timedOut' : 'aborted', error, this.#elapsedMs())
     run.call = undefined
     if (--this.#wanted > 0) return
     this.#onAbort?.(error)
@@ -152,15 +152,16 @@ export class LoaderCall {
 
   #deliver(outcomes: readonly unknown[]): void {
     if (this.#wanted === 0) return
-    const loadMs = Math.ceil(this.#elapsedMs())
+    const elapsedMs = this.#elapsedMs()
+    const loadMs = Math.ceil(elapsedMs)
     this.#runs.forEach((run, index) => {
       if (run.call !== this) return
       run.call = undefined
       const outcome = outcomes[index]
       const product =
         outcome instanceof Failed ? outcome.error : productOf(this.#keyspace, run.cell.key, outcome, loadMs)
-      if (product instanceof CacheError) this.#report(run, 'failed', product)
-      else this.#report(run, 'loaded', undefined)
+      if (product instanceof CacheError) this.#report(run, 'failed', product, elapsedMs)
+      else this.#report(run, 'loaded', undefined, elapsedMs)
       run.loaded(product)
     })
     this.#onEnd()
@@ -174,10 +175,11 @@ export class LoaderCall {
     { cell }: Run,
     outcome: 'loaded' | 'failed' | 'timedOut' | 'aborted',
     error: CacheError | undefined,
+    durationMs: number,
   ): void {
     const { meter } = this.#keyspace
     if (outcome === 'failed' || outcome === 'timedOut') meter.counts.failedLoads++
-    meter.note('Load', cell.id, { outcome, error, durationMs: this.#elapsedMs() })
+    meter.note('Load', cell.id, { outcome, error, durationMs })
   }
 }
 

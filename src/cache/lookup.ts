@@ -1,4 +1,3 @@
-import { byteLength } from '../encoding/kinds.js'
 import { isPlainHit, newCopy } from '../machine/copy.js'
 import { CacheError } from '../machine/errors.js'
 import type { Copy } from '../machine/model.js'
@@ -68,7 +67,8 @@ export class Lookup<A = unknown> implements Sleeper {
       return this.adopter?.(reply, mark, tagEnded)
     }
     this.#leave()
-    keyspace.restWith(this.#id, copy)
+    keyspace.copies.replace(this.#id, undefined, copy)
+    keyspace.copies.release(this.#id, copy)
     keyspace.meter.hit(this.#id, 'store', false)
     this.#resolve(this.#door.present(copy.value))
   }
@@ -80,7 +80,7 @@ export class Lookup<A = unknown> implements Sleeper {
     const tags = entry?.tagging?.tags
     if (entry?.text === undefined || hub.tagLog.endedSince(this.tagPosition, tags)) return undefined
     try {
-      const decoded = { value: format.read(entry.text), bytes: byteLength(entry.text) }
+      const decoded = format.read(entry.text)
       const sent = { at: Math.floor(this.at), era: hub.link.era, joined: 1 }
       const copy = newCopy(decoded, entry, { stamp: entry.stamp, marked: entry.marked, tags }, sent, policy)
       return isPlainHit(copy, policy, hub.link, hub.clock.now()) ? copy : undefined
@@ -92,7 +92,7 @@ export class Lookup<A = unknown> implements Sleeper {
 
   #leave(): boolean {
     const { hub, lookups } = this.#keyspace
-    hub.alarms.clear(this.#alarm, this)
+    hub.alarms.clear(this.#alarm)
     return this.adopter === undefined && lookups.delete(this.#id)
   }
 }

@@ -5,11 +5,14 @@
  */
 export class Party {
   readonly kind: 'caller' | 'preload' | 'watch'
+  readonly #lasts: boolean
   #jobs: (() => void)[] | undefined
   #release!: () => void
 
-  constructor(kind: Party['kind'] = 'caller') {
+  /** A party that will be handed only `one` job saves waiting for another. */
+  constructor(kind: Party['kind'] = 'caller', jobs: 'one' | 'many' = 'many') {
     this.kind = kind
+    this.#lasts = jobs === 'many'
     this.#await()
   }
 
@@ -23,7 +26,7 @@ export class Party {
     void new Promise<void>((release) => (this.#release = release)).then(() => {
       const jobs = this.#jobs ?? []
       this.#jobs = undefined
-      this.#await()
+      if (this.#lasts) this.#await()
       for (const job of jobs) job()
     })
   }

@@ -3,7 +3,8 @@ import type { Subscription } from 'rxjs'
 import { CacheError, thrownFor } from '../machine/errors.js'
 import type { Answer, Verdict } from '../machine/model.js'
 import type { Alarm, Sleeper } from './alarms.js'
-import type { Cell } from './cell.js'
+import type { Audience, Listener } from './audience.js'
+import type { Boarding, Cell } from './cell.js'
 import type { Keyspace } from './keyspace.js'
 import type { Lookup } from './lookup.js'
 import type { ReadSettings } from './options.js'
@@ -34,22 +35,16 @@ export async function read<A>(
   door: Door<A>,
   lookup?: Lookup,
 ): Promise<A> {
-  const reader = new Reader(keyspace, id, settings, door, lookup?.at ?? keyspace.hub.clock.now())
+  const reader = new Reader(keyspace, id, settings, door, lookup)
   let cell: Cell | undefined
   try {
     // Each round begins in this function, so any load that it starts runs in this caller's async context.
     for (;;) {
       reader.checkIn(cell !== undefined)
       cell = keyspace.cell(id, cell?.key ?? key)
-      const verdict = cell.dispatch(
-        { _tag: 'Read', need: settings.need, chance: keyspace.hub.random() },
-        door.party,
-        lookup,
-      ) as Verdict
-      lookup = undefined
+      const verdict = cell.read(settings.need, reader)
       if (verdict._tag === 'Reject') throw verdict.error
-      const shared =
-        verdict._tag === 'Serve' ? reader.served(cell, verdict) : await reader.follow(cell, verdict)
+      const shared = verdict._tag === 'Serve' ? reader.served(verdict) : await reader.follow(cell, verdict)
       if (shared !== AGAIN) return door.present(shared)
     }
   } catch (error) {
@@ -60,7 +55,10 @@ export async function read<A>(
   }
 }
 
-class Reader implements Sleeper {
+class Reader implements Boarding, Listener, Sleeper {
+  at: number
+  lookup: Lookup | undefined
+  seat: Subscription | undefined = undefined
   readonly #keyspace: Keyspace
   readonly #id: string
   readonly #settings: ReadSettings
@@ -77,7 +75,7 @@ class Reader implements Sleeper {
   #ticket = 0
   #resolve: ((shared: unknown) => void) | undefined
   #reject!: (error: CacheError) => void
-  #subscription: Subscription | undefined
+  #audience: Audience | undefined
   #alarm: Alarm | undefined
   #stopListening: (() => void) | undefined
 
@@ -86,10 +84,12 @@ class Reader implements Sleeper {
     id: string,
     settings: ReadSettings,
     door: Door<unknown>,
-    startedAt: number,
+    lookup: Lookup | undefined,
   ) {
     const { softTimeoutMs } = keyspace.settings
-    const now = Math.ceil(startedAt)
+    this.at = lookup?.at ?? keyspace.hub.clock.now()
+    this.lookup = lookup
+    const now = Math.ceil(this.at)
     this.#keyspace = keyspace
     this.#id = id
     this.#settings = settings
@@ -99,12 +99,19 @@ class Reader implements Sleeper {
     this.#softAt = softTimeoutMs !== undefined && settings.need === 'any' ? now + softTimeoutMs : Infinity
   }
 
+  get party(): Party | undefined {
+    return this.#door.party
+  }
+
   /** Throws if the read may not begin another round. */
   checkIn(again: boolean): void {
     const { hub } = this.#keyspace
     if (hub.refusesReads) throw hub.closedError()
     if (this.#settings.signal?.aborted || this.#door.lifetime?.closed) throw this.#aborted()
-    if (again && hub.clock.now() >= this.#deadlineAt) throw this.#late()
+    if (!again) return
+    this.at = hub.clock.now()
+    this.lookup = undefined
+    if (this.at >= this.#deadlineAt) throw this.#late()
   }
 
   /** Each read is one hit or one miss, whichever is known first. */
@@ -115,8 +122,8 @@ class Reader implements Sleeper {
     else this.#keyspace.meter.note('Miss', this.#id)
   }
 
-  served({ state: { copy } }: Cell, { value, stale }: Extract<Verdict, { _tag: 'Serve' }>): unknown {
-    if (copy && !this.#counted) this.#keyspace.served(this.#id, copy, stale)
+  served({ value, stale }: Extract<Verdict, { _tag: 'Serve' }>): unknown {
+    if (!this.#counted) this.#keyspace.copies.served(this.#id, stale)
     this.#counted = true
     return value
   }
@@ -136,7 +143,8 @@ class Reader implements Sleeper {
       this.#reject = reject
     })
     this.#setAlarm()
-    this.#subscription = run.subscribe(this)
+    this.#audience = run.audience
+    run.audience.join(this)
     if (signal) this.#stopListening = onAbort(signal, () => this.#fail(this.#aborted()))
     if (lifetime) {
       const leave = (): void => this.#resolve && this.#fail(this.#aborted())
@@ -177,7 +185,7 @@ class Reader implements Sleeper {
 
   #setAlarm(): void {
     const { alarms } = this.#keyspace.hub
-    alarms.clear(this.#alarm, this)
+    alarms.clear(this.#alarm)
     this.#alarm = alarms.set(Math.min(this.#softAt, this.#deadlineAt), this)
   }
 
@@ -193,9 +201,9 @@ class Reader implements Sleeper {
 
   #leave(unsubscribe: boolean): void {
     this.#resolve = undefined
-    this.#keyspace.hub.alarms.clear(this.#alarm, this)
+    this.#keyspace.hub.alarms.clear(this.#alarm)
     this.#stopListening?.()
-    if (unsubscribe) this.#subscription?.unsubscribe()
+    if (unsubscribe) this.#audience?.leave(this)
   }
 
   #late(): CacheError {

@@ -1,8 +1,7 @@
-import { CacheError } from '../machine/errors.js'
+import type { CacheError } from '../machine/errors.js'
 import type { StoreTask } from '../store/port.js'
 import type { Hub } from './hub.js'
 import type { Keyspace } from './keyspace.js'
-import { send } from './writes.js'
 
 /** Beyond this many keys of a resource, or tags, whole resources are owed instead. */
 const MOST_OWED = 10_000
@@ -95,7 +94,13 @@ export class Replay {
       ...pay(this.#resources, ({ space }) => succeeds(session.invalidateAll(space))),
       ...pay(this.#tags, (tag) => succeeds(session.invalidateTag(tag))),
       ...[...this.#keys].flatMap(([keyspace, keys]) =>
-        pay(keys, async (id) => !((await send(keyspace, id, 'ended')) instanceof CacheError)),
+        pay(
+          keys,
+          (id) =>
+            new Promise((paid) =>
+              keyspace.gateway.writes.add({ id, kind: 'ended', done: (reply) => paid(reply === true) }),
+            ),
+        ),
       ),
     ])
   }

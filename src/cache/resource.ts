@@ -2,22 +2,24 @@
 import * as E from 'fp-ts/lib/Either.js'
 import { type Observable, of, throwError } from 'rxjs'
 import { clone } from '../encoding/capture.js'
-import { probableId } from '../encoding/key.js'
+import { isProbablyOwnId } from '../encoding/key.js'
 import { unshare } from '../encoding/sharing.js'
 import { CacheError } from '../machine/errors.js'
-import type { Copy } from '../machine/model.js'
 import type { State } from '../machine/state.js'
 import { view } from '../machine/view.js'
 import type { Resource } from './api.js'
+import { NO_HIT } from './copies.js'
+import { invalidateAll } from './group-writes.js'
 import type { Keyspace } from './keyspace.js'
 import { Lookup } from './lookup.js'
 import { type ReadSettings, readSettings } from './options.js'
 import { Party } from './party.js'
 import { productOf } from './product.js'
 import { type Door, read } from './reader.js'
+import { type Handle, handleOf, isOwnHandle } from './tier.js'
 import { warm } from './warm.js'
 import { states, values } from './watcher.js'
-import { invalidateAll, writeKey } from './writes.js'
+import { type Change, Write } from './write.js'
 
 const PROMISE: Door<unknown> = { present: unshare, wrapsErrors: false }
 const TASK: Door<E.Either<CacheError, unknown>> = {
@@ -26,18 +28,20 @@ const TASK: Door<E.Either<CacheError, unknown>> = {
 }
 
 export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
-  const { hub, settings } = keyspace
+  const { hub, settings, copies } = keyspace
   const { name, codecs } = settings
   const owner = `a read of "${name}"`
 
-  /** The copy, if it can be served as it is. A key that is not valid has none. */
-  function hit(key: unknown, { signal }: ReadSettings): Copy | undefined {
-    try {
-      return signal?.aborted ? undefined : keyspace.hit(probableId(key))
-    } catch {
-      return undefined
-    }
-  }
+  /** A key that is not valid may have a handle too, but no copy. Throws `InvalidKey` for some of those. */
+  const handleFor = (key: unknown): Handle =>
+    isOwnHandle(key) ? key : handleOf(isProbablyOwnId(key) ? key : keyspace.idOf(key))
+
+  /** Throws `InvalidKey` for the rest. */
+  const idFor = (key: unknown, handle: Handle): string =>
+    isProbablyOwnId(key) ? keyspace.idOf(key) : String(handle)
+
+  const hit = (handle: Handle, { signal }: ReadSettings): unknown =>
+    signal?.aborted ? NO_HIT : copies.hit(handle)
 
   /** A read that the local tier could not answer. */
   function miss<A>(id: string, key: unknown, reading: ReadSettings, door: Door<A>): Promise<A> {
@@ -54,6 +58,16 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
 
   function writable(): void {
     if (hub.closing) throw hub.closedError()
+  }
+
+  function write(key: unknown, changeOf: (id: string) => Change): Promise<void> {
+    try {
+      writable()
+      const id = keyspace.idOf(key)
+      return new Write(keyspace, id, changeOf(id)).result
+    } catch (error) {
+      return Promise.reject(error)
+    }
   }
 
   function stream<A>(
@@ -76,8 +90,11 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
     get(key, options) {
       try {
         const reading = readSettings(options, owner)
-        const copy = hit(key, reading)
-        return copy ? Promise.resolve(unshare(copy.value)) : miss(keyspace.idOf(key), key, reading, PROMISE)
+        const handle = handleFor(key)
+        const held = hit(handle, reading)
+        return held === NO_HIT
+          ? miss(idFor(key, handle), key, reading, PROMISE)
+          : Promise.resolve(unshare(held))
       } catch (error) {
         return Promise.reject(error)
       }
@@ -86,12 +103,13 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
     async getMany(given, options) {
       const reading = readSettings(options, owner)
       const keys = listKeys(given)
-      const ids = keys.map((key) => keyspace.idOf(key))
+      // Every key is checked before any is read.
+      const handles = keys.map((key) => (isOwnHandle(key) ? key : handleOf(keyspace.idOf(key))))
       let door: Door<unknown> | undefined
-      const results = ids.map((id, index) => {
-        const copy = reading.signal?.aborted ? undefined : keyspace.hit(id)
-        if (copy) return unshare(copy.value)
-        return miss(id, keys[index], reading, (door ??= { ...PROMISE, party: new Party() }))
+      const results = handles.map((handle, index) => {
+        const held = hit(handle, reading)
+        if (held !== NO_HIT) return unshare(held)
+        return miss(String(handle), keys[index], reading, (door ??= { ...PROMISE, party: new Party() }))
       })
       return door ? Promise.all(results) : results
     },
@@ -99,9 +117,10 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
     task: (key, options) => () => {
       try {
         const reading = readSettings(options, owner)
-        const copy = hit(key, reading)
-        if (copy) return Promise.resolve(TASK.present(copy.value))
-        return miss(keyspace.idOf(key), key, reading, TASK).catch((error: CacheError) => E.left(error))
+        const handle = handleFor(key)
+        const held = hit(handle, reading)
+        if (held !== NO_HIT) return Promise.resolve(TASK.present(held))
+        return miss(idFor(key, handle), key, reading, TASK).catch((error: CacheError) => E.left(error))
       } catch (error) {
         return Promise.resolve(E.left(error as CacheError))
       }
@@ -126,23 +145,14 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
       return state._tag === 'Expired' ? state : { ...state, value: unshare(state.value) }
     },
 
-    async set(key, value) {
-      writable()
-      const id = keyspace.idOf(key)
-      const product = productOf(keyspace, key, value, keyspace.stateOf(id).copy?.loadMs ?? 0)
-      if (product instanceof CacheError) throw product
-      await writeKey(keyspace, id, product)
-    },
-
-    async invalidate(key) {
-      writable()
-      await writeKey(keyspace, keyspace.idOf(key), 'ended')
-    },
-
-    async markStale(key) {
-      writable()
-      await writeKey(keyspace, keyspace.idOf(key), 'marked')
-    },
+    set: (key, value) =>
+      write(key, (id) => {
+        const product = productOf(keyspace, key, value, keyspace.stateOf(id).copy?.loadMs ?? 0)
+        if (product instanceof CacheError) throw product
+        return product
+      }),
+    invalidate: (key) => write(key, () => 'ended'),
+    markStale: (key) => write(key, () => 'marked'),
 
     async invalidateAll() {
       writable()

@@ -1,21 +1,22 @@
-import { Observable, type Observer, type Subscriber, type Subscription } from 'rxjs'
-import { byteLength } from '../encoding/kinds.js'
 import { CacheError } from '../machine/errors.js'
 import type { Answer, Decoded, Effect, Product } from '../machine/model.js'
 import type { Ask, Entry, Reply } from '../store/port.js'
+import { Audience } from './audience.js'
 import type { Cell } from './cell.js'
-import { FanOut } from './fan-out.js'
+import { contentOf } from './gateway.js'
 import type { Keyspace } from './keyspace.js'
 import type { LoaderCall } from './loader-call.js'
 import type { Lookup } from './lookup.js'
 import type { Party } from './party.js'
 import type { Wave } from './slots.js'
+import { allSettled } from './write.js'
 
 /** A flight as it happens: it carries out the flight's effects, and reports what came of them to the machine. */
 export class Run {
   readonly id: number
   readonly cell: Cell
   readonly party: Party
+  readonly audience = new Audience(this)
   wave: Wave | undefined = undefined
   /** The wave whose loader call is to include it. */
   dueWith: Wave | undefined = undefined
@@ -23,8 +24,6 @@ export class Run {
   /** Whether anyone but a preload has joined. */
   hasCaller = false
   readonly #keyspace: Keyspace
-  #answers: FanOut<Answer> | undefined
-  #out: Subscriber<Answer> | undefined
   #onEnd: (() => void) | undefined
   #replying = false
   /** Has sent the flight's first request already. */
@@ -43,19 +42,8 @@ export class Run {
     this.#keyspace = cell.keyspace
   }
 
-  /** Single-flight: all readers share one subscription to the flight, and it ends when the last of them leaves. */
-  subscribe(reader: Partial<Observer<Answer>>): Subscription {
-    this.#answers ??= new FanOut(
-      new Observable<Answer>((subscriber) => {
-        this.#out = subscriber
-        return () => {
-          if (this.#out !== subscriber) return
-          this.#out = undefined
-          this.cell.dispatch({ _tag: 'Abandoned', flight: this.id })
-        }
-      }),
-    )
-    return this.#answers.subscribe(reader)
+  abandoned(): void {
+    this.cell.dispatch({ _tag: 'Abandoned', flight: this.id })
   }
 
   /** Gives the rest of the flight to `waitUntil`, once. */
@@ -91,8 +79,7 @@ export class Run {
         return gateway.commits.add({
           id,
           lease: effect.lease,
-          product: effect.product,
-          mark: this.#mark,
+          content: contentOf(effect.product, this.#mark),
           done: (verdict) => {
             this.#catchUpOnTags(effect.product.tags)
             if (verdict instanceof CacheError) hub.storeFailed(verdict)
@@ -108,8 +95,6 @@ export class Run {
         })
       case 'Answer':
         return this.#answer(effect.answer)
-      case 'Join':
-        return
     }
   }
 
@@ -166,7 +151,7 @@ export class Run {
     if (lookup) return void (lookup.adopter = done)
     hub.coherence.wake()
     // The store may run a request before a write that was sent first, so a read waits for this process's writes.
-    if (cell.writing) void cell.writing.then(send)
+    if (cell.writes.length > 0) void allSettled(cell.writes).then(send)
     else send()
   }
 
@@ -174,7 +159,7 @@ export class Run {
     if (text === undefined) return undefined
     if (stamp === this.#undecodable) return 'undecodable'
     try {
-      return { value: this.#keyspace.format.read(text), bytes: byteLength(text) }
+      return this.#keyspace.format.read(text)
     } catch (error) {
       this.#undecodable = stamp
       this.#keyspace.meter.note('Undecodable', this.cell.id, {
@@ -193,12 +178,10 @@ export class Run {
   }
 
   #answer(answer: Answer): void {
-    const out = this.#out
-    if (!answer.final) return out?.next(answer)
-    this.#out = undefined
+    if (!answer.final) return this.audience.tell(answer)
     this.cell.forget(this)
     this.#keyspace.slots.leave(this)
-    out?.next(answer)
+    this.audience.tell(answer)
     this.#onEnd?.()
   }
 }

@@ -1,5 +1,6 @@
 import { Observable, Subject } from 'rxjs'
 import type { CacheEvent, Counts } from './events.js'
+import type { Handle } from './tier.js'
 
 const MOST_WARNINGS = 100
 
@@ -63,19 +64,19 @@ export class Meter {
     this.#resource = resource
   }
 
-  hit(key: string, tier: 'local' | 'store', stale: boolean): void {
+  hit(key: Handle, tier: 'local' | 'store', stale: boolean): void {
     if (tier === 'local') this.counts.localHits++
     else this.counts.storeHits++
     if (stale) this.counts.staleHits++
     if (this.#telemetry.observed)
-      this.#telemetry.emit({ _tag: 'Hit', resource: this.#resource, key, tier, stale })
+      this.#telemetry.emit({ _tag: 'Hit', resource: this.#resource, key: String(key), tier, stale })
   }
 
   /** Counts an event about a key, and emits it with `details`. */
-  note<T extends keyof typeof COUNTED>(tag: T, key: string, details?: Details<T>): void {
+  note<T extends keyof typeof COUNTED>(tag: T, key: Handle, details?: Details<T>): void {
     this.counts[COUNTED[tag]]++
     if (!this.#telemetry.observed) return
-    this.#telemetry.emit({ _tag: tag, resource: this.#resource, key, ...details } as CacheEvent)
+    this.#telemetry.emit({ _tag: tag, resource: this.#resource, key: String(key), ...details } as CacheEvent)
   }
 }
 

@@ -6,11 +6,13 @@ import { thrownFor } from '../machine/errors.js'
 import type { Effect } from '../machine/model.js'
 import type { State } from '../machine/state.js'
 import type { Cell } from './cell.js'
+import { NO_HIT } from './copies.js'
 import { FanOut } from './fan-out.js'
 import type { Keyspace } from './keyspace.js'
 import { PLAIN_READ } from './options.js'
 import { Party } from './party.js'
 import { read } from './reader.js'
+import { handleOf } from './tier.js'
 
 /** A state whose value is a shared one. */
 type Shown = State<unknown>
@@ -164,7 +166,7 @@ const UNHURRIED = { ...PLAIN_READ, deadlineMs: Infinity }
 export const values = (keyspace: Keyspace, id: string, key: unknown): Observable<unknown> =>
   new Observable((subscriber) => {
     if (keyspace.hub.closing) return subscriber.error(keyspace.hub.closedError())
-    const copy = keyspace.hit(id)
+    const held = keyspace.copies.hit(handleOf(id))
     let last: unknown = NOTHING
     let fromWatch = false
     let cancelError: (() => void) | undefined
@@ -175,7 +177,7 @@ export const values = (keyspace: Keyspace, id: string, key: unknown): Observable
       if (!unchanged) subscriber.next(unshare(shared))
     }
     // Someone who takes one value and leaves needs no watch.
-    if (copy && !keyspace.cells.has(id)) emit(copy.value)
+    if (held !== NO_HIT && !keyspace.cells.has(id)) emit(held)
     if (subscriber.closed) return undefined
 
     const oldError = keyspace.stateOf(id).trouble?.error

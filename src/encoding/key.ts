@@ -20,11 +20,11 @@ export function keyId(key: unknown): string {
 }
 
 /**
- * What to look a key up by, without checking it: whatever this finds is the key's, since text that is not its
- * own id can only be mistaken for one if it starts with `~`.
+ * Whether a key can be looked up as it is, without checking it. Whatever that finds is the key's, since text that
+ * is not its own id can only be mistaken for one if it starts with `~`.
  */
-export const probableId = (key: unknown): string =>
-  typeof key === 'string' && key.charCodeAt(0) !== TILDE ? key : keyId(key)
+export const isProbablyOwnId = (key: unknown): key is string =>
+  typeof key === 'string' && key.charCodeAt(0) !== TILDE
 
 /** The text so far is passed down, so that the limit ends the walk of a huge key at any depth. */
 function append(text: string, part: unknown, path: (string | number)[]): string {

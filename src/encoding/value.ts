@@ -3,17 +3,23 @@ import type { StandardSchemaV1 } from '@standard-schema/spec'
 import type { Decoder, Encoder, Errors } from 'io-ts'
 import { CacheError } from '../machine/errors.js'
 import { clone } from './capture.js'
-import { showPath } from './kinds.js'
+import { byteLength, showPath } from './kinds.js'
 import { share, unshare } from './sharing.js'
 import { decodeValue, encodeValue, parseValue } from './wire.js'
 
 /** An io-ts codec or a Standard Schema validator. */
 export type ValueSchema = (Decoder<unknown, unknown> & Encoder<never, unknown>) | StandardSchemaV1
 
+/** A shared value, and the size of its text. */
+interface Sized {
+  readonly value: unknown
+  readonly bytes: number
+}
+
 /** Both throw `InvalidValue`, and both give a shared value. A loaded one is decoded too, so hits equal misses. */
 export interface ValueFormat {
-  write(value: unknown): { readonly text: string; readonly bytes: number; readonly value: unknown }
-  read(text: string): unknown
+  write(value: unknown): Sized & { readonly text: string }
+  read(text: string): Sized
   /** A shared value as a loader would return it. For a Standard Schema that is its input, before any transform. */
   asLoaded(shared: unknown): unknown
 }
@@ -72,7 +78,7 @@ export function valueFormat(schema: ValueSchema | undefined): ValueFormat {
     },
     read(text) {
       try {
-        return shared(dataOf(text), text)
+        return { value: shared(dataOf(text), text), bytes: byteLength(text) }
       } catch (cause) {
         throw invalid('The stored text does not parse', cause)
       }

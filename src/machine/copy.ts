@@ -76,8 +76,6 @@ export function newCopy(
     era: sent.era,
     loadMs,
     terms,
-    reads: 0,
-    visited: false,
   }
 }
 

@@ -5,7 +5,7 @@ import type { Alone, Copy, Failure, Flight, Load, Moment, Phase, Product } from 
 import { fill } from './news.js'
 import type { Lease, Standing } from './protocol.js'
 import { backoffMs, COURTESY_MS } from './timing.js'
-import { AGAIN, NOBODY, type Turn } from './turn.js'
+import { AGAIN, inPhase, NOBODY, type Turn } from './turn.js'
 import { RELOAD_EVERY_MS } from './watching.js'
 
 type Loading = Extract<Phase, { _tag: 'Loading' }>
@@ -28,7 +28,7 @@ export function beginLoad(turn: Turn, flight: Flight, lease: Lease | Alone, fail
   const renewAt = alone ? Infinity : nextRenewal(turn)
   const stamp = alone ? (turn.copy?.stamp ?? 0) : lease.stamp
   const load = { lease, began, safe: began, overtaken: false, stamp, failures }
-  turn.put({ ...flight, phase: { _tag: 'Loading', load, renewAt } })
+  turn.put(inPhase(flight, { _tag: 'Loading', load, renewAt }))
   throttle(turn, alone ? RELOAD_ALONE_EVERY_MS : RELOAD_EVERY_MS)
   turn.effects.push({ _tag: 'Load', flight: flight.id })
 }
@@ -45,7 +45,7 @@ export function tendLoad(turn: Turn, flight: Flight, phase: Loading, chance: num
     turn.effects.push({ _tag: 'Abort', flight: flight.id, error })
     failed(turn, flight, phase.load, error, chance)
   } else if (turn.now >= phase.renewAt && typeof lease !== 'string') {
-    turn.put({ ...flight, phase: { ...phase, renewAt: nextRenewal(turn) } })
+    turn.put(inPhase(flight, { ...phase, renewAt: nextRenewal(turn) }))
     turn.effects.push({ _tag: 'Renew', flight: flight.id, lease, sent: turn.moment(flight) })
   }
 }
@@ -56,7 +56,7 @@ export function renewed(turn: Turn, flight: Flight, phase: Loading, standing: St
     turn.put({ ...flight, role: 'retired', phase: { ...phase, renewAt: Infinity } })
   } else if (!turn.policy.tagged && sent.at >= phase.load.safe.at) {
     // A renewal cannot speak for a tagged resource, whose tags are not known until the value is.
-    turn.put({ ...flight, phase: { ...phase, load: { ...phase.load, safe: sent } } })
+    turn.put(inPhase(flight, { ...phase, load: { ...phase.load, safe: sent } }))
   }
 }
 
@@ -64,7 +64,7 @@ export function loaded(turn: Turn, flight: Flight, load: Load, product: Product,
   const { lease } = load
   const sent = turn.moment(flight)
   if (typeof lease === 'string') return unstored(turn, flight, { load, product, sent }, lease, chance)
-  turn.put({ ...flight, phase: { _tag: 'Committing', sent, cut: undefined, changed: false, load, product } })
+  turn.put(inPhase(flight, { _tag: 'Committing', sent, changed: false, load, product }))
   turn.effects.push({ _tag: 'Commit', flight: flight.id, lease, product })
   if (flight.role === 'retired') turn.stir()
 }
@@ -147,7 +147,7 @@ export function failed(turn: Turn, flight: Flight, load: Load, error: CacheError
 }
 
 export function giveBack(turn: Turn, flight: Flight, lease: Lease, failure: Failure | undefined): void {
-  turn.put({ ...flight, phase: { _tag: 'Releasing', failure } })
+  turn.put(inPhase(flight, { _tag: 'Releasing', failure }))
   turn.effects.push({ _tag: 'Release', flight: flight.id, lease, backoff: failure?.backoff })
   if (flight.role !== 'main') turn.stir()
 }

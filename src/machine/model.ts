@@ -2,6 +2,8 @@
 import type { CacheError } from './errors.js'
 import type { Ask, Backoff, Content, Lease, Reply, Standing } from './protocol.js'
 
+export type Draft<A> = { -readonly [P in keyof A]: A[P] }
+
 /** Everything a process knows about one key. */
 export interface KeyState {
   readonly copy: Copy | undefined
@@ -27,9 +29,6 @@ export interface Copy {
   readonly era: number
   readonly loadMs: number
   readonly terms: Terms
-  /** The local tier's own bookkeeping, kept here to save an object for each entry. */
-  reads: number
-  visited: boolean
 }
 
 /** The part of a copy that is nearly always the same throughout a resource, and is then shared. */
@@ -96,8 +95,6 @@ export interface Moment {
 /** A request that is under way. Its reply may be handled after notices that are newer than it. */
 export interface Request {
   readonly sent: Moment
-  /** The last ticket from before a write was heard. */
-  readonly cut: number | undefined
   /** Whether a commit or a release was heard. */
   readonly changed: boolean
 }
@@ -118,7 +115,13 @@ export interface Load {
 }
 
 export type Phase =
-  | (Request & { readonly _tag: 'Asking'; readonly known: Copy | undefined; readonly demand: number })
+  | (Request & {
+      readonly _tag: 'Asking'
+      readonly known: Copy | undefined
+      readonly demand: number
+      /** The last ticket from before a write was heard. */
+      readonly cut: number | undefined
+    })
   /** For a slot, or (`Parked`) for one of the key's two retired loads to end. */
   | { readonly _tag: 'Queued' | 'Parked' }
   | { readonly _tag: 'Waiting'; readonly on: 'holder' | 'backoff'; readonly until: number }
@@ -190,14 +193,12 @@ export type KeyEvent =
   | { readonly _tag: 'Gap' | 'Unvouched' | 'Watched' | 'Unwatched' | 'Draining' }
   | { readonly _tag: 'Closed'; readonly error: CacheError }
 
-/** What becomes of a `Read`. It is the last of that step's effects. */
 export type Verdict =
   | { readonly _tag: 'Serve'; readonly value: unknown; readonly stale: boolean }
   | { readonly _tag: 'Reject'; readonly error: CacheError }
   | { readonly _tag: 'Join'; readonly flight: number; readonly ticket: number; readonly missed: boolean }
 
 export type Effect =
-  | Verdict
   | { readonly _tag: 'Ask'; readonly flight: number; readonly ask: Omit<Ask, 'id'>; readonly urgent: boolean }
   | { readonly _tag: 'Enqueue'; readonly flight: number; readonly urgent: boolean }
   | { readonly _tag: 'Load'; readonly flight: number }

@@ -1,7 +1,7 @@
 // How a key takes news of its record: from notices, from writes in this process and from its own flights.
 import { confirmedAt, deadAt, markedStale } from './copy.js'
 import type { Copy, Flight, News } from './model.js'
-import { mainOf, type Turn } from './turn.js'
+import { inPhase, mainOf, type Turn } from './turn.js'
 import { RELOAD_EVERY_MS } from './watching.js'
 
 export function heard(turn: Turn, news: News): void {
@@ -38,9 +38,9 @@ export function written(turn: Turn, copy: Copy | undefined): void {
 /** A flight learns of its tags' end only with its value, and cannot tell which of its readers came after that. */
 export function overtakeByTag(turn: Turn, flight: Flight): void {
   const { phase } = flight
-  if (phase._tag === 'Asking') turn.put({ ...flight, phase: { ...phase, cut: phase.sent.joined } })
+  if (phase._tag === 'Asking') turn.put(inPhase(flight, { ...phase, cut: phase.sent.joined }))
   else if (phase._tag === 'Loading' || phase._tag === 'Committing') {
-    overtake(turn, turn.put({ ...flight, phase: { ...phase, load: { ...phase.load, overtaken: true } } }))
+    overtake(turn, turn.put(inPhase(flight, { ...phase, load: { ...phase.load, overtaken: true } })))
   }
 }
 
@@ -55,7 +55,7 @@ function overtake(turn: Turn, flight: Flight): void {
 
 function cutShort(turn: Turn, flight: Flight): void {
   const { phase } = flight
-  if (phase._tag === 'Asking') turn.put({ ...flight, phase: { ...phase, cut: phase.cut ?? flight.joined } })
+  if (phase._tag === 'Asking') turn.put(inPhase(flight, { ...phase, cut: phase.cut ?? flight.joined }))
 }
 
 function changed(turn: Turn): void {
@@ -63,7 +63,7 @@ function changed(turn: Turn): void {
   for (const flight of turn.flights) {
     const { phase } = flight
     if (phase._tag === 'Asking' || phase._tag === 'Committing')
-      turn.put({ ...flight, phase: { ...phase, changed: true } })
+      turn.put(inPhase(flight, { ...phase, changed: true }))
     else if (phase._tag === 'Waiting' || phase._tag === 'Queued' || phase._tag === 'Parked') turn.ask(flight)
   }
   if (turn.watch && !mainOf(turn)) turn.check()

@@ -2,8 +2,8 @@
 import { isConfirmed, isDueEarly, staleUntil, wantsCheck } from './copy.js'
 import { CacheError } from './errors.js'
 import { drop } from './loading.js'
-import type { Copy, Flight, Need, Verdict } from './model.js'
-import { mainOf, type Turn } from './turn.js'
+import type { Copy, Draft, Flight, Need, Verdict } from './model.js'
+import { inPhase, mainOf, type Turn } from './turn.js'
 
 export function read(turn: Turn, need: Need, chance: number): Verdict {
   if (need === 'new') turn.trouble = undefined
@@ -42,12 +42,10 @@ function join(turn: Turn, before: Flight, need: Need): Verdict {
   const phase = before.phase._tag
   const loadBegan = phase === 'Loading' || phase === 'Committing' || phase === 'Releasing'
   const demands = need === 'new' && !loadBegan
-  const flight: Flight = {
-    ...before,
-    joined: ticket,
-    needs: need === 'any' && before.needs !== 'fresh' ? 'any' : 'fresh',
-    demand: demands ? ticket : before.demand,
-  }
+  const flight: Draft<Flight> = inPhase(before, before.phase)
+  flight.joined = ticket
+  flight.needs = need === 'any' && before.needs !== 'fresh' ? 'any' : 'fresh'
+  if (demands) flight.demand = ticket
   const isNew = turn.flight(flight.id) === undefined
 
   if (isNew || (demands && phase === 'Waiting')) turn.ask(flight)

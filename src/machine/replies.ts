@@ -6,7 +6,7 @@ import type { Alone, Answer, Copy, Flight, KeyEvent, Phase } from './model.js'
 import { fill } from './news.js'
 import type { Entry, Reply } from './protocol.js'
 import { backoffMs, COURTESY_MS } from './timing.js'
-import { AGAIN, NOBODY, NOT_YET, type Turn } from './turn.js'
+import { AGAIN, inPhase, NOBODY, NOT_YET, type Turn } from './turn.js'
 
 type Replied = Extract<KeyEvent, { _tag: 'Replied' }>
 type Asking = Extract<Phase, { _tag: 'Asking' }>
@@ -45,6 +45,7 @@ export function replied(turn: Turn, flight: Flight, asking: Asking, event: Repli
       next = { ...next, fences: next.fences + 1, round: undefined }
     if (found === 'undecodable' && reply._tag !== 'Granted' && clashes(turn, event.chance)) {
       turn.answer(next, offer)
+      // If it has to queue, it must meet the same entry again, and not take the lease to replace it.
       return loadAlone(
         turn,
         flight.after === undefined ? { ...next, after: undefined } : next,
@@ -129,7 +130,7 @@ function backOff(turn: Turn, flight: Flight, offer: Answer, waitMs: number): voi
   const next = offered(flight, answer)
   if (error || next.needs === 'nothing') return conclude(turn, next, offer)
   turn.answer(next, answer)
-  turn.put({ ...next, phase: { _tag: 'Waiting', on: 'backoff', until: retryAt } })
+  turn.put(inPhase(next, { _tag: 'Waiting', on: 'backoff', until: retryAt }))
 }
 
 function proceed(turn: Turn, flight: Flight, asking: Asking, reply: Reply, slot: boolean): void {
@@ -173,12 +174,12 @@ function wait(
   const outdated = asking.changed || asking.cut !== undefined || asking.sent.era !== turn.link.era
   if (outdated || flight.demand > flight.met) return void turn.ask(flight)
   const waitMs = Math.min(held.waitMs, turn.link.listening ? CONFIRMED_MS : DEAF_WAIT_MS)
-  turn.put({ ...flight, phase: { _tag: 'Waiting', on: 'holder', until: turn.now + Math.max(1, waitMs) } })
+  turn.put(inPhase(flight, { _tag: 'Waiting', on: 'holder', until: turn.now + Math.max(1, waitMs) }))
 }
 
 function enqueue(turn: Turn, flight: Flight): void {
-  if (!turn.mayLoad) return void turn.put({ ...flight, phase: { _tag: 'Parked' } })
-  turn.put({ ...flight, phase: { _tag: 'Queued' } })
+  if (!turn.mayLoad) return void turn.put(inPhase(flight, { _tag: 'Parked' }))
+  turn.put(inPhase(flight, { _tag: 'Queued' }))
   turn.effects.push({ _tag: 'Enqueue', flight: flight.id, urgent: turn.isUrgent(flight) })
 }
 

@@ -1,26 +1,33 @@
 import { wantsCheck } from './copy.js'
 import { CacheError } from './errors.js'
 import { committed, copyOfProduct, drop, failed, loaded, released, renewed, tendLoad } from './loading.js'
-import type { Effect, Flight, KeyEvent, KeyState, World } from './model.js'
+import type { Copy, Effect, Flight, KeyEvent, KeyState, Verdict, World } from './model.js'
 import { heard, overtakeByTag, written } from './news.js'
 import { abandon, giveUp, read } from './reading.js'
 import { replied } from './replies.js'
 import { mainOf, NOT_YET, Turn } from './turn.js'
 import { tendWatch } from './watching.js'
 
-/** Where every key starts. */
-export const UNKNOWN: KeyState = {
-  copy: undefined,
-  flights: [],
+const NO_FLIGHTS: readonly Flight[] = []
+
+/** A key with no flight and no watch. */
+export const atRest = (copy: Copy | undefined, past?: Pick<KeyState, 'trouble' | 'clash'>): KeyState => ({
+  copy,
+  flights: NO_FLIGHTS,
   launched: 0,
-  trouble: undefined,
-  clash: undefined,
+  trouble: past?.trouble,
+  clash: past?.clash,
   watch: undefined,
-}
+})
+
+/** Where every key starts. */
+export const UNKNOWN = atRest(undefined)
 
 export interface Step {
   readonly state: KeyState
-  readonly effects: readonly Effect[]
+  readonly effects: Effect[]
+  /** What becomes of a `Read`. */
+  readonly verdict: Verdict | undefined
 }
 
 /** The life of a key. It is pure and total: an event that no longer applies changes nothing. */
@@ -32,8 +39,7 @@ export function step(state: KeyState, event: KeyEvent, world: World): Step {
     if (flight) onFlight(turn, flight, event)
   } else if (event._tag !== 'Read') onKey(turn, event)
   tendWatch(turn)
-  if (verdict) turn.effects.push(verdict)
-  return { state: turn.state, effects: turn.effects }
+  return { state: turn.state, effects: turn.effects, verdict }
 }
 
 function onFlight(turn: Turn, flight: Flight, event: Extract<KeyEvent, { flight: number }>): void {

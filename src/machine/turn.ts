@@ -21,6 +21,20 @@ const MOST_LOADS_AT_ONCE = 2
 export const mainOf = ({ flights }: KeyState): Flight | undefined =>
   flights.find((flight) => flight.role === 'main')
 
+/** The flight in another phase. It is spelt out, because V8 is slow to spread what was itself made by spreading. */
+export const inPhase = (flight: Flight, phase: Phase): Flight => ({
+  id: flight.id,
+  role: flight.role,
+  phase,
+  joined: flight.joined,
+  needs: flight.needs,
+  after: flight.after,
+  demand: flight.demand,
+  met: flight.met,
+  round: flight.round,
+  fences: flight.fences,
+})
+
 /**
  * One step in the making: a draft of the next state, the effects so far, and the moves that several events
  * share. It replaces the parts that it changes, so the state it began from is left as it was.
@@ -101,8 +115,10 @@ export class Turn implements KeyState, World {
   }
 
   put(flight: Flight): Flight {
-    const index = this.flights.findIndex(({ id }) => id === flight.id)
-    this.flights = index < 0 ? [...this.flights, flight] : this.flights.with(index, flight)
+    const { flights } = this
+    const index = flights.findIndex(({ id }) => id === flight.id)
+    const alone = flights.length === (index < 0 ? 0 : 1)
+    this.flights = alone ? [flight] : index < 0 ? [...flights, flight] : flights.with(index, flight)
     return flight
   }
 
@@ -114,10 +130,7 @@ export class Turn implements KeyState, World {
     const ask = { take: this.#take(flight, urgent), known: known?.stamp ?? 0, after }
     this.effects.push({ _tag: 'Ask', flight: flight.id, ask, urgent })
     const sent = this.moment(flight)
-    return this.put({
-      ...flight,
-      phase: { _tag: 'Asking', sent, cut: undefined, changed: false, known, demand },
-    })
+    return this.put(inPhase(flight, { _tag: 'Asking', sent, cut: undefined, changed: false, known, demand }))
   }
 
   #take(flight: Flight, urgent: boolean): Take {
@@ -145,7 +158,7 @@ export class Turn implements KeyState, World {
   /** The lease may have become free, so the main flight should look again. */
   stir(): void {
     const main = mainOf(this)
-    if (main?.phase._tag === 'Asking') this.put({ ...main, phase: { ...main.phase, changed: true } })
+    if (main?.phase._tag === 'Asking') this.put(inPhase(main, { ...main.phase, changed: true }))
     else if (main?.phase._tag === 'Waiting' || (main?.phase._tag === 'Parked' && this.mayLoad)) this.ask(main)
   }
 

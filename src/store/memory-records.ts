@@ -1,44 +1,52 @@
 // The memory store's records. The Lua scripts do the same in Redis, and one suite holds both to it.
+import type { Time } from './memory-time.js'
 import type { Ask, Claim, Commit, Content, Entry, Lease, Release, Reply, Space, Standing } from './port.js'
 import type { Shelf, Sieve } from './sieve.js'
 
 export interface MemoryRecord {
-  readonly generation: string
-  readonly versions: Map<string, Version>
-  readonly bytes: number
-  visited: boolean
+  generation: string
+  /** Nearly always one. */
+  versions: readonly Version[]
   expiresAt: number
 }
 
 interface Version {
+  readonly name: string
   value:
     { readonly content: Content; readonly stamp: number; freshUntil: number; marked: boolean } | undefined
   lease: { readonly token: string; readonly stamp: number; until: number } | undefined
   backoff: { readonly failures: number; readonly until: number } | undefined
 }
 
-/** The store's time, and a source of stamps that only grow. */
-export interface Time {
-  now(): number
-  stamp(): number
+const NO_VERSION: Omit<Version, 'name'> = { value: undefined, lease: undefined, backoff: undefined }
+
+const versionOf = (record: MemoryRecord | undefined, { version }: Space): Version | undefined =>
+  record?.versions.find(({ name }) => name === version)
+
+const bytesOf = ({ versions }: MemoryRecord): number =>
+  versions.reduce((sum, { value }) => sum + (value?.content.text.length ?? 0), 0)
+
+function standingOf(record: MemoryRecord | undefined, version: Version | undefined, lease: Lease): Standing {
+  if (record?.generation !== lease.generation) return 'fenced'
+  return version?.lease?.token === lease.token ? 'held' : 'lost'
 }
 
 /** The records of one resource. */
 export class MemoryRecords {
-  readonly #sieve: Sieve<MemoryRecord>
-  readonly #shelf: Shelf<MemoryRecord>
+  readonly #sieve: Sieve<string, MemoryRecord>
+  readonly #shelf: Shelf<string>
   readonly #time: Time
 
-  constructor(sieve: Sieve<MemoryRecord>, time: Time) {
+  constructor(sieve: Sieve<string, MemoryRecord>, time: Time) {
     this.#sieve = sieve
     this.#shelf = sieve.shelf()
     this.#time = time
   }
 
   acquire(space: Space, token: string, { id, take, known, after }: Ask): Reply {
-    const now = this.#time.now()
+    const { now } = this.#time
     const record = this.#find(id)
-    const { value, lease, backoff } = record?.versions.get(space.version) ?? {}
+    const { value, lease, backoff } = versionOf(record, space) ?? NO_VERSION
     const entry = value && entryOf(value, known, now)
     const servable = entry !== undefined && entry.freshMs + entry.staleMs > 0
     const failures = take === 'force' ? 0 : (backoff?.failures ?? 0)
@@ -71,39 +79,42 @@ export class MemoryRecords {
     }
   }
 
-  renew(space: Space, claim: Claim): Standing {
-    const { standing, version } = this.#claim(space, claim)
-    if (standing === 'held' && version?.lease) version.lease.until = this.#time.now() + space.leaseMs
+  renew(space: Space, { id, lease }: Claim): Standing {
+    const record = this.#find(id)
+    const version = versionOf(record, space)
+    const standing = standingOf(record, version, lease)
+    if (standing === 'held' && version?.lease) version.lease.until = this.#time.now + space.leaseMs
     return standing
   }
 
-  release(space: Space, release: Release): Standing {
-    const { standing, version, record } = this.#claim(space, release)
+  release(space: Space, { id, lease, backoff }: Release): Standing {
+    const record = this.#find(id)
+    const version = versionOf(record, space)
+    const standing = standingOf(record, version, lease)
     if (standing !== 'held' || !version || !record) return standing
     version.lease = undefined
-    if (release.backoff) {
-      const { failures, waitMs } = release.backoff
-      version.backoff = { failures, until: this.#time.now() + waitMs }
-      this.#keep(record, waitMs + space.commitWithinMs)
+    if (backoff) {
+      version.backoff = { failures: backoff.failures, until: this.#time.now + backoff.waitMs }
+      this.#keep(record, backoff.waitMs + space.commitWithinMs)
     }
     return standing
   }
 
-  commit(space: Space, commit: Commit): boolean {
-    const { id, content, lease } = commit
-    const now = this.#time.now()
-    const { standing, version, record } = this.#claim(space, commit)
+  commit(space: Space, { id, content, lease }: Commit): boolean {
+    const { now } = this.#time
+    const record = this.#find(id)
+    const version = versionOf(record, space)
+    const standing = standingOf(record, version, lease)
     if (standing === 'fenced' || !version || !record) return false
     if (standing === 'held') version.lease = undefined
     const latest = version.value?.stamp ?? 0
     if (latest >= lease.stamp) return latest === lease.stamp
     if (now > Math.floor(lease.stamp / 1000) + space.commitWithinMs) return false
 
-    const bytes = record.bytes - (version.value?.content.text.length ?? 0) + content.text.length
     version.value = { content, stamp: lease.stamp, freshUntil: now + content.freshMs, marked: false }
     version.backoff = undefined
     this.#keep(record, content.freshMs + content.staleMs + content.errorMs)
-    this.#sieve.put(this.#shelf, id, { ...record, bytes })
+    this.#sieve.put(this.#shelf, id, record, bytesOf(record))
     return true
   }
 
@@ -116,62 +127,48 @@ export class MemoryRecords {
   }
 
   endAll(): void {
-    for (const id of this.#shelf.entries.keys()) this.end(id)
+    for (const id of this.#shelf.places.keys()) this.end(id)
   }
 
   mark(id: string): void {
     const record = this.#find(id)
     if (!record) return
-    for (const version of record.versions.values()) {
+    record.generation = String(this.#time.stamp())
+    for (const version of record.versions) {
       version.lease = version.backoff = undefined
       if (!version.value) continue
-      version.value.freshUntil = Math.min(version.value.freshUntil, this.#time.now())
+      version.value.freshUntil = Math.min(version.value.freshUntil, this.#time.now)
       version.value.marked = true
     }
-    this.#sieve.put(this.#shelf, id, { ...record, generation: String(this.#time.stamp()) })
   }
 
   #find(id: string): MemoryRecord | undefined {
-    const record = this.#shelf.entries.get(id)
-    if (!record) return undefined
-    if (this.#time.now() > record.expiresAt) {
-      this.end(id)
-      return undefined
-    }
-    record.visited = true
+    const place = this.#shelf.places.get(id)
+    if (place === undefined) return undefined
+    const record = this.#sieve.itemAt(place)
+    if (this.#time.now > record.expiresAt) return void this.end(id)
+    this.#sieve.visit(place)
     return record
-  }
-
-  #claim(
-    space: Space,
-    { id, lease }: Claim,
-  ): { standing: Standing; record?: MemoryRecord; version?: Version | undefined } {
-    const record = this.#find(id)
-    if (record?.generation !== lease.generation) return { standing: 'fenced' }
-    const version = record.versions.get(space.version)
-    return { standing: version?.lease?.token === lease.token ? 'held' : 'lost', record, version }
   }
 
   #grant(space: Space, id: string, token: string, found: MemoryRecord | undefined, reset: boolean): Lease {
     const stamp = this.#time.stamp()
-    // A new record counts as visited, so that it outlasts its load unless the store is overrun.
-    const record = found ?? {
-      generation: String(stamp),
-      versions: new Map(),
-      bytes: 0,
-      visited: true,
-      expiresAt: 0,
+    const record = found ?? { generation: String(stamp), versions: [], expiresAt: 0 }
+    let version = versionOf(record, space)
+    if (!version) {
+      version = { name: space.version, value: undefined, lease: undefined, backoff: undefined }
+      record.versions = found ? [...found.versions, version] : [version]
     }
-    const { value, backoff } = (record.versions.get(space.version) ?? {}) as Partial<Version>
-    const lease = { token, stamp, until: this.#time.now() + space.leaseMs }
-    record.versions.set(space.version, { value, lease, backoff: reset ? undefined : backoff })
+    version.lease = { token, stamp, until: this.#time.now + space.leaseMs }
+    if (reset) version.backoff = undefined
     this.#keep(record, space.commitWithinMs)
-    if (!found) this.#sieve.put(this.#shelf, id, record)
+    // A new record counts as visited, so that it outlasts its load unless the store is overrun.
+    if (!found) this.#sieve.visit(this.#sieve.put(this.#shelf, id, record, 0) as number)
     return { token, stamp, generation: record.generation }
   }
 
   #keep(record: MemoryRecord, forMs: number): void {
-    record.expiresAt = Math.max(record.expiresAt, this.#time.now() + forMs)
+    record.expiresAt = Math.max(record.expiresAt, this.#time.now + forMs)
   }
 }
 

@@ -1,4 +1,4 @@
-import type { Time } from './memory-records.js'
+import type { Time } from './memory-time.js'
 import { MAX_TRACKED_TAGS, type Tagging, type TagReport } from './port.js'
 
 /** The memory store's tag table: when each tag was last invalidated. A mark is the latest of those times. */

@@ -2,8 +2,9 @@ import * as E from 'fp-ts/lib/Either.js'
 import { Subject } from 'rxjs'
 import { Options } from '../encoding/options.js'
 import type { Clock } from './clock.js'
-import { type MemoryRecord, MemoryRecords, type Time } from './memory-records.js'
+import { type MemoryRecord, MemoryRecords } from './memory-records.js'
 import { MemoryTags } from './memory-tags.js'
+import { Time } from './memory-time.js'
 import type { Claim, Notice, Session, Space, Store, StoreTask } from './port.js'
 import { Sieve } from './sieve.js'
 
@@ -29,13 +30,13 @@ export function memoryStore(given?: MemoryStoreOptions): Store {
   const ownClock = options.instance<Clock>('clock', 'an object with `now`', 'now')
   const maxEntries = options.count('maxEntries', 1) ?? 100_000
   const maxBytes = options.count('maxBytes', 1) ?? 64 * 1024 * 1024
-  const sieve = new Sieve<MemoryRecord>({ maxEntries, maxBytes })
+  const sieve = new Sieve<string, MemoryRecord>({ maxEntries, maxBytes })
   const namespaces = new Map<string, Namespace>()
   let time: Time | undefined
 
   return {
     open({ prefix, clock }) {
-      time ??= timeOf(ownClock ?? clock)
+      time ??= new Time(ownClock ?? clock)
       const namespace = namespaces.get(prefix) ?? {
         resources: new Map(),
         tags: new MemoryTags(time),
@@ -47,27 +48,20 @@ export function memoryStore(given?: MemoryStoreOptions): Store {
   }
 }
 
-function timeOf(clock: Clock): Time {
-  // Stamps are positive, and 0 means none, whatever the clock starts from.
-  const originMs = Math.min(0, Math.floor(clock.now()) - 1)
-  const now = (): number => Math.floor(clock.now()) - originMs
-  let last = 0
-  return { now, stamp: () => (last = Math.max(last + 1, now() * 1000)) }
-}
-
-const task =
-  <A>(run: () => A): StoreTask<A> =>
-  async () =>
-    E.right(run())
-
 function memorySession(
   { resources, tags, listeners }: Namespace,
-  sieve: Sieve<MemoryRecord>,
+  sieve: Sieve<string, MemoryRecord>,
   time: Time,
 ): Session {
   const notices = new Subject<Notice>()
   listeners.add(notices)
 
+  const task =
+    <A>(run: () => A): StoreTask<A> =>
+    async () => {
+      time.advance()
+      return E.right(run())
+    }
   const publish = (notice: Notice): void => {
     const toSelf = notice._tag === 'Keys' && notice.what === 'released'
     for (const listener of listeners) if (toSelf || listener !== notices) listener.next(notice)

@@ -1,31 +1,34 @@
-/** What a sieve needs to know of an entry. Whoever reads one sets `visited`. */
-export interface Sieved {
-  readonly bytes: number
-  visited: boolean
-}
+import { withRoom } from './column.js'
 
 export interface Bounds {
   readonly maxEntries: number
   readonly maxBytes: number
 }
 
-/** One of the maps that share a sieve's bounds. Read `entries` directly, and change it through the sieve. */
-export interface Shelf<A> {
-  readonly entries: Map<string, A>
-  readonly onEvict: (id: string, entry: A) => void
+/** One of the maps that share a sieve's bounds. Read `places` directly, and change it through the sieve. */
+export interface Shelf<K> {
+  readonly places: Map<K, number>
+  /** Called when an entry has left, whose place may then be given to another. */
+  readonly onLeave: (key: K, place: number, evicted: boolean) => void
 }
 
 /**
  * SIEVE eviction over several maps. A hand moves from the oldest entry to the newest, sparing and clearing
  * those that were visited. A hit moves nothing, and a scan only evicts its own entries. A Map's own order is
  * the queue, and its iterator, which survives changes, is the hand.
+ *
+ * An entry is no object, but a place in a few arrays. It keeps that place for as long as it is held.
  */
-export class Sieve<A extends Sieved> {
+export class Sieve<K, A> {
   entries = 0
   bytes = 0
   readonly #bounds: Bounds
-  readonly #shelves: Shelf<A>[] = []
-  #hand: Iterator<[string, A]> | undefined
+  readonly #shelves: Shelf<K>[] = []
+  readonly #items: (A | undefined)[] = []
+  #sizes = new Int32Array()
+  #visited = new Uint8Array()
+  readonly #vacant: number[] = []
+  #hand: Iterator<[K, number]> | undefined
   #handShelf = 0
   #deletedSinceSweep = 0
 
@@ -33,65 +36,79 @@ export class Sieve<A extends Sieved> {
     this.#bounds = bounds
   }
 
-  shelf(onEvict: Shelf<A>['onEvict'] = () => {}): Shelf<A> {
-    const shelf = { entries: new Map<string, A>(), onEvict }
+  shelf(onLeave: Shelf<K>['onLeave'] = () => {}): Shelf<K> {
+    const shelf = { places: new Map<K, number>(), onLeave }
     this.#shelves.push(shelf)
     return shelf
   }
 
-  /** Returns false, and holds nothing under `id`, if the entry could never fit. */
-  put(shelf: Shelf<A>, id: string, entry: A): boolean {
-    const { maxEntries, maxBytes } = this.#bounds
-    if (maxEntries === 0 || entry.bytes > maxBytes) {
-      this.delete(shelf, id)
-      return false
-    }
-    const old = shelf.entries.get(id)
-    const growth = entry.bytes - (old?.bytes ?? 0)
-    if (this.entries + (old ? 0 : 1) > maxEntries || this.bytes + growth > maxBytes) {
-      if (old) this.delete(shelf, id)
-      while (this.entries >= maxEntries || this.bytes + entry.bytes > maxBytes) this.#evict()
-      this.#add(shelf, id, entry, 1, entry.bytes)
-    } else this.#add(shelf, id, entry, old ? 0 : 1, growth)
-    return true
+  itemAt(place: number): A {
+    return this.#items[place] as A
   }
 
-  delete(shelf: Shelf<A>, id: string): void {
-    const entry = shelf.entries.get(id)
-    if (!entry) return
-    this.#remove(shelf, id, entry)
+  bytesAt(place: number): number {
+    return this.#sizes[place] as number
+  }
+
+  visit(place: number): void {
+    this.#visited[place] = 1
+  }
+
+  /** The entry's place. If it could never fit, there is none, and nothing is held under `key`. */
+  put(shelf: Shelf<K>, key: K, item: A, bytes: number): number | undefined {
+    const { maxEntries, maxBytes } = this.#bounds
+    if (maxEntries === 0 || bytes > maxBytes) return void this.delete(shelf, key)
+    const held = shelf.places.get(key)
+    this.bytes += bytes - (held === undefined ? 0 : this.bytesAt(held))
+    if (held === undefined) this.entries++
+    while (this.entries > maxEntries || this.bytes > maxBytes) this.#evict(held)
+
+    const place = held ?? this.#occupy(shelf, key)
+    this.#items[place] = item
+    this.#sizes[place] = bytes
+    return place
+  }
+
+  delete(shelf: Shelf<K>, key: K): void {
+    const place = shelf.places.get(key)
+    if (place === undefined) return
+    this.#vacate(shelf, key, place, false)
     // An iterator that stands still keeps every table that its Map has outgrown, so an idle hand is let go.
     if (++this.#deletedSinceSweep > this.entries) this.#hand = undefined
   }
 
-  #add(shelf: Shelf<A>, id: string, entry: A, entries: number, bytes: number): void {
-    shelf.entries.set(id, entry)
-    this.entries += entries
-    this.bytes += bytes
+  #occupy(shelf: Shelf<K>, key: K): number {
+    const place = this.#vacant.pop() ?? this.#items.length
+    this.#sizes = withRoom(this.#sizes, place + 1)
+    this.#visited = withRoom(this.#visited, place + 1)
+    this.#visited[place] = 0
+    shelf.places.set(key, place)
+    return place
   }
 
-  #remove(shelf: Shelf<A>, id: string, entry: A): void {
-    shelf.entries.delete(id)
+  #vacate(shelf: Shelf<K>, key: K, place: number, evicted: boolean): void {
+    shelf.places.delete(key)
     this.entries--
-    this.bytes -= entry.bytes
+    this.bytes -= this.bytesAt(place)
+    this.#items[place] = undefined
+    this.#vacant.push(place)
+    shelf.onLeave(key, place, evicted)
   }
 
-  #evict(): void {
+  #evict(spared: number | undefined): void {
     this.#deletedSinceSweep = 0
     for (;;) {
-      const shelf = this.#shelves[this.#handShelf] as Shelf<A>
-      const next = (this.#hand ??= shelf.entries.entries()).next()
+      const shelf = this.#shelves[this.#handShelf] as Shelf<K>
+      const next = (this.#hand ??= shelf.places.entries()).next()
       if (next.done) {
         this.#hand = undefined
         this.#handShelf = (this.#handShelf + 1) % this.#shelves.length
         continue
       }
-      const [id, entry] = next.value
-      if (!entry.visited) {
-        this.#remove(shelf, id, entry)
-        return shelf.onEvict(id, entry)
-      }
-      entry.visited = false
+      const place = next.value[1]
+      if (this.#visited[place] === 0 && place !== spared)
+        return this.#vacate(shelf, next.value[0], place, true)
+      this.#visited[place] = 0
     }
   }
 }

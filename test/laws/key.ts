@@ -65,8 +65,10 @@ export class Key {
     const onFlight = !/^(Read|Heard|Stored|Tick|Gap|Unvouched|Watched|Unwatched|Draining|Closed)$/.test(_tag)
     if (_tag === 'Gap') this.link = { ...this.link, era: this.link.era + 1 }
     const event = { _tag, chance: 0, ...(onFlight && { flight: this.state.flights.at(-1)?.id }), ...fields }
-    ;({ state: this.state, effects: this.effects } = step(this.state, event, this.world))
-    return this.effects.map(brief).filter(Boolean).join(', ')
+    const { state, effects, verdict } = step(this.state, event, this.world)
+    this.state = state
+    this.effects = effects
+    return [...effects, ...(verdict ? [verdict] : [])].map(brief).filter(Boolean).join(', ')
   }
 
   read(need = 'any', chance = 0) {

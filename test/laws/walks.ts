@@ -131,10 +131,10 @@ export function walk({ policy, moves }) {
     }
     const world = deepFreeze({ now, policy, link })
     const before = deepFreeze(state)
-    const { state: after, effects } = step(before, deepFreeze(event), world)
+    const { state: after, effects, verdict } = step(before, deepFreeze(event), world)
     for (const { _tag, flight, ask } of effects) if (_tag === 'Ask') takes.set(flight, ask.take)
     state = after
-    return { before, event, world, after, effects }
+    return { before, event, world, after, effects, verdict }
   })
 }
 

@@ -8,19 +8,24 @@ import { type Bounds, type Shelf, Sieve } from '../store/sieve.js'
 export type Handle = string | number
 
 const HANDLE_DIGITS = 9
+const MOST_HANDLE = 10 ** HANDLE_DIGITS - 1
 const ZERO = '0'.charCodeAt(0)
 
 export const isOwnHandle = (key: unknown): key is number =>
-  typeof key === 'number' && (key | 0) === key && key >= 0 && key < 10 ** HANDLE_DIGITS
+  typeof key === 'number' && (key | 0) === key && key >= 0 && key <= MOST_HANDLE
 
-export function handleOf(id: string): Handle {
+const isDigit = (code: number): boolean => code >= ZERO && code <= ZERO + 9
+
+export const handleOf = (id: string): Handle => (isDigit(id.charCodeAt(0)) ? numberOrText(id) : id)
+
+function numberOrText(id: string): Handle {
   const { length } = id
-  if (length === 0 || length > HANDLE_DIGITS || (length > 1 && id.charCodeAt(0) === ZERO)) return id
+  if (length > HANDLE_DIGITS || (length > 1 && id.charCodeAt(0) === ZERO)) return id
   let number = 0
   for (let index = 0; index < length; index++) {
-    const digit = id.charCodeAt(index) - ZERO
-    if (digit < 0 || digit > 9) return id
-    number = 10 * number + digit
+    const code = id.charCodeAt(index)
+    if (!isDigit(code)) return id
+    number = 10 * number + code - ZERO
   }
   return number
 }

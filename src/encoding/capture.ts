@@ -94,8 +94,9 @@ class Walk {
 
   #copyArray(node: readonly unknown[]): unknown[] {
     this.#count(2 * node.length)
-    const copy: unknown[] = []
-    for (let index = 0; index < node.length; index++) copy.push(this.#child(index, node[index]))
+    // An array that grew by `push` would keep its spare room for as long as it is cached.
+    const copy = [...node]
+    for (let index = 0; index < copy.length; index++) copy[index] = this.#child(index, copy[index])
     return copy
   }
 

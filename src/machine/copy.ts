@@ -14,13 +14,15 @@ export const staleUntil = (copy: Copy): number => copy.freshUntil + copy.terms.s
 export const deadAt = (copy: Copy): number => staleUntil(copy) + copy.terms.errorMs
 export const isOffline = (copy: Copy): boolean => copy.terms.offlineUntil !== undefined
 
+const vouchedAt = ({ era, checkedAt }: Copy, link: Link): number =>
+  era === link.vouchedEra && link.vouchedAt > checkedAt ? link.vouchedAt : checkedAt
+
+/** A heartbeat confirms all the copies of its era, except those that the store has failed to answer for. */
 export const confirmedAt = (copy: Copy, link: Link): number =>
-  copy.era === link.vouchedEra && link.vouchedAt > copy.checkedAt && !isOffline(copy)
-    ? link.vouchedAt
-    : copy.checkedAt
+  isOffline(copy) ? copy.checkedAt : vouchedAt(copy, link)
 
 const confirmedWithin = (copy: Copy, link: Link, now: number, spanMs: number): boolean =>
-  copy.era === link.era && !isOffline(copy) && now < confirmedAt(copy, link) + spanMs
+  copy.era === link.era && !isOffline(copy) && now < vouchedAt(copy, link) + spanMs
 
 export const isConfirmed = (copy: Copy, { link, now }: World): boolean =>
   confirmedWithin(copy, link, now, CONFIRMED_MS)

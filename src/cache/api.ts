@@ -177,6 +177,8 @@ export type LoadWrapper = (
     readonly background: boolean
     /** Whether a watched key began it, in the async context of its first subscriber. */
     readonly byWatch: boolean
+    /** The loader's signal. If the cache gives the load up, its `reason` says why. */
+    readonly signal: AbortSignal
   },
   load: () => Promise<unknown>,
 ) => Promise<unknown>

@@ -68,7 +68,7 @@ export class LoaderCall {
   async #invokeWrapped(single: boolean, background: boolean): Promise<unknown> {
     const { hub, settings } = this.#keyspace
     const byWatch = this.#runs[0]?.party.kind === 'watch'
-    const call = { resource: settings.name, keys: this.#runs.length, background, byWatch }
+    const call = this.#withSignal({ resource: settings.name, keys: this.#runs.length, background, byWatch })
     let outcome: Promise<unknown> | undefined
     // A wrapper must see the end of a load that is given up, even if the loader never settles.
     let load = (): Promise<unknown> => {
@@ -92,12 +92,8 @@ export class LoaderCall {
   #invoke(single: boolean): Promise<unknown> {
     const { settings, format } = this.#keyspace
     const previousOf = ({ cell: { fallback } }: Run) => fallback && format.asLoaded(fallback.value)
-    const contextWith = <C>(previous: unknown): C =>
-      Object.defineProperty(
-        { [CALL]: this, deadline: Date.now() + settings.loadTimeoutMs, previous },
-        'signal',
-        LAZY_SIGNAL,
-      ) as C
+    const contextWith = <P>(previous: P) =>
+      this.#withSignal({ deadline: Date.now() + settings.loadTimeoutMs, previous })
     try {
       // A loader may change its key, which must not change what the next load is given.
       const keys = this.#runs.map(({ cell }) => clone(cell.key))
@@ -118,6 +114,11 @@ export class LoaderCall {
     } catch (cause) {
       return Promise.reject(cause)
     }
+  }
+
+  #withSignal<A extends object>(fields: A & { [CALL]?: LoaderCall }): A & { readonly signal: AbortSignal } {
+    fields[CALL] = this
+    return Object.defineProperty(fields, 'signal', LAZY_SIGNAL) as A & { readonly signal: AbortSignal }
   }
 
   /** Finds each key's outcome in what `loadMany` returned. */

@@ -6,15 +6,15 @@ import {
   trace,
   type Tracer,
 } from '@opentelemetry/api'
-import { CacheError, type LoadWrapper } from '../index.js'
+import type { CacheError, LoadWrapper } from '../index.js'
 
 /** The SDK's default buckets are made for milliseconds. These end at the default `loadTimeout`. */
 const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30]
 
-const outcomeOf = (error: unknown): string => {
-  if (!(error instanceof CacheError)) return 'failed'
-  if (error._tag === 'LoadTimedOut') return 'timedOut'
-  return error._tag === 'Aborted' || error._tag === 'Closed' ? 'aborted' : 'failed'
+/** Not judged by the error, which a loader may have passed on from a read of its own. */
+const outcomeOf = ({ aborted, reason }: AbortSignal): string => {
+  if (!aborted) return 'failed'
+  return (reason as CacheError)._tag === 'LoadTimedOut' ? 'timedOut' : 'aborted'
 }
 
 /** A watched key loads in its first subscriber's context for ever, and that one trace must not grow with it. */
@@ -31,7 +31,8 @@ export const traceLoads = (tracer: Tracer, meter: Meter, common: Attributes): Lo
     description: 'How long loader calls took.',
     advice: { explicitBucketBoundaries: BUCKETS_SECONDS },
   })
-  return ({ resource, keys, background, byWatch }, load) => {
+  return (call, load) => {
+    const { resource, keys, background, byWatch } = call
     const attributes = {
       ...common,
       'freshet.resource': resource,
@@ -45,7 +46,7 @@ export const traceLoads = (tracer: Tracer, meter: Meter, common: Attributes): Lo
       try {
         return await load()
       } catch (error) {
-        outcome = outcomeOf(error)
+        outcome = outcomeOf(call.signal)
         if (outcome !== 'aborted') {
           span.recordException(
             error instanceof Error ? error : 'The loader threw something other than an Error.',

@@ -165,6 +165,20 @@ test('the span of a loader that never settles ends at loadTimeout', async () => 
   expect((await until(() => spans('load item')[0], 2000)).attributes['freshet.outcome']).toBe('timedOut')
 })
 
+test('a loader that passes on the abort of a read of its own has failed, and one that is given up was aborted', async () => {
+  const { cache, spans } = await telemetry()
+  const instrumented = cache()
+  const inner = instrumented.define('inner', { load: held().load, freshFor: '1h', onAbandon: 'abort' })
+  const leaving = new AbortController()
+  const load = () => inner.get(1, { signal: leaving.signal })
+  const reading = instrumented.define('outer', { load, freshFor: '1h' }).get(1)
+  await until(() => instrumented.stats().resources.inner.runningLoads === 1)
+  leaving.abort()
+  await expect(reading).rejects.toMatchObject({ _tag: 'Aborted' })
+  expect(spans('load outer')[0].attributes['freshet.outcome']).toBe('failed')
+  expect((await until(() => spans('load inner')[0])).attributes['freshet.outcome']).toBe('aborted')
+})
+
 test.each([{ meterProvider: {} }, { tracerProvider: 'global' }, { labels: {} }])(
   'refuses the option %o by name',
   (options) => expect(() => instrument(createCache(), options)).toThrow(`\`${Object.keys(options)[0]}\``),

@@ -112,7 +112,7 @@ export class Run {
     const { id: flight, cell } = this
     const chance = this.#keyspace.hub.random()
     if (product instanceof CacheError)
-      return void cell.dispatch({ _tag: 'Failed', flight, error: product, chance })
+      return cell.dispatch({ _tag: 'Failed', flight, error: product, chance })
     this.#catchUpOnTags(product.tags)
     cell.dispatch({ _tag: 'Loaded', flight, product, chance })
   }

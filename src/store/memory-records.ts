@@ -146,7 +146,10 @@ export class MemoryRecords {
     const place = this.#shelf.places.get(id)
     if (place === undefined) return undefined
     const record = this.#sieve.itemAt(place)
-    if (this.#time.now > record.expiresAt) return void this.end(id)
+    if (this.#time.now > record.expiresAt) {
+      this.end(id)
+      return undefined
+    }
     this.#sieve.visit(place)
     return record
   }

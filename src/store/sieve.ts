@@ -57,7 +57,10 @@ export class Sieve<K, A> {
   /** The entry's place. If it could never fit, there is none, and nothing is held under `key`. */
   put(shelf: Shelf<K>, key: K, item: A, bytes: number): number | undefined {
     const { maxEntries, maxBytes } = this.#bounds
-    if (maxEntries === 0 || bytes > maxBytes) return void this.delete(shelf, key)
+    if (maxEntries === 0 || bytes > maxBytes) {
+      this.delete(shelf, key)
+      return undefined
+    }
     const held = shelf.places.get(key)
     this.bytes += bytes - (held === undefined ? 0 : this.bytesAt(held))
     if (held === undefined) this.entries++

@@ -1,4 +1,4 @@
-import { type MonoTypeOperatorFunction, Observable } from 'rxjs'
+import { type MonoTypeOperatorFunction, Observable, tap } from 'rxjs'
 import { type Duration, toMs } from '../encoding/duration.js'
 import { CacheError } from '../machine/errors.js'
 import { type Clock, systemClock } from '../store/clock.js'
@@ -18,17 +18,17 @@ export function deadline<A>(duration: Duration, clock: Clock = systemClock): Mon
     ms === Infinity
       ? source
       : new Observable((subscriber) => {
+          let served = false
+          let cancel: (() => void) | undefined
+          const notice = (emission: A): void => {
+            served ||= !hasNothingToServe(emission)
+            if (served) cancel?.()
+          }
+          // Subscribed first, so that a local hit needs no timer.
+          source.pipe(tap(notice)).subscribe(subscriber)
+          if (served || subscriber.closed) return undefined
           const late = (): void =>
             subscriber.error(new CacheError('DeadlineExceeded', `No value arrived within ${ms} ms.`))
-          const cancel = clock.timer(late, ms)
-          subscriber.add(cancel)
-          return source.subscribe({
-            next(emission) {
-              if (!hasNothingToServe(emission)) cancel()
-              subscriber.next(emission)
-            },
-            error: (error: unknown) => subscriber.error(error),
-            complete: () => subscriber.complete(),
-          })
+          return (cancel = clock.timer(late, ms))
         })
 }

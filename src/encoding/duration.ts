@@ -9,9 +9,19 @@ const LONGEST_TEXT = 100
 /** Longer than this (3,000 years) is for ever. It keeps every deadline an exact integer, in Lua too. */
 const FOR_EVER_MS = 1e14
 
+/** A read's `deadline` is given anew on every hit, and parsing it would take longer than the hit. */
+const parsed = new Map<string, number>()
+const MOST_PARSED = 100
+
 function parse(text: string): number {
-  const terms = text.length <= LONGEST_TEXT && text.replace(TERM, '').trim() === '' ? text.match(TERM) : null
-  return terms?.reduce((sum, term) => sum + ms(term as StringValue), 0) ?? NaN
+  if (text.length > LONGEST_TEXT) return NaN
+  let result = parsed.get(text)
+  if (result !== undefined) return result
+  const terms = text.replace(TERM, '').trim() === '' ? text.match(TERM) : null
+  result = terms?.reduce((sum, term) => sum + ms(term as StringValue), 0) ?? NaN
+  if (parsed.size >= MOST_PARSED) parsed.clear()
+  parsed.set(text, result)
+  return result
 }
 
 /** The milliseconds of a duration. `subject` names the option for the error. */

@@ -9,6 +9,8 @@ const NEEDS_QUOTING = /^~|[{}]|\p{Surrogate}/u
 const NEEDS_ESCAPING = /[^ !#-[\]-z]/
 const BRACES = /[{}]/g
 
+type Steps = (string | number)[]
+
 /** The one text of a key. Throws `InvalidKey`. */
 export function keyId(key: unknown): string {
   if (typeof key === 'number' && Number.isFinite(key)) return String(key)
@@ -27,7 +29,7 @@ export const isProbablyOwnId = (key: unknown): key is string =>
   typeof key === 'string' && key.charCodeAt(0) !== TILDE
 
 /** The text so far is passed down, so that the limit ends the walk of a huge key at any depth. */
-function append(text: string, part: unknown, path: (string | number)[]): string {
+function append(text: string, part: unknown, path: Steps): string {
   switch (typeof part) {
     case 'string':
       return text + quote(within(part))
@@ -45,7 +47,7 @@ function append(text: string, part: unknown, path: (string | number)[]): string 
   }
 }
 
-function appendObject(before: string, part: object, path: (string | number)[]): string {
+function appendObject(before: string, part: object, path: Steps): string {
   if (path.length >= MAX_DEPTH)
     throw refusal(path, `is circular, or nested deeper than the limit of ${MAX_DEPTH} levels`)
   const kind = kindOf(part)
@@ -53,20 +55,59 @@ function appendObject(before: string, part: object, path: (string | number)[]): 
     if (Number.isNaN((part as Date).getTime())) throw refusal(path, 'is an invalid Date')
     return before + (part as Date).toISOString()
   }
-  if (kind !== 'array' && kind !== 'object') throw refusal(path, `is an instance of ${classOf(part)}`)
+  if (kind === 'array') return appendArray(before, part as unknown[], path)
+  if (kind === 'object') return appendRecord(before, part as Record<string, unknown>, path)
+  throw refusal(path, `is an instance of ${classOf(part)}`)
+}
 
-  let text = before + (kind === 'array' ? '[' : '(')
-  let comma = ''
-  for (const step of kind === 'array' ? (part as unknown[]).keys() : Object.keys(part).sort()) {
-    const child = (part as Record<string | number, unknown>)[step]
-    const named = typeof step === 'string'
-    if (named && child === undefined) continue
-    path.push(step)
-    text = within(append(named ? `${text}${comma}${quote(within(step))}:` : text + comma, child, path))
-    path.pop()
-    comma = ','
+function appendArray(before: string, parts: readonly unknown[], path: Steps): string {
+  let text = `${before}[`
+  for (let index = 0; index < parts.length; index++)
+    text = appendChild(index === 0 ? text : `${text},`, parts[index], index, path)
+  return `${text}]`
+}
+
+function appendRecord(before: string, parts: Record<string, unknown>, path: Steps): string {
+  let text = before
+  for (const { name, first, later } of fieldsOf(Object.keys(parts))) {
+    const part = parts[name]
+    if (part !== undefined) text = appendChild(text + (text === before ? first : later), part, name, path)
   }
-  return text + (kind === 'array' ? ']' : ')')
+  return text === before ? `${before}()` : `${text})`
+}
+
+function appendChild(before: string, part: unknown, step: string | number, path: Steps): string {
+  path.push(step)
+  const text = within(append(before, part, path))
+  path.pop()
+  return text
+}
+
+/** A property's name, and the text that goes before its value if it is the first, or a later one. */
+interface Field {
+  readonly name: string
+  readonly first: string
+  readonly later: string
+}
+
+/** The keys of a resource nearly always have the same properties. These are found by the first of them. */
+const shapes = new Map<string | undefined, { readonly names: string[]; readonly fields: Field[] }>()
+const MOST_SHAPES = 100
+
+/** In canonical order. */
+function fieldsOf(names: string[]): Field[] {
+  const known = shapes.get(names[0])
+  if (known?.names.length === names.length && known.names.every((name, index) => name === names[index]))
+    return known.fields
+  const fields = names.toSorted().map((name) => {
+    // A name past the limit is only refused if it has a value, and needs no more than this to be.
+    const label = `${quote(name.slice(0, MAX_KEY_BYTES))}:`
+    return { name, first: `(${label}`, later: `,${label}` }
+  })
+  if (shapes.size >= MOST_SHAPES) shapes.clear()
+  const size = names.reduce((sum, name) => sum + name.length, 0)
+  if (size <= MAX_KEY_BYTES) shapes.set(names[0], { names, fields })
+  return fields
 }
 
 const quote = (text: string): string =>

@@ -110,6 +110,27 @@ describe('keys', () => {
     [Object.assign(Object.create(null), { a: 1 }), runInNewContext('({ a: 1 })')],
   ])('%o and %o are one key', (a, b) => expect(keyId(a)).toBe(keyId(b)))
 
+  test('that begin with the same property keep their own, and a long name only counts if it has a value', () => {
+    const long = 'n'.repeat(5000)
+    const keys = [
+      { z: 1, a: 2 },
+      { z: 1, b: 2 },
+      { z: 1 },
+      { z: 1, a: undefined },
+      { z: undefined },
+      { z: 1, [long]: undefined },
+    ]
+    expect(keys.map(keyId)).toEqual([
+      '~("a":"2","z":"1")',
+      '~("b":"2","z":"1")',
+      '~("z":"1")',
+      '~("z":"1")',
+      '~()',
+      '~("z":"1")',
+    ])
+    expect(() => keyId({ [long]: 1 })).toThrow('4 KiB')
+  })
+
   test('they are readable, and never choose a Cluster slot', () => {
     expect(['user:7', { tenant: 'a', id: 7 }, ['{x}', null, true, 7n, new Date(0)]].map(keyId)).toEqual([
       'user:7',

@@ -1,4 +1,4 @@
-import { firstValueFrom, retry, take } from 'rxjs'
+import { firstValueFrom, range, retry, take, tap } from 'rxjs'
 import { TestScheduler } from 'rxjs/testing'
 import { expect, test, vi } from 'vitest'
 import { deadline } from '../../src/index.js'
@@ -190,6 +190,19 @@ test('deadline bounds only the first value of any stream', () => {
     )
     expectObservable(cold('-|').pipe(deadline(3, clock))).toBe('-|')
   })
+})
+
+test('deadline sets no timer for a value that is there at once, and passes on an unsubscription at once', () => {
+  const clock = { now: () => 0, timer: vi.fn() }
+  const made = []
+  const first = collect(
+    range(0, 100).pipe(
+      tap((n) => made.push(n)),
+      deadline(3, clock),
+      take(1),
+    ),
+  )
+  expect([first.items, made, clock.timer.mock.calls]).toEqual([[0], [0], []])
 })
 
 test('a deadline of 30 days does not overflow the timer', async () => {

@@ -32,6 +32,7 @@ test.each([
       'io-ts',
       'ioredis',
       'machine',
+      'node:buffer',
       'node:crypto',
       'node:timers',
       'rxjs',

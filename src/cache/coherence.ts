@@ -3,7 +3,7 @@ import { RECHECK_MS } from '../machine/copy.js'
 import type { Cell } from './cell.js'
 import type { Hub } from './hub.js'
 
-const BEAT_MS = 1000
+export const BEAT_MS = 1000
 /** A waiter sends nothing, so only a heartbeat can tell it that the store has gone quiet. */
 const HURRIED_BEAT_MS = 100
 /** After this long without a read, the heartbeat stops. The next read then asks the store. */
@@ -58,10 +58,11 @@ export class Coherence {
       if (!cell.state.flights.some(({ needs, round }) => needs !== 'nothing' && round))
         this.#waiting.delete(cell)
     }
+    for (const keyspace of hub.keyspaces.values()) keyspace.boardLookups(now - BEAT_MS)
     let reads = 0
-    for (const { meter, cells } of hub.keyspaces.values()) {
+    for (const { meter, cells, lookups } of hub.keyspaces.values()) {
       reads += meter.counts.localHits + meter.counts.storeHits + meter.counts.misses
-      if (cells.size > 0) this.#activeAt = now
+      if (cells.size + lookups.size > 0) this.#activeAt = now
     }
     if (reads !== this.#reads) this.#activeAt = now
     this.#reads = reads

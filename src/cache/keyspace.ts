@@ -73,8 +73,8 @@ export class Keyspace {
     return !this.#knows(id) && !hub.replay.blocks(this, id)
   }
 
-  boardLookups(): void {
-    for (const lookup of this.lookups.values()) lookup.board()
+  boardLookups(begunBy = Infinity): void {
+    for (const lookup of this.lookups.values()) if (lookup.at <= begunBy) lookup.board()
   }
 
   stateOf(id: string): KeyState {

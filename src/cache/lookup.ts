@@ -3,11 +3,15 @@ import { CacheError } from '../machine/errors.js'
 import type { Copy } from '../machine/model.js'
 import type { Reply } from '../store/port.js'
 import type { Alarm, Sleeper } from './alarms.js'
+import { BEAT_MS } from './coherence.js'
 import type { OnReply } from './gateway.js'
 import type { Keyspace } from './keyspace.js'
 import type { ReadSettings } from './options.js'
 import { Party } from './party.js'
 import { type Door, deadlineMsOf, read } from './reader.js'
+
+/** The heartbeat boards a look-up that is a beat old. So a later deadline needs no timer, which is a tenth of a lone hit. */
+const BOARDED_WITHIN_MS = 3 * BEAT_MS
 
 /**
  * A read of a key that this process knows nothing about, whose step in the machine is put off. It sends the request
@@ -43,7 +47,9 @@ export class Lookup<A = unknown> implements Sleeper {
     this.#settings = settings
     this.#door = door
     this.#party = door.party ?? new Party()
-    this.#alarm = hub.alarms.set(Math.ceil(now) + deadlineMsOf(keyspace, settings), this)
+    const deadlineMs = deadlineMsOf(keyspace, settings)
+    const farOff = deadlineMs > BOARDED_WITHIN_MS && !hub.session.direct
+    this.#alarm = farOff ? undefined : hub.alarms.set(Math.ceil(now) + deadlineMs, this)
     lookups.set(id, this as Lookup)
     hub.coherence.wake()
     gateway.asks.add({ id, take: 'miss', known: 0, after: undefined, done: this.#onReply })

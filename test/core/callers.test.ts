@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks'
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import { EMPTY, NEVER, Observable, of } from 'rxjs'
 import { describe, expect, test, vi } from 'vitest'
-import { CacheError, fromTaskEither } from '../../src/index.js'
+import { CacheError, fromTaskEither, memoryStore } from '../../src/index.js'
 import { collect, define, follow, manualLoader, pass, times, useFakeTime } from './rig.js'
 
 useFakeTime()
@@ -42,6 +42,39 @@ describe('callers', () => {
     await pass()
     expect([calls[0].context.signal.aborted, items.peek(1)._tag, calls.length]).toEqual([aborted, tag, 1])
   })
+
+  test.each([
+    [200, 0],
+    [3001, 0],
+    [10_000, 0],
+    // The heartbeat is about to stop, for want of reads.
+    [10_000, 30_500],
+  ])(
+    'a deadline of %i ms holds while the store is slow to answer, after %i ms of quiet',
+    async (deadline, quietMs) => {
+      let answering = Promise.resolve()
+      const open = (options) => {
+        const session = memoryStore().open(options)
+        const acquire =
+          (...request) =>
+          () =>
+            answering.then(session.acquire(...request))
+        return { ...session, direct: false, acquire }
+      }
+      const { items } = define({ load: () => 'v', freshFor: '1h' }, { store: { open }, maxEntries: 0 })
+      await items.get(1)
+      await items.get(1)
+      await pass(quietMs)
+      let answer
+      answering = new Promise((resolve) => (answer = resolve))
+      const read = follow(items.get(1, { deadline }))
+      await pass(deadline - 1)
+      const early = read.done
+      await pass(1)
+      answer()
+      expect([early, read.error?._tag]).toEqual([false, 'DeadlineExceeded'])
+    },
+  )
 
   test('an aborted signal refuses even a hit, and one signal serves many reads without a warning', async () => {
     const warn = vi.spyOn(process, 'emitWarning')

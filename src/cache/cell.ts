@@ -35,8 +35,8 @@ export class Cell {
   /** A private copy of the key, for the loader. */
   key: unknown = undefined
   watcher: Watcher | undefined = undefined
-  /** This process's writes of the key that are under way. */
-  readonly writes: Write[] = []
+  /** This process's writes of the key that are under way, if there are any. */
+  writes: Set<Write> | undefined = undefined
   /** Counts news of the record, so that a write can tell whether anything else happened meanwhile. */
   heard = 0
   #runs: readonly Run[] = NONE
@@ -104,8 +104,7 @@ export class Cell {
   }
 
   restIfIdle(): void {
-    if (this.#runs.length === 0 && !this.watched && this.writes.length === 0 && !this.#effects)
-      this.keyspace.rest(this)
+    if (this.#runs.length === 0 && !this.watched && !this.writes && !this.#effects) this.keyspace.rest(this)
   }
 
   #step(event: KeyEvent, boarding: Boarding | undefined): Verdict | undefined {

@@ -1,9 +1,10 @@
 import { isPlainHit } from '../machine/copy.js'
 import type { Copy } from '../machine/model.js'
 import type { Shelf } from '../store/sieve.js'
+import { type Handle, handleOf } from './handle.js'
 import type { Keyspace } from './keyspace.js'
 import { TagIndex } from './tags.js'
-import { type Handle, handleOf, type Tier } from './tier.js'
+import type { Tier } from './tier.js'
 
 /** Stands for no value, since `undefined` is one. */
 export const NO_HIT = Symbol('no hit')
@@ -73,8 +74,14 @@ export class Copies {
     else this.#tier.delete(this.#shelf, handleOf(id))
   }
 
-  /** From now on the key's copy is only in the tier, if it is anywhere. */
-  release(id: string, copy: Copy | undefined): void {
+  /** Takes a copy for a key that has neither a cell nor a copy. */
+  add(id: string, copy: Copy): void {
+    this.replace(id, undefined, copy)
+    this.unindexIfLost(id, copy)
+  }
+
+  /** For a copy that no cell holds any more, and that the tier may have evicted. */
+  unindexIfLost(id: string, copy: Copy | undefined): void {
     if (copy?.terms.tags && !this.has(id)) this.#tagIndex.remove(id, copy.terms.tags)
   }
 

@@ -31,7 +31,7 @@ export interface Fence {
   readonly lease: Lease
   readonly mark: string
 }
-export interface Written {
+export interface WriteRequest {
   readonly id: string
   readonly kind: WriteKind
   done(reply: Fence | true | CacheError): void
@@ -71,7 +71,7 @@ export class Gateway {
   readonly commits: Batcher<Committed>
   readonly releases: Batcher<Release & { readonly done: Done<Standing> }>
   /** One batcher for all kinds, so that writes reach the store in the order they were made. */
-  readonly writes: Batcher<Written>
+  readonly writes: Batcher<WriteRequest>
   readonly #hub: Hub
   readonly #session: Session
   readonly #space: Space
@@ -140,7 +140,7 @@ export class Gateway {
     )
     if (report instanceof CacheError) {
       for (const item of items) this.#giveBack(item)
-      for (const { done } of items) done(report)
+      for (const item of items) item.done(report)
       return
     }
 
@@ -148,15 +148,15 @@ export class Gateway {
       report.valid[index] !== false || contents[index]?.tagging?.tags.length === 0
     const commits = items.map((item, index) => (stands(index) ? item : { ...item, content: TOMBSTONE }))
     const results = await this.#session.commit(this.#space, commits)()
-    items.forEach(({ done }, index) => done(stands(index) && resultAt(results, index)))
+    items.forEach((item, index) => item.done(stands(index) && resultAt(results, index)))
   }
 
   #giveBack({ id, lease }: Claim): void {
     this.releases.add({ id, lease, backoff: undefined, done: () => {} })
   }
 
-  async #write(items: readonly Written[]): Promise<void> {
-    const runs: Written[][] = []
+  async #write(items: readonly WriteRequest[]): Promise<void> {
+    const runs: WriteRequest[][] = []
     for (const item of items) {
       const run = runs.at(-1)
       if (run?.[0]?.kind === item.kind) run.push(item)
@@ -165,8 +165,8 @@ export class Gateway {
     await Promise.all(runs.map((run) => this.#writeRun(run)))
   }
 
-  async #writeRun(items: readonly Written[]): Promise<void> {
-    const { kind } = items[0] as Written
+  async #writeRun(items: readonly WriteRequest[]): Promise<void> {
+    const { kind } = items[0] as WriteRequest
     const ids = items.map(({ id }) => id)
     if (kind !== 'set') return settle<true>(items, this.#session.invalidate(this.#space, kind, ids))
     const fencing = this.#session.write(this.#space, this.#hub.token(), ids)()

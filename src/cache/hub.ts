@@ -11,7 +11,7 @@ import { Replay } from './replay.js'
 import { TagLog } from './tags.js'
 import { Telemetry } from './telemetry.js'
 import { Tier } from './tier.js'
-import { allSettled, type Write } from './write.js'
+import { endOf, type Write } from './write.js'
 
 /** What the resources of one cache share, and where the store's notices arrive. */
 export class Hub {
@@ -33,11 +33,13 @@ export class Hub {
   closing = false
   /** Whether `close` is waiting for running loads. */
   draining = false
-  /** The `set`s under way, each until it has settled. */
+  /** The `set`s under way that no group write is waiting for yet. */
   readonly sets = new Set<Write>()
   /** Called when a resource's last cell, or a group write, ends. */
   onIdle: (() => void) | undefined = undefined
   #groupWrites = 0
+  /** Settles with the `set`s that group writes are waiting for. */
+  #earlierSets: Promise<void> | undefined
   // Not from the injected `random`: caches that were given equal seeds must still hold different leases.
   readonly #tokenStem = crypto.getRandomValues(new BigUint64Array(1))[0]?.toString(36)
   #tokens = 0
@@ -82,7 +84,14 @@ export class Hub {
   /** Runs a write that belongs to no key. `close` waits for it, and it waits for the `set`s that were called before it. */
   async writeGroup<A>(write: () => Promise<A>): Promise<A> {
     this.#groupWrites++
-    if (this.sets.size > 0) await allSettled(this.sets)
+    if (this.sets.size > 0) {
+      const settling = Promise.all([this.#earlierSets, endOf(this.sets)]).then(() => {
+        if (this.#earlierSets === settling) this.#earlierSets = undefined
+      })
+      this.#earlierSets = settling
+      this.sets.clear()
+    }
+    if (this.#earlierSets) await this.#earlierSets
     const result = await write()
     this.#groupWrites--
     this.onIdle?.()

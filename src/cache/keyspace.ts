@@ -99,7 +99,7 @@ export class Keyspace {
     const { id, state } = cell
     if (this.cells.get(id) !== cell) return
     this.cells.delete(id)
-    this.copies.release(id, state.copy)
+    this.copies.unindexIfLost(id, state.copy)
     if (this.#troubled.size > 0) this.#troubled.delete(id)
     if (state.trouble ?? state.clash) {
       if (this.#troubled.size >= MOST_TROUBLED_KEYS)

@@ -1,6 +1,7 @@
 import { isPlainHit, newCopy } from '../machine/copy.js'
 import { CacheError } from '../machine/errors.js'
 import type { Copy } from '../machine/model.js'
+import { takeFor } from '../machine/turn.js'
 import type { Reply } from '../store/port.js'
 import type { Alarm, Sleeper } from './alarms.js'
 import { BEAT_MS } from './coherence.js'
@@ -49,10 +50,11 @@ export class Lookup<A = unknown> implements Sleeper {
     this.#party = door.party ?? new Party()
     const deadlineMs = deadlineMsOf(keyspace, settings)
     const farOff = deadlineMs > BOARDED_WITHIN_MS && !hub.session.direct
-    this.#alarm = farOff ? undefined : hub.alarms.set(Math.ceil(now) + deadlineMs, this)
+    // Early, so that the reader's own alarm can be on time.
+    this.#alarm = farOff ? undefined : hub.alarms.set(Math.ceil(now) + deadlineMs - 1, this)
     lookups.set(id, this as Lookup)
     hub.coherence.wake()
-    gateway.asks.add({ id, take: 'miss', known: 0, after: undefined, done: this.#onReply })
+    gateway.asks.add({ id, take: takeFor(settings.need), known: 0, after: undefined, done: this.#onReply })
   }
 
   board(): void {
@@ -73,8 +75,7 @@ export class Lookup<A = unknown> implements Sleeper {
       return this.adopter?.(reply, mark, tagEnded)
     }
     this.#leave()
-    keyspace.copies.replace(this.#id, undefined, copy)
-    keyspace.copies.release(this.#id, copy)
+    keyspace.copies.add(this.#id, copy)
     keyspace.meter.hit(this.#id, 'store', false)
     this.#resolve(this.#door.present(copy.value))
   }
@@ -96,6 +97,7 @@ export class Lookup<A = unknown> implements Sleeper {
     }
   }
 
+  /** False if it has left before. A later look-up of the key may then be in its place. */
   #leave(): boolean {
     const { hub, lookups } = this.#keyspace
     hub.alarms.clear(this.#alarm)

@@ -151,6 +151,8 @@ class Reader implements Boarding, Listener, Sleeper {
       lifetime.add(leave)
       if (this.#resolve) this.#stopListening = () => lifetime.remove(leave)
     }
+    // No answer is due that would prompt this, since the flight is past asking.
+    if (this.#soft && missed && this.#resolve) this.#fallBack()
     return outcome
   }
 

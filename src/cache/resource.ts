@@ -10,13 +10,13 @@ import { view } from '../machine/view.js'
 import type { Resource } from './api.js'
 import { NO_HIT } from './copies.js'
 import { invalidateAll } from './group-writes.js'
+import { type Handle, handleOf, isOwnHandle } from './handle.js'
 import type { Keyspace } from './keyspace.js'
 import { Lookup } from './lookup.js'
 import { type ReadSettings, readSettings } from './options.js'
 import { Party } from './party.js'
 import { productOf } from './product.js'
 import { type Door, read } from './reader.js'
-import { type Handle, handleOf, isOwnHandle } from './tier.js'
 import { warm } from './warm.js'
 import { states, values } from './watcher.js'
 import { type Change, Write } from './write.js'
@@ -32,11 +32,11 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
   const { name, codecs } = settings
   const owner = `a read of "${name}"`
 
-  /** A key that is not valid may have a handle too, but no copy. Throws `InvalidKey` for some of those. */
+  /** Throws `InvalidKey`, except for text, which is not checked: text that is not valid finds no copy. */
   const handleFor = (key: unknown): Handle =>
     isOwnHandle(key) ? key : handleOf(isProbablyOwnId(key) ? key : keyspace.idOf(key))
 
-  /** Throws `InvalidKey` for the rest. */
+  /** The id of a key that has missed. Throws `InvalidKey` for text that is not valid. */
   const idFor = (key: unknown, handle: Handle): string =>
     isProbablyOwnId(key) ? keyspace.idOf(key) : String(handle)
 
@@ -103,7 +103,7 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
     async getMany(given, options) {
       const reading = readSettings(options, owner)
       const keys = listKeys(given)
-      // Every key is checked before any is read.
+      // Unlike in `get`, text is checked too, so that one bad key starts no load for the others.
       const handles = keys.map((key) => (isOwnHandle(key) ? key : handleOf(keyspace.idOf(key))))
       let door: Door<unknown> | undefined
       const results = handles.map((handle, index) => {

@@ -9,7 +9,7 @@ import type { LoaderCall } from './loader-call.js'
 import type { Lookup } from './lookup.js'
 import type { Party } from './party.js'
 import type { Wave } from './slots.js'
-import { allSettled } from './write.js'
+import { endOf } from './write.js'
 
 /** A flight as it happens: it carries out the flight's effects, and reports what came of them to the machine. */
 export class Run {
@@ -151,7 +151,7 @@ export class Run {
     if (lookup) return void (lookup.adopter = done)
     hub.coherence.wake()
     // The store may run a request before a write that was sent first, so a read waits for this process's writes.
-    if (cell.writes.length > 0) void allSettled(cell.writes).then(send)
+    if (cell.writes) void endOf(cell.writes).then(send)
     else send()
   }
 

@@ -1,6 +1,6 @@
 import { Observable, Subject } from 'rxjs'
 import type { CacheEvent, Counts } from './events.js'
-import type { Handle } from './tier.js'
+import type { Handle } from './handle.js'
 
 const MOST_WARNINGS = 100
 

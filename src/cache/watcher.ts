@@ -8,11 +8,11 @@ import type { State } from '../machine/state.js'
 import type { Cell } from './cell.js'
 import { NO_HIT } from './copies.js'
 import { FanOut } from './fan-out.js'
+import { handleOf } from './handle.js'
 import type { Keyspace } from './keyspace.js'
 import { PLAIN_READ } from './options.js'
 import { Party } from './party.js'
 import { read } from './reader.js'
-import { handleOf } from './tier.js'
 
 /** A state whose value is a shared one. */
 type Shown = State<unknown>

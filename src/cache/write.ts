@@ -1,7 +1,7 @@
 import { CacheError } from '../machine/errors.js'
 import type { Product } from '../machine/model.js'
 import type { Cell } from './cell.js'
-import { contentOf, type Fence, type WriteKind, type Written } from './gateway.js'
+import { contentOf, type Fence, type WriteKind, type WriteRequest } from './gateway.js'
 import type { Keyspace } from './keyspace.js'
 
 export type Change = Product | 'ended' | 'marked'
@@ -9,7 +9,7 @@ export type Change = Product | 'ended' | 'marked'
 const NAMES = { set: 'set', ended: 'invalidate', marked: 'markStale' } as const
 
 /** A `set` or an invalidation of one key: its effect in this process, in the store, and when the store fails. */
-export class Write implements Written {
+export class Write implements WriteRequest {
   readonly id: string
   readonly kind: WriteKind
   /** The caller's. It rejects with the store's error. */
@@ -36,10 +36,10 @@ export class Write implements Written {
     })
     this.#cell = cell
     this.#product = typeof change === 'string' ? undefined : change
-    this.#heard = cell.writes.length === 0 ? cell.heard + 1 : undefined
+    this.#heard = cell.writes ? undefined : cell.heard + 1
     this.#era = hub.link.era
     this.#tagPosition = hub.tagLog.position
-    cell.writes.push(this)
+    cell.writes = (cell.writes ?? new Set()).add(this)
     if (this.#product) hub.sets.add(this)
     // Sent before watchers hear of it, so that a write from one of their callbacks comes after this one.
     gateway.writes.add(this)
@@ -57,7 +57,7 @@ export class Write implements Written {
     else this.#commit(this.#product as Product, reply)
   }
 
-  /** A process does not hear its own notices, and cannot know in which order the store took overlapping writes. */
+  /** Whether no other write of the key has overlapped this one, as far as this process has heard. */
   get #alone(): boolean {
     return this.#cell.heard === this.#heard
   }
@@ -78,6 +78,7 @@ export class Write implements Written {
   }
 
   #succeed(): void {
+    // A process does not hear its own notices, and cannot know in which order the store took overlapping writes.
     if (!this.#alone) this.#cell.hear('doubted')
     this.#cell.keyspace.meter.note('Write', this.id, { kind: NAMES[this.kind] })
     this.#end()
@@ -94,7 +95,8 @@ export class Write implements Written {
 
   #end(): void {
     const { writes, keyspace } = this.#cell
-    writes.splice(writes.indexOf(this), 1)
+    if (writes?.size === 1) this.#cell.writes = undefined
+    else writes?.delete(this)
     if (this.#product) keyspace.hub.sets.delete(this)
     this.#onSettled?.()
     this.#cell.restIfIdle()
@@ -102,5 +104,5 @@ export class Write implements Written {
 }
 
 /** Resolves when all of these have settled. */
-export const allSettled = (writes: Iterable<Write>): Promise<unknown> =>
+export const endOf = (writes: Iterable<Write>): Promise<unknown> =>
   Promise.all(Array.from(writes, ({ settled }) => settled))

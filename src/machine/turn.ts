@@ -1,5 +1,17 @@
 import { deadAt, doubted, fallbackOf, staleUntil } from './copy.js'
-import type { Answer, Copy, Effect, Flight, KeyState, Link, Moment, Phase, Policy, World } from './model.js'
+import type {
+  Answer,
+  Copy,
+  Effect,
+  Flight,
+  KeyState,
+  Link,
+  Moment,
+  Need,
+  Phase,
+  Policy,
+  World,
+} from './model.js'
 import type { Take } from './protocol.js'
 import { isForgotten } from './timing.js'
 
@@ -21,7 +33,10 @@ const MOST_LOADS_AT_ONCE = 2
 export const mainOf = ({ flights }: KeyState): Flight | undefined =>
   flights.find((flight) => flight.role === 'main')
 
-/** The flight in another phase. It is spelt out, because V8 is slow to spread what was itself made by spreading. */
+/** For a flight that somebody waits for. A stale entry may end the wait, and its refresh must then queue. */
+export const takeFor = (needs: Flight['needs'] | Need): Take => (needs === 'fresh' ? 'stale' : 'miss')
+
+/** A copy of the flight, in the given phase. It is spelt out, because V8 is slow to spread what was itself made by spreading. */
 export const inPhase = (flight: Flight, phase: Phase): Flight => ({
   id: flight.id,
   role: flight.role,
@@ -136,8 +151,7 @@ export class Turn implements KeyState, World {
   #take(flight: Flight, urgent: boolean): Take {
     if (flight.role === 'check' || !this.mayLoad) return 'never'
     if (flight.demand > 0) return 'force'
-    // A stale entry ends the urgency, and its refresh must then queue with other background work.
-    return urgent && flight.needs !== 'fresh' ? 'miss' : 'stale'
+    return urgent ? takeFor(flight.needs) : 'stale'
   }
 
   /** Starts a refresh that only a value newer than the copy ends. */

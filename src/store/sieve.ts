@@ -1,9 +1,16 @@
 import { withRoom } from './column.js'
+import { Regrets } from './regrets.js'
 
 export interface Bounds {
   readonly maxEntries: number
   readonly maxBytes: number
 }
+
+/**
+ * A hand that keeps pace with new entries never returns to the old ones, and they stay although nobody reads them
+ * any more. So it moves on once this share of the entries have been evicted only to come back.
+ */
+const MOST_REGRETTED = 0.5
 
 /** One of the maps that share a sieve's bounds. Read `places` directly, and change it through the sieve. */
 export interface Shelf<K> {
@@ -31,6 +38,7 @@ export class Sieve<K, A> {
   #hand: Iterator<[K, number]> | undefined
   #handShelf = 0
   #deletedSinceSweep = 0
+  readonly #regrets = new Regrets<K>()
 
   constructor(bounds: Bounds) {
     this.#bounds = bounds
@@ -86,6 +94,7 @@ export class Sieve<K, A> {
     this.#visited = withRoom(this.#visited, place + 1)
     this.#visited[place] = 0
     shelf.places.set(key, place)
+    this.#regrets.admitted(key)
     return place
   }
 
@@ -98,20 +107,29 @@ export class Sieve<K, A> {
     shelf.onLeave(key, place, evicted)
   }
 
+  #nextShelf(): void {
+    this.#hand = undefined
+    this.#handShelf = (this.#handShelf + 1) % this.#shelves.length
+    this.#regrets.count = 0
+  }
+
   #evict(spared: number | undefined): void {
     this.#deletedSinceSweep = 0
     for (;;) {
       const shelf = this.#shelves[this.#handShelf] as Shelf<K>
       const next = (this.#hand ??= shelf.places.entries()).next()
       if (next.done) {
-        this.#hand = undefined
-        this.#handShelf = (this.#handShelf + 1) % this.#shelves.length
+        this.#nextShelf()
         continue
       }
       const place = next.value[1]
-      if (this.#visited[place] === 0 && place !== spared)
-        return this.#vacate(shelf, next.value[0], place, true)
-      this.#visited[place] = 0
+      if (this.#visited[place] === 1 || place === spared) {
+        this.#visited[place] = 0
+        continue
+      }
+      this.#regrets.evicted(next.value[0], this.entries)
+      if (this.#regrets.count >= MOST_REGRETTED * this.entries) this.#nextShelf()
+      return this.#vacate(shelf, next.value[0], place, true)
     }
   }
 }

@@ -256,6 +256,11 @@ const GROUPS = {
   eviction: [
     cell('hit-ratio', 'Loads in 200,000 Zipf(0.99) reads', hitRatio(0)),
     cell('hit-ratio/scans', 'The same, and four scans of 10,000 new keys', hitRatio(10_000)),
+    cell('hit-ratio/shift', 'No scans, but all keys are new after 100,000 reads', {
+      ...hitRatio(0),
+      shiftEvery: 100_000,
+      targets: [against('lru-fetch')],
+    }),
   ],
   records: ['50B', '1KB'].map((size) =>
     cell(`record/${size}`, `Redis memory per ${size.replace(/(\d)(\D)/, '$1 $2')} row`, {

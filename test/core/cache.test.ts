@@ -71,6 +71,19 @@ test('a scan does not evict the copies that are being read', async () => {
   expect(new Set(hot.map((key) => items.peek(key)._tag))).toEqual(new Set(['Fresh']))
 })
 
+test.each([99, 90])(
+  '%i of 100 copies that were read once make room for the keys that are read now',
+  async (count) => {
+    const { cache, items } = define({ load: (id) => id }, { maxEntries: 100 })
+    const named = (name, length) => times(length, (id) => `${name} ${id}`)
+    for (const keys of [named('old', 100), named('old', count)]) await items.getMany(keys)
+    for (let round = 0; round < 30; round++) for (const key of named('new', 50)) await items.get(key)
+    const before = cache.stats().resources.item.localHits
+    await items.getMany(named('new', 50))
+    expect(cache.stats().resources.item.localHits - before).toBe(50)
+  },
+)
+
 test('close lets a running load finish, completes streams, and then refuses everything', async () => {
   const { load, calls } = manualLoader()
   const { cache, items } = define({ load })

@@ -76,6 +76,23 @@ describe('callers', () => {
     },
   )
 
+  test('one who is past softTimeout and must go round again takes the fallback at once', async () => {
+    const { load, calls } = manualLoader()
+    const { items } = define({ load, freshFor: 10, staleIfErrorFor: '1m', softTimeout: 20 })
+    follow(items.get(1))
+    await pass(5)
+    const late = follow(items.get(1))
+    await pass(45)
+    await items.set(1, 'fallback')
+    await pass(25)
+    follow(items.get(1))
+    await pass(100)
+    expect([calls.length, late.done]).toEqual([2, false])
+    calls[0].resolve('overtaken')
+    await pass()
+    expect(late.value).toBe('fallback')
+  })
+
   test('an aborted signal refuses even a hit, and one signal serves many reads without a warning', async () => {
     const warn = vi.spyOn(process, 'emitWarning')
     const { items } = define({ load: (id) => id })

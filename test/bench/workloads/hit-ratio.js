@@ -1,11 +1,11 @@
-// How many reads the local tier cannot answer, on a skewed trace that scans of unseen keys may interrupt.
+// How many reads the local tier cannot answer, on a skewed trace that scans may interrupt, or whose keys may change.
 import assert from 'node:assert/strict'
 import { zipfTrace } from '../keys.js'
 
 const BETWEEN_SCANS = 50_000
 
 export async function start({ job, open, observe }) {
-  const { keyCount, reads, rounds, scan } = job
+  const { keyCount, reads, rounds, scan, shiftEvery } = job
   const skewed = zipfTrace(keyCount, reads * (rounds + 1))
   const cache = await open()
   let [position, unseen] = [0, keyCount]
@@ -14,7 +14,7 @@ export async function start({ job, open, observe }) {
       const trace = []
       for (const id of skewed.subarray(position, (position += reads))) {
         if (trace.length % (BETWEEN_SCANS + scan) === 0) for (let n = 0; n < scan; n++) trace.push(unseen++)
-        trace.push(id)
+        trace.push(shiftEvery ? id + keyCount * Math.floor(trace.length / shiftEvery) : id)
       }
       const { loads, counts } = await observe(cache, {
         call: (i) => cache.get(trace[i]),

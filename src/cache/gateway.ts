@@ -24,7 +24,7 @@ type Done<A> = (result: A | CacheError) => void
 
 /** `mark` is the tag table's, from before any load that the reply leads to. */
 export type OnReply = (reply: Reply | CacheError, mark: string, tagEnded: boolean) => void
-type Asked = Ask & { readonly done: OnReply }
+export type Asked = Ask & { readonly done: OnReply }
 type Committed = Commit & { readonly done: Done<boolean> }
 export type WriteKind = 'set' | 'ended' | 'marked'
 export interface Fence {
@@ -117,16 +117,16 @@ export class Gateway {
     const report = doubtful.size > 0 ? await this.#checkTags([...doubtful.values()]) : head
 
     let judged = 0
-    items.forEach(({ id, done }, index) => {
+    items.forEach((item, index) => {
       const reply = resultAt(results, index)
-      if (reply instanceof CacheError) return done(reply, '', false)
+      if (reply instanceof CacheError) return item.done(reply, '', false)
       if (report instanceof CacheError) {
-        if (reply._tag === 'Granted') this.#giveBack({ id, lease: reply.lease })
-        return done(report, '', false)
+        if (reply._tag === 'Granted') this.#giveBack({ id: item.id, lease: reply.lease })
+        return item.done(report, '', false)
       }
       // An entry stored before the resource had tags could never be invalidated by one.
       const untagged = this.#tagged && reply.entry !== undefined && !reply.entry.tagging
-      done(reply, report.mark, untagged || (doubtful.has(reply) && !report.valid[judged++]))
+      item.done(reply, report.mark, untagged || (doubtful.has(reply) && !report.valid[judged++]))
     })
   }
 

@@ -12,6 +12,7 @@ import { Gateway } from './gateway.js'
 import type { Hub } from './hub.js'
 import type { Lookup } from './lookup.js'
 import type { ResourceSettings } from './options.js'
+import { Register } from './register.js'
 import { Slots } from './slots.js'
 import { Meter } from './telemetry.js'
 
@@ -28,8 +29,8 @@ export class Keyspace {
   readonly meter: Meter
   readonly gateway: Gateway
   readonly slots: Slots
-  readonly cells = new Map<string, Cell>()
-  readonly lookups = new Map<string, Lookup>()
+  readonly cells = new Register<Cell>()
+  readonly lookups = new Register<Lookup>()
   /** Whether the store's last reply was a hit. While it is not, look-ups would only be a detour. */
   storeHasValues = true
   readonly copies: Copies
@@ -88,7 +89,7 @@ export class Keyspace {
     let cell = this.cells.get(id)
     if (!cell) {
       cell = new Cell(this, id, this.#restingState(id))
-      this.cells.set(id, cell)
+      this.cells.add(id, cell)
     }
     // The caller may change its key object afterwards, and the loader would then load the wrong thing for this id.
     if (key !== undefined) cell.key ??= clone(key)
@@ -118,7 +119,7 @@ export class Keyspace {
     this.boardLookups()
     this.#troubled.clear()
     this.copies.dropAll()
-    for (const id of Array.from(this.cells.keys())) this.hear(id, 'ended')
+    for (const { id } of Array.from(this.cells.values())) this.hear(id, 'ended')
   }
 
   endTag(tag: string): void {

@@ -2,10 +2,10 @@ import { isPlainHit, newCopy } from '../machine/copy.js'
 import { CacheError } from '../machine/errors.js'
 import type { Copy } from '../machine/model.js'
 import { takeFor } from '../machine/turn.js'
-import type { Reply } from '../store/port.js'
+import type { Reply, Take } from '../store/port.js'
 import type { Alarm, Sleeper } from './alarms.js'
 import { BEAT_MS } from './coherence.js'
-import type { OnReply } from './gateway.js'
+import type { Asked, OnReply } from './gateway.js'
 import type { Keyspace } from './keyspace.js'
 import type { ReadSettings } from './options.js'
 import { Party } from './party.js'
@@ -20,64 +20,72 @@ const BOARDED_WITHIN_MS = 3 * BEAT_MS
  * If it is not, or if anything else touches the key first, the read `board`s: the step is taken as of the time of
  * the request, and its flight adopts that request.
  */
-export class Lookup<A = unknown> implements Sleeper {
+export class Lookup<A = unknown> implements Asked, Sleeper {
+  readonly id: string
+  readonly take: Take
+  readonly known = 0
+  readonly after = undefined
   readonly at: number
   readonly tagPosition: number
-  readonly result: Promise<A>
   /** Set by the flight that adopts the request. */
   adopter: OnReply | undefined = undefined
   readonly #keyspace: Keyspace
-  readonly #id: string
   readonly #key: unknown
   readonly #settings: ReadSettings
   readonly #door: Door<A>
   readonly #party: Party
-  readonly #alarm: Alarm | undefined
-  #resolve!: (result: A | Promise<A>) => void
+  #alarm: Alarm | undefined
+  /** Until it has hit or boarded. Kept any longer, it would tie the value to the garbage of a whole batch. */
+  #resolve: ((result: A | Promise<A>) => void) | undefined
 
   /** `key` is a private copy. */
   constructor(keyspace: Keyspace, id: string, key: unknown, settings: ReadSettings, door: Door<A>) {
-    const { hub, gateway, lookups } = keyspace
-    const now = hub.clock.now()
-    this.at = now
-    this.tagPosition = hub.tagLog.position
-    this.result = new Promise((resolve) => (this.#resolve = resolve))
+    this.id = id
+    this.take = takeFor(settings.need)
+    this.at = keyspace.hub.clock.now()
+    this.tagPosition = keyspace.hub.tagLog.position
     this.#keyspace = keyspace
-    this.#id = id
     this.#key = key
     this.#settings = settings
     this.#door = door
     this.#party = door.party ?? new Party()
-    const deadlineMs = deadlineMsOf(keyspace, settings)
-    const farOff = deadlineMs > BOARDED_WITHIN_MS && !hub.session.direct
+  }
+
+  send(): Promise<A> {
+    const { hub, gateway, lookups } = this.#keyspace
+    const result = new Promise<A>((resolve) => (this.#resolve = resolve))
+    const deadlineMs = deadlineMsOf(this.#keyspace, this.#settings)
     // Early, so that the reader's own alarm can be on time.
-    this.#alarm = farOff ? undefined : hub.alarms.set(Math.ceil(now) + deadlineMs - 1, this)
-    lookups.set(id, this as Lookup)
+    if (deadlineMs <= BOARDED_WITHIN_MS || hub.session.direct)
+      this.#alarm = hub.alarms.set(Math.ceil(this.at) + deadlineMs - 1, this)
+    lookups.add(this.id, this as Lookup)
     hub.coherence.wake()
-    gateway.asks.add({ id, take: takeFor(settings.need), known: 0, after: undefined, done: this.#onReply })
+    gateway.asks.add(this)
+    return result
   }
 
   board(): void {
-    if (!this.#leave()) return
+    const resolve = this.#leave()
+    if (!resolve) return
     const door = { ...this.#door, party: this.#party }
-    this.#resolve(read(this.#keyspace, this.#id, this.#key, this.#settings, door, this as Lookup))
+    resolve(read(this.#keyspace, this.id, this.#key, this.#settings, door, this as Lookup))
   }
 
   wake(): void {
     this.board()
   }
 
-  readonly #onReply: OnReply = (reply, mark, tagEnded) => {
-    const keyspace = this.#keyspace
-    const copy = this.adopter || tagEnded ? undefined : this.#plainHit(reply)
-    if (!copy) {
+  done(reply: Reply | CacheError, mark: string, tagEnded: boolean): void {
+    const copy = this.#resolve && !tagEnded ? this.#plainHit(reply) : undefined
+    // A codec that has just run may have touched the key.
+    const resolve = copy && this.#leave()
+    if (!copy || !resolve) {
       this.board()
       return this.adopter?.(reply, mark, tagEnded)
     }
-    this.#leave()
-    keyspace.copies.add(this.#id, copy)
-    keyspace.meter.hit(this.#id, 'store', false)
-    this.#resolve(this.#door.present(copy.value))
+    this.#keyspace.copies.add(this.id, copy)
+    this.#keyspace.meter.hit(this.id, 'store', false)
+    resolve(this.#door.present(copy.value))
   }
 
   #plainHit(reply: Reply | CacheError): Copy | undefined {
@@ -97,10 +105,13 @@ export class Lookup<A = unknown> implements Sleeper {
     }
   }
 
-  /** False if it has left before. A later look-up of the key may then be in its place. */
-  #leave(): boolean {
-    const { hub, lookups } = this.#keyspace
-    hub.alarms.clear(this.#alarm)
-    return this.adopter === undefined && lookups.delete(this.#id)
+  /** Gives the means to answer the reader, the first time. */
+  #leave(): ((result: A | Promise<A>) => void) | undefined {
+    const resolve = this.#resolve
+    if (!resolve) return undefined
+    this.#resolve = undefined
+    this.#keyspace.hub.alarms.clear(this.#alarm)
+    this.#keyspace.lookups.delete(this.id)
+    return resolve
   }
 }

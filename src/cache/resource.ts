@@ -46,7 +46,7 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
   /** A read that the local tier could not answer. */
   function miss<A>(id: string, key: unknown, reading: ReadSettings, door: Door<A>): Promise<A> {
     return !reading.signal && keyspace.mayLookUp(id)
-      ? new Lookup(keyspace, id, clone(key), reading, door).result
+      ? new Lookup(keyspace, id, clone(key), reading, door).send()
       : read(keyspace, id, key, reading, door)
   }
 

@@ -29,7 +29,8 @@ interface Pending {
   readonly bytes: number
   /** How long it has been seen waiting while nothing was on the wire. */
   heldBackMs: number
-  readonly fail: (error: CacheError) => void
+  /** Dropped with the last reply. The tables that a busy Set has left behind would keep whole batches alive through it. */
+  fail: ((error: CacheError) => void) | undefined
 }
 
 /** The way to one Redis primary, behind a circuit breaker that opens when no reply at all is arriving. */
@@ -90,11 +91,12 @@ export class Lane {
         due = 0
         settle(results.map((result) => (result === DUE ? error : result)))
       }
-      const pending = { bytes, heldBackMs: 0, fail }
+      const pending: Pending = { bytes, heldBackMs: 0, fail }
       const arrive = (result: A | CacheError, index: number): void => {
         results[index] = result
         if (--due > 0) return
         this.#pending.delete(pending)
+        pending.fail = undefined
         settle(results as (A | CacheError)[])
       }
       if (this.error) fail(this.error)
@@ -128,7 +130,7 @@ export class Lane {
       this.#probeAfter(PROBE_EVERY_MS)
       this.#host.onChange()
     }
-    for (const { fail } of this.#pending) fail(error)
+    for (const { fail } of this.#pending) fail?.(error)
     this.#pending.clear()
   }
 

@@ -1,6 +1,9 @@
+/** The room that a flood has needed beyond this is given back when it has passed. */
+const KEPT_PLACES = 1024
+
 /**
  * A map for short-lived objects. A Map that sees many deletions keeps moving to a new table, and each table it leaves
- * holds its values until a full collection, so that all of them, and the rows they lead to, would be promoted.
+ * holds its values until a full collection, so that all of them, and the cached values they lead to, would be promoted.
  */
 export class Register<A extends object> {
   readonly #places = new Map<string, number>()
@@ -33,6 +36,7 @@ export class Register<A extends object> {
     this.#places.delete(id)
     this.#items[place] = undefined
     this.#vacant.push(place)
+    if (this.size === 0 && this.#items.length > KEPT_PLACES) this.#items.length = this.#vacant.length = 0
     return true
   }
 

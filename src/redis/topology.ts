@@ -1,26 +1,15 @@
 // The user's client, whether it is one connection or a Cluster: which lane a key takes, and how a script is run.
-import { createHash } from 'node:crypto'
 import slotOf from 'cluster-key-slot'
 import type { Cluster, Redis } from 'ioredis'
 import type { CacheError } from '../machine/errors.js'
 import { fromRejection, isRedirection } from './errors.js'
+import { Evaluator } from './evaluator.js'
 import { Lane } from './lane.js'
 import { PROBE } from './scripts/signals.js'
 
 export type Client = Redis | Cluster
-type Command = (...args: string[]) => Promise<unknown>
 
 const addressOf = ({ options }: Redis): string => `${options.host}:${options.port}`
-
-/**
- * The client as if it did not pipeline by itself. Scripts are batched already, and ioredis 5 gives replies to the
- * wrong commands when one that was just defined joins a pipeline that was made before it.
- */
-const unpipelined = (client: Client): unknown =>
-  Object.create(client, {
-    options: { value: { ...client.options, enableAutoPipelining: false } },
-    sendCommand: { value: (command: Parameters<Client['sendCommand']>[0]) => client.sendCommand(command) },
-  })
 
 export class Topology {
   readonly client: Client
@@ -30,7 +19,7 @@ export class Topology {
   readonly #prefix: string
   readonly #onChange: () => void
   readonly #lanes = new Map<string, Lane>()
-  readonly #commands = new WeakMap<Client, Map<string, Command>>()
+  readonly #evaluators = new WeakMap<Client, Evaluator>()
 
   constructor(client: Client, prefix: string, onChange: () => void) {
     this.client = client
@@ -101,19 +90,10 @@ export class Topology {
     for (const lane of this.#lanes.values()) lane.close()
   }
 
-  /** ioredis sends the text once for each connection, and again if Redis has lost it. */
   #run(client: Client, lua: string, keys: readonly string[], args: readonly string[]): Promise<unknown> {
-    const command = this.#commands.get(client)?.get(lua) ?? this.#define(client, lua)
-    return this.cluster ? command(...keys, ...args) : command(String(keys.length), ...keys, ...args)
-  }
-
-  #define(client: Client, lua: string): Command {
-    const name = `freshet${createHash('sha1').update(lua).digest('hex').slice(0, 12)}`
-    // A Cluster needs to know where the key is, and its scripts take one key each: any two differ in their slots.
-    if (!(name in client)) client.defineCommand(name, this.cluster ? { lua, numberOfKeys: 1 } : { lua })
-    const command = (Reflect.get(client, name) as Command).bind(unpipelined(client))
-    this.#commands.set(client, (this.#commands.get(client) ?? new Map<string, Command>()).set(lua, command))
-    return command
+    let evaluator = this.#evaluators.get(client)
+    if (!evaluator) this.#evaluators.set(client, (evaluator = new Evaluator(client)))
+    return evaluator.run(lua, keys, args)
   }
 
   #lane(address: string, key: string): Lane {

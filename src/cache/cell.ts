@@ -37,6 +37,8 @@ export class Cell {
   watcher: Watcher | undefined = undefined
   /** This process's writes of the key that are under way, if there are any. */
   writes: Set<Write> | undefined = undefined
+  /** Numbers them, in the order in which they were called. */
+  writesBegun = 0
   /** Counts news of the record, so that a write can tell whether anything else happened meanwhile. */
   heard = 0
   #runs: readonly Run[] = NONE

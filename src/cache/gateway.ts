@@ -37,8 +37,15 @@ export interface WriteRequest {
   done(reply: Fence | true | CacheError): void
 }
 
-/** Takes the place of a value whose tag was invalidated, so that waiters see their holder was fenced. */
-const TOMBSTONE: Content = { text: '', freshMs: 0, staleMs: 0, errorMs: 0, loadMs: 0, tagging: undefined }
+/** Takes the place of a value that a write has overtaken, so that waiters see their holder was fenced. */
+export const TOMBSTONE: Content = {
+  text: '',
+  freshMs: 0,
+  staleMs: 0,
+  errorMs: 0,
+  loadMs: 0,
+  tagging: undefined,
+}
 const UNTAGGED: TagReport = { mark: '', valid: [] }
 
 export const contentOf = (
@@ -70,7 +77,7 @@ export class Gateway {
   readonly renewals: Batcher<Claim & { readonly done: Done<Standing> }>
   readonly commits: Batcher<Committed>
   readonly releases: Batcher<Release & { readonly done: Done<Standing> }>
-  /** One batcher for all kinds, so that writes reach the store in the order they were made. */
+  /** One batcher for all kinds, so that writes are sent in the order they were made. */
   readonly writes: Batcher<WriteRequest>
   readonly #hub: Hub
   readonly #session: Session

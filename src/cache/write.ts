@@ -1,7 +1,7 @@
 import { CacheError } from '../machine/errors.js'
 import type { Product } from '../machine/model.js'
 import type { Cell } from './cell.js'
-import { contentOf, type Fence, type WriteKind, type WriteRequest } from './gateway.js'
+import { contentOf, type Fence, TOMBSTONE, type WriteKind, type WriteRequest } from './gateway.js'
 import type { Keyspace } from './keyspace.js'
 
 export type Change = Product | 'ended' | 'marked'
@@ -18,6 +18,7 @@ export class Write implements WriteRequest {
   readonly #product: Product | undefined
   /** The cell's count of news after this write's own, unless it overlaps an earlier write. */
   readonly #heard: number | undefined
+  readonly #serial: number
   readonly #era: number
   readonly #tagPosition: number
   #resolve!: () => void
@@ -37,6 +38,7 @@ export class Write implements WriteRequest {
     this.#cell = cell
     this.#product = typeof change === 'string' ? undefined : change
     this.#heard = cell.writes ? undefined : cell.heard + 1
+    this.#serial = ++cell.writesBegun
     this.#era = hub.link.era
     this.#tagPosition = hub.tagLog.position
     cell.writes = (cell.writes ?? new Set()).add(this)
@@ -74,7 +76,11 @@ export class Write implements WriteRequest {
       else cell.hear('doubted')
       this.#succeed()
     }
-    keyspace.gateway.commits.add({ id: this.id, lease, content: contentOf(product, mark), done })
+    // The store refuses a `set` that a later write has replaced, unless its fence was redirected or sent again and
+    // ran after that write. So one that this process has replaced offers no value.
+    const own = contentOf(product, mark)
+    const content = this.#serial < cell.writesBegun ? { ...TOMBSTONE, tagging: own.tagging } : own
+    keyspace.gateway.commits.add({ id: this.id, lease, content, done })
   }
 
   #succeed(): void {

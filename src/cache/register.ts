@@ -30,14 +30,13 @@ export class Register<A extends object> {
     this.#places.set(id, place)
   }
 
-  delete(id: string): boolean {
+  delete(id: string): void {
     const place = this.#places.get(id)
-    if (place === undefined) return false
+    if (place === undefined) return
     this.#places.delete(id)
     this.#items[place] = undefined
     this.#vacant.push(place)
     if (this.size === 0 && this.#items.length > KEPT_PLACES) this.#items.length = this.#vacant.length = 0
-    return true
   }
 
   /** Oldest first. As with a Map, it may be changed meanwhile. */

@@ -1,5 +1,4 @@
-// The local tier. A copy at rest is a row in a few arrays, which takes half the memory of an object and its boxed
-// numbers.
+// The local tier. A copy at rest is a row in a few arrays, which is smaller than an object and its boxed numbers.
 import type { Copy, Terms } from '../machine/model.js'
 import { withRoom } from '../store/column.js'
 import { type Bounds, type Shelf, Sieve } from '../store/sieve.js'

@@ -2,6 +2,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import type { Decoder, Encoder, Errors } from 'io-ts'
 import { CacheError } from '../machine/errors.js'
+import type { Decoded } from '../machine/model.js'
 import { clone } from './capture.js'
 import { byteLength, showPath } from './kinds.js'
 import { share, unshare } from './sharing.js'
@@ -10,16 +11,10 @@ import { decodeValue, encodeValue, parseValue } from './wire.js'
 /** An io-ts codec or a Standard Schema validator. */
 export type ValueSchema = (Decoder<unknown, unknown> & Encoder<never, unknown>) | StandardSchemaV1
 
-/** A shared value, and the size of its text. */
-interface Sized {
-  readonly value: unknown
-  readonly bytes: number
-}
-
 /** Both throw `InvalidValue`, and both give a shared value. A loaded one is decoded too, so hits equal misses. */
 export interface ValueFormat {
-  write(value: unknown): Sized & { readonly text: string }
-  read(text: string): Sized
+  write(value: unknown): Decoded & { readonly text: string }
+  read(text: string): Decoded
   /** A shared value as a loader would return it. For a Standard Schema that is its input, before any transform. */
   asLoaded(shared: unknown): unknown
 }

@@ -4,7 +4,7 @@ import type { Redis } from 'ioredis'
 import { CacheError } from '../machine/errors.js'
 import type { Ask, Reply } from '../store/port.js'
 import type { Lane } from './lane.js'
-import { FORMAT, HEAD_FIELD, parseEntry } from './record.js'
+import { FORMAT, HEAD_FIELD, millisOf, parseEntry } from './record.js'
 import { REPLY_BYTES } from './scripts/acquire.js'
 import { textOf } from './text.js'
 import type { Topology } from './topology.js'
@@ -113,7 +113,7 @@ export class Glance {
         ask ? this.#read(node, stem, ask) : timeOf(node),
       ),
     )
-    const redisNow = recent ? Math.ceil(sentAt + reading.aheadMs) : millisOf(replies.at(-1))
+    const redisNow = recent ? Math.ceil(sentAt + reading.aheadMs) : nowIn(replies.at(-1))
     if (node.stream !== socket || Number.isNaN(redisNow)) return asks.map(() => undefined)
     if (lone && !recent) this.#readings.set(lane, { aheadMs: redisNow + 1 - sentAt, at: sentAt, socket })
     return asks.map((ask, index) => {
@@ -134,8 +134,7 @@ export class Glance {
 const timeOf = (node: Redis): Promise<Fields> =>
   (node.time() as Promise<unknown> as Promise<Fields>).catch(nothing)
 
-const millisOf = (time: Fields | CacheError | undefined): number =>
-  Array.isArray(time) ? Number(time[0]) * 1000 + Math.floor(Number(time[1]) / 1000) : NaN
+const nowIn = (time: Fields | CacheError | undefined): number => (Array.isArray(time) ? millisOf(time) : NaN)
 
 function hitIn([head, meta, text]: Fields, { known }: Ask, redisNow: number): Seen {
   if (!head?.startsWith(HEAD_START) || !meta) return undefined

@@ -12,6 +12,13 @@ import type { Content, Entry, Tagging } from '../store/port.js'
 export const FORMAT = 1
 export const HEAD_FIELD = 'freshet'
 
+/** No resource has an empty name, so this is no record's key. */
+export const tagTableKey = (prefix: string): string => `${prefix}::tags`
+
+/** A reply to `TIME`, in the milliseconds that a record's times are in. */
+export const millisOf = ([seconds, micros]: readonly unknown[]): number =>
+  Number(seconds) * 1000 + Math.floor(Number(micros) / 1000)
+
 /** A meta field from its second word on. Only Redis knows the first. */
 export function metaTail({ staleMs, errorMs, loadMs, tagging }: Content, stamp: number): string {
   const tags = tagging ? ` ${tagging.mark} ${JSON.stringify(tagging.tags)}` : ''

@@ -5,6 +5,7 @@ import type { Session, Space, StoreTask } from '../store/port.js'
 import { runOne } from './batches.js'
 import { Link } from './link.js'
 import { writeNotice } from './notices.js'
+import { tagTableKey } from './record.js'
 import { Records } from './records.js'
 import { ANNOUNCE } from './scripts/signals.js'
 import { CHECK_TAGS, INVALIDATE_TAG } from './scripts/tags.js'
@@ -14,8 +15,7 @@ import type { Client } from './topology.js'
 export function redisSession(client: Client, prefix: string): Session {
   const link = new Link(client, prefix)
   const { topology, channel, sender } = link
-  // No resource has an empty name, so this is no record's key.
-  const tagsKey = `${prefix}::tags`
+  const tagsKey = tagTableKey(prefix)
   const known = new WeakMap<Space, Records>()
 
   let running = 0

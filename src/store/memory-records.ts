@@ -26,11 +26,6 @@ const versionOf = (record: MemoryRecord | undefined, { version }: Space): Versio
 const bytesOf = ({ versions }: MemoryRecord): number =>
   versions.reduce((sum, { value }) => sum + (value?.content.text.length ?? 0), 0)
 
-function standingOf(record: MemoryRecord | undefined, version: Version | undefined, lease: Lease): Standing {
-  if (record?.generation !== lease.generation) return 'fenced'
-  return version?.lease?.token === lease.token ? 'held' : 'lost'
-}
-
 /** The records of one resource. */
 export class MemoryRecords {
   readonly #sieve: Sieve<string, MemoryRecord>
@@ -80,17 +75,13 @@ export class MemoryRecords {
   }
 
   renew(space: Space, { id, lease }: Claim): Standing {
-    const record = this.#find(id)
-    const version = versionOf(record, space)
-    const standing = standingOf(record, version, lease)
+    const { standing, version } = this.#claim(space, id, lease)
     if (standing === 'held' && version?.lease) version.lease.until = this.#time.now + space.leaseMs
     return standing
   }
 
   release(space: Space, { id, lease, backoff }: Release): Standing {
-    const record = this.#find(id)
-    const version = versionOf(record, space)
-    const standing = standingOf(record, version, lease)
+    const { standing, version, record } = this.#claim(space, id, lease)
     if (standing !== 'held' || !version || !record) return standing
     version.lease = undefined
     if (backoff) {
@@ -102,9 +93,7 @@ export class MemoryRecords {
 
   commit(space: Space, { id, content, lease }: Commit): boolean {
     const { now } = this.#time
-    const record = this.#find(id)
-    const version = versionOf(record, space)
-    const standing = standingOf(record, version, lease)
+    const { standing, version, record } = this.#claim(space, id, lease)
     if (standing === 'fenced' || !version || !record) return false
     if (standing === 'held') version.lease = undefined
     const latest = version.value?.stamp ?? 0
@@ -152,6 +141,14 @@ export class MemoryRecords {
     }
     this.#sieve.visit(place)
     return record
+  }
+
+  #claim(space: Space, id: string, { generation, token }: Lease) {
+    const record = this.#find(id)
+    const version = versionOf(record, space)
+    const holds = version?.lease?.token === token
+    const standing: Standing = record?.generation !== generation ? 'fenced' : holds ? 'held' : 'lost'
+    return { standing, version, record }
   }
 
   #grant(space: Space, id: string, token: string, found: MemoryRecord | undefined, reset: boolean): Lease {

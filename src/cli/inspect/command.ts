@@ -1,4 +1,4 @@
-import { FORMAT, parseRecord } from '../../redis/record.js'
+import { FORMAT, millisOf, parseRecord } from '../../redis/record.js'
 import type { Outcome } from '../outcome.js'
 import { atOwner, type Send } from './owner.js'
 import { describeReport } from './report.js'
@@ -38,7 +38,6 @@ async function fetchKey(send: Send, key: string) {
   const type = await send((client) => client.type(key))
   const fields = type === 'hash' ? await send((client) => client.hgetall(key)) : {}
   const ttlMs = await send((client) => client.pttl(key))
-  const [seconds, micros] = await send((client) => client.time())
-  const nowMs = Number(seconds) * 1000 + Math.floor(Number(micros) / 1000)
+  const nowMs = millisOf(await send((client) => client.time()))
   return { type: ttlMs === -2 ? 'none' : type, fields, ttlMs: ttlMs === -1 ? Infinity : ttlMs, nowMs }
 }

@@ -1,4 +1,5 @@
 // Whether a tagged value still stands. A record does not know: `invalidateTag` writes only to the tag table.
+import { tagTableKey } from '../../redis/record.js'
 import { CHECK_TAGS } from '../../redis/scripts/tags.js'
 import type { Tagging } from '../../store/port.js'
 import { isReply } from '../connection.js'
@@ -17,7 +18,7 @@ export type TagCheck =
  * is safe, because a mark holds its table's random epoch and no other table accepts it.
  */
 const possibleTables = (key: string): string[] =>
-  [...key.matchAll(/:/g)].slice(0, -1).map(({ index }) => `${key.slice(0, index)}::tags`)
+  [...key.matchAll(/:/g)].slice(0, -1).map(({ index }) => tagTableKey(key.slice(0, index)))
 
 /** Nothing, if this is not the table that knows the mark. */
 async function askTable(send: Send, table: string, { mark, tags }: Tagging): Promise<TagCheck | undefined> {

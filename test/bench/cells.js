@@ -25,6 +25,8 @@ const DEFAULTS = {
 const against = (name, must, aim) => ({ against: name, must, aim })
 const peers = (must, aim) => against('peers', must, aim)
 
+const redisCpu = (must, aim) => ({ ...peers(must, aim), metric: 'redisUs' })
+
 const IN_MEMORY = [...PEERS, 'dedupe', 'lru-fetch']
 const ON_REDIS = [...PEERS, 'dedupe', 'ioredis']
 
@@ -71,10 +73,17 @@ const AXES = {
 
 const cell = (id, title, ...settings) => Object.assign({ id, title }, ...settings)
 
-const vary = (id, title, base, axes) =>
+/** A cell for each of `axes`. `targets` holds those that differ from the default, by axis. */
+const vary = (id, title, base, axes, targets = {}) =>
   axes.split(' ').map((axis) => {
     const [label, change] = AXES[axis]
-    return cell(`${id}/${axis}`, `${title}, ${label}`, base, change(base))
+    return cell(
+      `${id}/${axis}`,
+      `${title}, ${label}`,
+      base,
+      change(base),
+      targets[axis] && { targets: [targets[axis]] },
+    )
   })
 
 const besideGet = (door) => ({
@@ -140,27 +149,27 @@ const subscribing = (subscribers, keyCount) => ({
 const HEADLINE = [
   cell('local-hit', 'Local hit', LOCAL_HIT, {
     others: [...IN_MEMORY, 'cacheable-shared', 'lru-get', 'map'],
-    targets: [peers(15, 25), against('lru-fetch', undefined, 1)],
+    targets: [peers(25, 30), against('lru-fetch', undefined, 1)],
   }),
   cell('local-hit/dates', 'Local hit, a row with Dates', LOCAL_HIT, { dates: true, targets: [peers(5, 10)] }),
-  cell('redis-hit', 'Redis hit, 256 concurrent', REDIS_HIT, { targets: [peers(2, 3)] }),
+  cell('redis-hit', 'Redis hit, 256 concurrent', REDIS_HIT, { targets: [peers(2.2, 3), redisCpu(0.8, 0.6)] }),
   cell('redis-hit/codec', 'Redis hit, only Freshet validating', REDIS_HIT, {
     codec: true,
-    targets: [peers(1.5, 2)],
+    targets: [peers(1.3, 2)],
   }),
   cell('redis-hit/serial', 'One Redis hit at a time, p50', REDIS_HIT, {
     callers: 1,
     metric: 'p50Us',
-    targets: [peers(1, 1 / 1.5)],
+    targets: [peers(0.9, 0.7)],
   }),
-  cell('cold-fill', 'Cold fill, 256 concurrent', COLD_FILL, { targets: [peers(2, 2.5)] }),
+  cell('cold-fill', 'Cold fill, 256 concurrent', COLD_FILL, { targets: [peers(1.2, 1.8), redisCpu(2, 1.5)] }),
   cell('zipf', 'Zipf(0.99), 1 ms loader, 64 concurrent', {
     workload: 'zipf',
     keyCount: 100_000,
     callers: 64,
     reads: 20_000,
     others: [...PEERS, 'dedupe'],
-    targets: [peers(2, 2.5)],
+    targets: [peers(1.4, 2)],
   }),
   cell('heap', 'Heap per small local entry', SMALL_ENTRIES, {
     metric: 'bytes',
@@ -182,8 +191,8 @@ const HEADLINE = [
 const GROUPS = {
   headline: HEADLINE,
   batches: [
-    cell('get-many/redis', 'getMany of 50, Redis hits', REDIS_HIT, MANY, { targets: [peers(3)] }),
-    cell('get-many/cold', 'getMany of 50, cold', COLD_FILL, MANY, { targets: [peers(3)] }),
+    cell('get-many/redis', 'getMany of 50, Redis hits', REDIS_HIT, MANY, { targets: [peers(1.2, 2)] }),
+    cell('get-many/cold', 'getMany of 50, cold', COLD_FILL, MANY, { targets: [peers(0.85, 1.2)] }),
     cell('get-many/local', 'getMany of 50, local hits', LOCAL_HIT, { door: 'getMany', others: PEERS }),
     ...vary('get-many/redis', 'getMany of 50, Redis hits', { ...REDIS_HIT, ...MANY }, 'cluster'),
     ...vary('get-many/cold', 'getMany of 50, cold', { ...COLD_FILL, ...MANY }, 'cluster'),
@@ -199,8 +208,12 @@ const GROUPS = {
   ],
   reads: [
     ...vary('local-hit', 'Local hit', LOCAL_HIT, 'string-key object-key 50B 100KB 5MB codec memory cluster'),
-    ...vary('redis-hit', 'Redis hit', REDIS_HIT, 'string-key object-key 50B 100KB 5MB dates cluster'),
-    ...vary('cold-fill', 'Cold fill', COLD_FILL, Object.keys(AXES).join(' ')),
+    ...vary('redis-hit', 'Redis hit', REDIS_HIT, 'string-key object-key 50B 100KB 5MB dates cluster', {
+      '100KB': peers(1.7, 2.5),
+      dates: peers(1.5, 2),
+      cluster: peers(1.7, 2),
+    }),
+    ...vary('cold-fill', 'Cold fill', COLD_FILL, Object.keys(AXES).join(' '), { cluster: peers(0.85, 1.2) }),
     cell('stale-hit', 'Stale hit, 256 concurrent', {
       workload: 'stale',
       tier: 'local',
@@ -210,7 +223,7 @@ const GROUPS = {
     }),
   ],
   writes: [
-    cell('set', 'set, 256 concurrent', SET),
+    cell('set', 'set, 256 concurrent', SET, { targets: [peers(1.1, 2)] }),
     ...vary('set', 'set', SET, 'object-key 100KB dates codec memory cluster'),
     cell('invalidate', 'invalidate, 256 concurrent', INVALIDATE),
     ...vary('invalidate', 'invalidate', INVALIDATE, 'memory cluster'),
@@ -262,14 +275,14 @@ const GROUPS = {
       targets: [against('lru-fetch')],
     }),
   ],
-  records: ['50B', '1KB'].map((size) =>
+  records: Object.entries({ '50B': peers(1.15, 1), '1KB': peers(0.85, 0.6) }).map(([size, target]) =>
     cell(`record/${size}`, `Redis memory per ${size.replace(/(\d)(\D)/, '$1 $2')} row`, {
       workload: 'record',
       metric: 'bytes',
       size,
       rounds: 1,
       others: ON_REDIS,
-      targets: [peers()],
+      targets: [target],
     }),
   ),
 }

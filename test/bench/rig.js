@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict'
+import { setTimeout } from 'node:timers/promises'
 import { startChild } from './child.js'
 import { KEY_KINDS } from './keys.js'
 import { drive, timed } from './measure.js'
@@ -58,6 +59,33 @@ export async function createRig(job) {
     }
   }
 
+  let recordBytes
+
+  /** Asks Redis how long this contender's records are. It must have stored `count` rows and no others. */
+  async function measureRecords(count) {
+    if (!meter) return
+    // A contender may answer a read before it has stored the row.
+    let before
+    let stored = await meter.storedBytes(job.prefix)
+    while (stored !== before) {
+      await setTimeout(20)
+      before = stored
+      stored = await meter.storedBytes(job.prefix)
+    }
+    recordBytes = stored / count
+    assert.ok(
+      recordBytes >= rows.leastBytes,
+      `Redis holds ${Math.round(recordBytes)} bytes a row, and a row needs ${Math.round(rows.leastBytes)}`,
+    )
+  }
+
+  /** Fails unless `bytes` are enough for `count` records, as `measureRecords` found them. */
+  function assertMoved(bytes, count) {
+    const moved = bytes / recordBytes
+    // Rows differ in length, and a record may have a part that never leaves the server.
+    assert.ok(moved > 0.95 * count, `Redis moved the bytes of ${Math.round(moved)} records, not ${count}`)
+  }
+
   /** Fails unless `reads` values came from `tier`. */
   function assertTier({ loads, redis, counts }, tier, reads) {
     assert.equal(loads, tier === 'origin' ? reads : 0, `${loads} loads for ${reads} reads from ${tier}`)
@@ -66,11 +94,11 @@ export async function createRig(job) {
       assert.ok(counted >= 0.99 * reads, `Freshet counted ${counted} of ${reads} reads as ${tier}`)
     }
     if (!redis) return
-    const moved = (tier === 'origin' ? redis.bytesIn : redis.bytesOut) / rows.bytes
-    // Heartbeats move a few bytes, and a peer may ask Redis about the tags of each local hit.
-    const idle = (job.tagged && !isFreshet ? 0.25 : 0.01) * reads + 1000 / rows.bytes
-    const right = tier === 'local' ? moved < idle : moved > 0.97 * reads
-    assert.ok(right, `Redis moved the bytes of ${Math.round(moved)} values for ${reads} reads from ${tier}`)
+    if (tier === 'local') {
+      // Heartbeats move a few bytes, and a peer may ask Redis about the tags of each local hit.
+      const idle = (job.tagged && !isFreshet ? 0.25 * rows.jsonBytes : 0.01 * rows.leastBytes) * reads + 1000
+      assert.ok(redis.bytesOut < idle, `Redis sent ${redis.bytesOut} bytes for ${reads} local hits`)
+    } else assertMoved(tier === 'origin' ? redis.bytesIn : redis.bytesOut, reads)
     if (tier === 'store') assert.ok(redis.keyReads >= reads, `Redis read ${redis.keyReads} of ${reads} keys`)
   }
 
@@ -87,6 +115,8 @@ export async function createRig(job) {
       if (isFreshet) assert.equal(await readAll(cache, job.keyCount), 0, 'held values were loaded again')
     },
     observe,
+    measureRecords,
+    assertMoved,
     assertTier,
     open: (settings) => contender.open({ ...job, keys, origin, ...settings }),
     assertRow: (row, expected) => rows.assertSame(row, expected, isFreshet),

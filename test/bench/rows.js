@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict'
+import { deflateRawSync } from 'node:zlib'
 
 const GOODS = ['Oak desk', 'Wool throw', 'Desk lamp', 'Café table', 'Bookcase', 'Linen chair', 'Floor mirror']
 const COLOURS = ['natural', 'charcoal', 'sage', 'ochre', 'off-white']
@@ -53,14 +54,27 @@ function product(n, variants, dates) {
   }
 }
 
-/** The product rows that every contender caches. `bytes` is their mean length as JSON. */
+function valuesIn(value) {
+  if (value instanceof Uint8Array) return [value]
+  if (value instanceof Date) return valuesIn(value.getTime())
+  if (typeof value === 'object' && value !== null) return Object.values(value).flatMap(valuesIn)
+  return [Buffer.from(String(value))]
+}
+
+/** A floor for a row's length in any format: its values alone, with no names or structure, compressed. */
+const leastBytesOf = (row) => deflateRawSync(Buffer.concat(valuesIn(row))).length
+
+/** The rows that every contender caches. `jsonBytes` and `leastBytes` are means over a sample. */
 export function rowsOf({ size, dates }) {
   const { variants, templates: count } = SHAPES[size]
   const templates = Array.from({ length: count }, (_, n) => product(n, variants, dates))
   const at = (id) => ({ ...templates[id % count], id })
+  const sample = templates.slice(0, 64)
+  const mean = (measure) => sample.reduce((sum, row) => sum + measure(row), 0) / sample.length
   return {
     at,
-    bytes: templates.reduce((sum, row) => sum + Buffer.byteLength(JSON.stringify(row)), 0) / count,
+    jsonBytes: mean((row) => Buffer.byteLength(JSON.stringify(row))),
+    leastBytes: mean(leastBytesOf),
     /** Only an `exact` contender must give Dates back as Dates. The others may give their text. */
     assertSame(actual, expected, exact) {
       if (exact) assert.deepEqual(actual, expected)

@@ -32,12 +32,14 @@ const DOORS = {
   }),
 }
 
-export async function start({ job, keys, rows, open, readAll, resume, observe, assertTier, assertRow }) {
+export async function start(rig) {
+  const { job, keys, rows, open, readAll, resume, observe, measureRecords, assertTier, assertRow } = rig
   const { tier, door, callers, keyCount } = job
   if (tier === 'store') {
     const filler = await open()
     assert.equal(await readAll(filler, keyCount), keyCount)
     await filler.close()
+    await measureRecords(keyCount)
   }
   const cache = await open()
   if (tier === 'local') assert.equal(await readAll(cache, keyCount), keyCount)
@@ -47,6 +49,12 @@ export async function start({ job, keys, rows, open, readAll, resume, observe, a
   const { call, isRight, lastRow } = await DOORS[door](cache, (i) => keys.of(idAt(i)), idAt)
   const perCall = door === 'getMany' ? MANY : 1
   let from = 0
+  if (tier === 'origin') {
+    // These first rows show how long a record is. The timed reads start beyond them.
+    from = Math.min(256, keyCount)
+    assert.equal(await readAll(cache, from), from)
+    await measureRecords(from)
+  }
 
   return {
     async round({ ms }) {

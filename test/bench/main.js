@@ -4,6 +4,7 @@ import { parseArgs } from 'node:util'
 import { CELLS, SOAK } from './cells.js'
 import { describeEnvironment } from './environment.js'
 import { hottestFunctions } from './profile.js'
+import { compare } from './report/compare.js'
 import { failuresOf } from './report/judge.js'
 import { objectionTo, publish } from './report/publish.js'
 import { describeCell, summarize } from './report/terminal.js'
@@ -23,10 +24,11 @@ A cell's name may hold *, as in 'redis-hit*' or '*/cluster'. With none, every ce
   --profile        Take a CPU profile of one cell's timed part, for Freshet or the contender in --only.
   --soak           Run the five-minute soak and nothing else.
   --out FILE       Where the results go. Default: .cache/bench/latest.json, or soak.json.
+  --compare A B    Run nothing, and show the cells of two result files side by side, the older first.
   --publish FILE   Run nothing, and write docs/benchmarks.* from a full run, a stock run or a soak.`
 
 const OPTIONS = Object.fromEntries([
-  ...['help', 'list', 'stock', 'profile', 'soak'].map((name) => [name, { type: 'boolean' }]),
+  ...['help', 'list', 'stock', 'profile', 'soak', 'compare'].map((name) => [name, { type: 'boolean' }]),
   ...['only', 'rounds', 'ms', 'out', 'publish'].map((name) => [name, { type: 'string' }]),
 ])
 
@@ -51,6 +53,16 @@ function selectContenders(list) {
 function positive(name, text) {
   if (!/^[1-9]\d*$/.test(text)) throw new UsageError(`--${name} takes a positive whole number.`)
   return Number(text)
+}
+
+async function readRun(file) {
+  try {
+    const run = JSON.parse(await readFile(file, 'utf8'))
+    if (Array.isArray(run.cells)) return run
+  } catch (error) {
+    throw new UsageError(`Cannot read ${file}: ${error.message}`)
+  }
+  throw new UsageError(`${file} is not a result file.`)
 }
 
 async function bench(patterns, options) {
@@ -108,8 +120,11 @@ try {
   if (values.help) console.log(USAGE)
   else if (values.list)
     for (const { group, id, title } of CELLS) console.log(group.padEnd(15) + id.padEnd(26) + title)
-  else if (values.publish) {
-    const run = JSON.parse(await readFile(values.publish, 'utf8'))
+  else if (values.compare) {
+    if (positionals.length !== 2) throw new UsageError('--compare takes two result files, the older first.')
+    console.log(compare(await readRun(positionals[0]), await readRun(positionals[1])))
+  } else if (values.publish) {
+    const run = await readRun(values.publish)
     const objection = objectionTo(run)
     if (objection) throw new UsageError(objection)
     await publish(run)

@@ -23,7 +23,7 @@ export function spreadOf(cell, name) {
 export const failuresOf = (cell) =>
   Object.values(cell.results).flatMap(({ label, error }) => (error ? `${cell.id}, ${label}: ${error}` : []))
 
-function referenceOf(cell, against, metric) {
+export function referenceOf(cell, against, metric) {
   const names = (against === 'peers' ? PEERS : [against]).filter((name) => name in cell.results)
   const figures = names.map((name) => figureOf(cell, name, metric))
   // A peer that failed might have been the best.

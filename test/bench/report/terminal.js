@@ -1,7 +1,7 @@
 import { describeBound, failuresOf, figureOf, spreadOf, verdictsOf } from './judge.js'
 import { METRICS } from './metrics.js'
 
-function align(rows) {
+export function align(rows) {
   const width = (column) => Math.max(...rows.map((row) => row[column]?.length ?? 0))
   return rows
     .map((row) => `  ${row.map((text, i) => text.padEnd(width(i))).join('   ')}`.trimEnd())

@@ -7,7 +7,9 @@ const DEFAULTS = {
   door: 'get',
   store: 'redis',
   keyKind: 'number',
+  data: 'products',
   size: '1KB',
+  frozen: true,
   dates: false,
   codec: false,
   tagged: false,
@@ -85,6 +87,28 @@ const vary = (id, title, base, axes, targets = {}) =>
       targets[axis] && { targets: [targets[axis]] },
     )
   })
+
+/** To keep a full run short, these cells leave out the contenders that no target names. */
+const PEERS_ONLY = { others: PEERS, warmUpMs: 500 }
+
+const LARGE = { keyCount: 500, held: 125, callers: 32 }
+
+/** Data that is unlike the product row: its name in titles, and its settings beyond the local tier. */
+const OTHER_DATA = {
+  shapes: ['rows of 4,096 shapes', { keyCount: 4096 }],
+  dictionaries: ['20 KB of dictionaries', LARGE],
+  text: ['30 KB of text', LARGE],
+  bytes: ['30 KB of bytes', LARGE],
+}
+
+const onEachTier = ([data, [label, settings]]) => [
+  cell(`local-hit/${data}`, `Local hit, ${label}`, LOCAL_HIT, PEERS_ONLY, {
+    data,
+    keyCount: settings.keyCount,
+  }),
+  cell(`redis-hit/${data}`, `Redis hit, ${label}`, REDIS_HIT, PEERS_ONLY, { data }, settings),
+  cell(`cold-fill/${data}`, `Cold fill, ${label}`, COLD_FILL, PEERS_ONLY, { data }, settings),
+]
 
 const besideGet = (door) => ({
   door,
@@ -221,6 +245,12 @@ const GROUPS = {
       staleMs: 600_000,
       others: IN_MEMORY.filter((name) => name !== 'cacheable'),
     }),
+  ],
+  data: [
+    ...Object.entries(OTHER_DATA).flatMap(onEachTier),
+    cell('local-hit/mutable', 'Local hit, a mutable copy', LOCAL_HIT, PEERS_ONLY, { frozen: false }),
+    cell('local-hit/classes', 'Local hit, two class instances', LOCAL_HIT, PEERS_ONLY, { data: 'classes' }),
+    cell('redis-hit/classes', 'Redis hit, two class instances', REDIS_HIT, PEERS_ONLY, { data: 'classes' }),
   ],
   writes: [
     cell('set', 'set, 256 concurrent', SET, { targets: [peers(1.1, 2)] }),

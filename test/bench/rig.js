@@ -1,9 +1,13 @@
 import assert from 'node:assert/strict'
 import { setTimeout } from 'node:timers/promises'
 import { startChild } from './child.js'
+import { openWithBase64 } from './contenders/base64.js'
 import { KEY_KINDS } from './keys.js'
 import { drive, timed } from './measure.js'
 import { rowsOf } from './rows.js'
+
+/** How much of a record may be bookkeeping that never leaves the server. */
+const UNSENT_BYTES = 64
 
 /** What every workload needs: the contender, an origin that counts its loads, and the checks of a round. */
 export async function createRig(job) {
@@ -81,8 +85,8 @@ export async function createRig(job) {
 
   /** Fails unless `bytes` are enough for `count` records, as `measureRecords` found them. */
   function assertMoved(bytes, count) {
-    const moved = bytes / recordBytes
-    // Rows differ in length, and a record may have a part that never leaves the server.
+    const moved = bytes / Math.max(recordBytes - UNSENT_BYTES, rows.leastBytes)
+    // Rows differ in length, so those of a round may be shorter than the mean.
     assert.ok(moved > 0.95 * count, `Redis moved the bytes of ${Math.round(moved)} records, not ${count}`)
   }
 
@@ -118,7 +122,12 @@ export async function createRig(job) {
     measureRecords,
     assertMoved,
     assertTier,
-    open: (settings) => contender.open({ ...job, keys, origin, ...settings }),
+    open(changes) {
+      const settings = { ...job, keys, origin, ...changes }
+      return job.data === 'bytes' && !isFreshet
+        ? openWithBase64(contender, settings)
+        : contender.open(settings)
+    },
     assertRow: (row, expected) => rows.assertSame(row, expected, isFreshet),
     /** A second process with the same contender. It ends with this one. */
     async startCompanion(workload) {

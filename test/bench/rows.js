@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict'
 import { deflateRawSync } from 'node:zlib'
+import { dictionaries, file, page, SHAPE_COUNT, withOptionalFields } from './generated.js'
 
 const GOODS = ['Oak desk', 'Wool throw', 'Desk lamp', 'Café table', 'Bookcase', 'Linen chair', 'Floor mirror']
 const COLOURS = ['natural', 'charcoal', 'sage', 'ochre', 'off-white']
@@ -7,7 +8,7 @@ const CITIES = ['Leeds', 'Porto', 'Zürich', 'Ghent', 'Turin', 'Aarhus']
 const LABELS = ['sale', 'new', 'handmade', 'flat-pack', 'outdoor', 'recycled']
 
 /** How many variants bring a row to each size, and how many different rows there are of it. */
-const SHAPES = {
+const SIZES = {
   '50B': { variants: undefined, templates: 64 },
   '1KB': { variants: 4, templates: 64 },
   '100KB': { variants: 850, templates: 4 },
@@ -54,6 +55,36 @@ function product(n, variants, dates) {
   }
 }
 
+/** A class whose own properties are all of its state. */
+export class Money {
+  constructor(amount, currency) {
+    this.amount = amount
+    this.currency = currency
+  }
+}
+
+const withMoney = (row) => ({
+  ...row,
+  price: new Money(row.price.amount, 'EUR'),
+  shipping: new Money(495 + row.stock, 'EUR'),
+})
+
+/** For each kind of data, how many different rows there are and how to make one. */
+const DATA = {
+  products: ({ size, dates }) => [SIZES[size].templates, (n) => product(n, SIZES[size].variants, dates)],
+  classes: () => [64, (n) => withMoney(product(n, 4))],
+  shapes: () => [SHAPE_COUNT, (n) => withOptionalFields(product(n, 4), n)],
+  dictionaries: () => [500, dictionaries],
+  text: () => [64, page],
+  bytes: () => [64, file],
+}
+
+/** Bytes may come back as a Buffer or as a plain Uint8Array. */
+const withBase64 = (row) => {
+  assert.ok(row.body instanceof Uint8Array, 'the body should be bytes')
+  return { ...row, body: Buffer.from(row.body).toString('base64') }
+}
+
 function valuesIn(value) {
   if (value instanceof Uint8Array) return [value]
   if (value instanceof Date) return valuesIn(value.getTime())
@@ -65,20 +96,22 @@ function valuesIn(value) {
 const leastBytesOf = (row) => deflateRawSync(Buffer.concat(valuesIn(row))).length
 
 /** The rows that every contender caches. `jsonBytes` and `leastBytes` are means over a sample. */
-export function rowsOf({ size, dates }) {
-  const { variants, templates: count } = SHAPES[size]
-  const templates = Array.from({ length: count }, (_, n) => product(n, variants, dates))
+export function rowsOf(job) {
+  const [count, make] = DATA[job.data](job)
+  const templates = Array.from({ length: count }, (_, n) => make(n))
+  const comparable = job.data === 'bytes' ? withBase64 : (row) => row
   const at = (id) => ({ ...templates[id % count], id })
   const sample = templates.slice(0, 64)
   const mean = (measure) => sample.reduce((sum, row) => sum + measure(row), 0) / sample.length
   return {
     at,
-    jsonBytes: mean((row) => Buffer.byteLength(JSON.stringify(row))),
+    jsonBytes: mean((row) => Buffer.byteLength(JSON.stringify(comparable(row)))),
     leastBytes: mean(leastBytesOf),
-    /** Only an `exact` contender must give Dates back as Dates. The others may give their text. */
+    /** Only an `exact` contender must give Dates and class instances back as such. The others may give their JSON. */
     assertSame(actual, expected, exact) {
-      if (exact) assert.deepEqual(actual, expected)
-      else assert.deepEqual(asJson(actual), asJson(expected))
+      const [got, wanted] = [actual, expected].map(comparable)
+      if (exact) assert.deepEqual(got, wanted)
+      else assert.deepEqual(asJson(got), asJson(wanted))
     },
   }
 }

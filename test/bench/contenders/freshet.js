@@ -1,16 +1,18 @@
 import { createCache, memoryStore } from '../../../dist/src/index.js'
 import { redisStore } from '../../../dist/src/redis/index.js'
 import { connect } from '../connect.js'
-import { productCodec, tagsOf } from '../rows.js'
+import { Money, productCodec, tagsOf } from '../rows.js'
 
 export async function open(settings) {
-  const { ports, prefix, held, stored, origin, door, codec, tagged, freshMs, staleMs } = settings
+  const { ports, prefix, held, stored, origin, door, data, frozen, codec, tagged, freshMs, staleMs } =
+    settings
   const client = ports && (await connect(ports))
   const cache = createCache({
     prefix,
     maxEntries: held,
     // Only the cell with a million entries comes near the default.
     ...(held > 100_000 && { maxBytes: 2 ** 30 }),
+    ...(data === 'classes' && { types: { Money } }),
     store: client ? redisStore(client) : memoryStore({ maxEntries: stored }),
   })
   const loadMany = async (keys) => new Map((await origin.loadMany(keys)).map((row, i) => [keys[i], row]))
@@ -19,6 +21,7 @@ export async function open(settings) {
     ...(door === 'sse' && { key: (await import('io-ts')).number }),
     ...(codec && { value: await productCodec() }),
     ...(tagged && { tags: (row) => tagsOf(row.id) }),
+    ...(!frozen && { frozen }),
     freshFor: freshMs,
     staleFor: staleMs,
   })

@@ -8,6 +8,7 @@ const HEADINGS = {
   batches: 'Batches',
   tags: 'Tags',
   reads: 'Reads, one change at a time',
+  data: 'Other kinds of data',
   writes: 'Writes',
   doors: 'Tasks, streams and SSE',
   subscriptions: 'Subscriptions',

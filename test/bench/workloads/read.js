@@ -32,6 +32,15 @@ const DOORS = {
   }),
 }
 
+/** Fails unless a reader may change its row, at any depth, without the next reader seeing it. */
+async function assertOwnCopy({ keys, rows, assertRow }, cache) {
+  const expected = structuredClone(rows.at(0))
+  const row = await cache.get(keys.of(0))
+  row.stock++
+  row.variants[0].size.width++
+  assertRow(await cache.get(keys.of(0)), expected)
+}
+
 export async function start(rig) {
   const { job, keys, rows, open, readAll, resume, observe, measureRecords, assertTier, assertRow } = rig
   const { tier, door, callers, keyCount } = job
@@ -43,6 +52,7 @@ export async function start(rig) {
   }
   const cache = await open()
   if (tier === 'local') assert.equal(await readAll(cache, keyCount), keyCount)
+  if (!job.frozen) await assertOwnCopy(rig, cache)
 
   // Going round more keys than the local tier holds misses it every time.
   const idAt = tier === 'origin' ? (i) => i : (i) => i % keyCount

@@ -1,6 +1,6 @@
 import { inspect, isDeepStrictEqual } from 'node:util'
 import type fc from 'fast-check'
-import { isValueSchema, type ValueSchema } from '../src/encoding/value.js'
+import { isValueSchema, type ValueSchema } from '../src/encoding/schema.js'
 import { type Cache, CacheError, createCache, memoryStore, type Resource } from '../src/index.js'
 import { type Failure, planOf, search, type SearchOptions } from './search.js'
 import type { CodecLaw } from './violation.js'

@@ -47,7 +47,7 @@ const { key } = fc.letrec((tie) => ({
 
 /** The contract's idea of the same key, written without reference to the encoding. */
 function meaning(part) {
-  if (typeof part === 'number') return String(part)
+  if (typeof part === 'number' || typeof part === 'bigint') return String(part)
   if (typeof part !== 'object' || part === null || part instanceof Date) return part
   if (Array.isArray(part)) return part.map(meaning)
   const entries = Object.entries(part).filter(([, value]) => value !== undefined)

@@ -35,9 +35,9 @@ describe('failures', () => {
     equal(key.last('Release').backoff.failures, failures)
   })
 
-  test.each(['ended', 'committed'])('are forgotten on hearing %s', (news) => {
+  test.each(['ended', 'committed'])('are forgotten on hearing %s', (change) => {
     const key = new Key().failed(2)
-    key.hear(news)
+    key.hear(change)
     deepEqual([key.shown, key.read()], ['Expired', 'Ask miss!, Join'])
   })
 
@@ -52,7 +52,7 @@ describe('failures', () => {
       ['Ask force after Infinity!, Join', 'Expired loading'],
     )
     loaded.loaded()
-    loaded.send('Committed', { verdict: true })
+    loaded.send('Committed', { stored: true })
     deepEqual([loaded.at(60_000).shown, found.at(60_000).shown], ['Expired', 'Expired'])
   })
 
@@ -78,7 +78,7 @@ describe('failures', () => {
     key.read()
     key.send('Failed', { error: FAILURE })
     deepEqual(
-      [key.send('Released', { standing: 'fenced' }), key.fallback, key.read()],
+      [key.send('Released', { status: 'fenced' }), key.fallback, key.read()],
       ['End LoadFailed to 1', undefined, 'Ask miss!, Join'],
     )
   })
@@ -100,7 +100,7 @@ describe('a backoff', () => {
     const key = new Key({ errorMs: 60_000 }).failed(2, STALE)
     key.send('Gap')
     key.read()
-    key.hear('doubted')
+    key.hear('unknown')
     equal(key.reply('BackingOff', STALE), 'End')
   })
 
@@ -135,7 +135,7 @@ describe('a backoff', () => {
       [meet('Hit', 1), meet('Hit', 2), meet('Granted', 3), key.wakeAt],
       ['Ask miss after 1!', 'Ask miss after 2!', 'Load', 1000],
     )
-    key.at(30_100).send('Heard', { news: 'released' })
-    equal(key.state.clash, undefined)
+    key.at(30_100).send('Heard', { change: 'released' })
+    equal(key.state.decodeBackoff, undefined)
   })
 })

@@ -17,16 +17,16 @@ describe('a waiter', () => {
     deepEqual([key.last('Report').what, key.wakeAt], ['LeaseWait', 700])
     deepEqual([key.at(699).send('Tick'), key.at(700).send('Tick')], ['', 'Ask miss after 0!'])
     deepEqual([key.reply('Held', { waitMs: 60_000 }), key.wakeAt], ['', 3700])
-    key.link = { ...key.link, listening: false }
+    key.notices = { ...key.notices, listening: false }
     equal(key.send('Gap'), 'Ask miss after 0!')
     deepEqual([key.reply('Held'), key.wakeAt], ['', 800])
   })
 
   test.each(['committed', 'released', 'ended', 'Gap'])(
     'is woken by %s, also when that overtakes the reply',
-    (news) => {
+    (change) => {
       const key = waiting()
-      const tell = () => (news === 'Gap' ? key.send(news) : key.hear(news))
+      const tell = () => (change === 'Gap' ? key.send(change) : key.hear(change))
       deepEqual([tell(), tell(), key.reply('Held')], ['Ask miss after 0!', '', 'Ask miss after 0!'])
     },
   )
@@ -86,14 +86,14 @@ describe('a load', () => {
     key.at(1000).send('Tick')
     const { sent } = key.last('Renew')
     key.read()
-    key.send('Renewed', { standing: 'held', sent })
-    key.send('Renewed', { standing: 'held', sent: { ...sent, at: 500, joined: 1 } })
-    deepEqual([key.loaded(), key.send('Committed', { verdict: false })], ['Commit', effects])
+    key.send('Renewed', { status: 'held', sent })
+    key.send('Renewed', { status: 'held', sent: { ...sent, at: 500, joined: 1 } })
+    deepEqual([key.loaded(), key.send('Committed', { stored: false })], ['Commit', effects])
   })
 
   test('whose renewal finds a fence takes no more readers, renews no more, and has the copy checked', () => {
     const key = new Key({ staleMs: 60_000 }).loading({ stored: { freshMs: 0 } })
-    key.send('Renewed', { standing: 'fenced' })
+    key.send('Renewed', { status: 'fenced' })
     deepEqual([key.wakeAt, key.read()], [30_000, 'Ask miss!, Join'])
   })
 
@@ -102,7 +102,7 @@ describe('a load', () => {
       const key = new Key().loading()
       key.loaded({ freshMs })
       deepEqual([key.at(now).read('new'), key.read()], ['Join late', 'Join late'])
-      return key.send('Committed', { verdict: true })
+      return key.send('Committed', { stored: true })
     }
     deepEqual(
       [committed(100, 99), committed(100, 100), committed(9000, 3000)],
@@ -114,10 +114,10 @@ describe('a load', () => {
     [true, 'Fresh new'],
     [FULL, 'Fresh new'],
     [DOWN, 'Stale new disconnected'],
-  ])('with the verdict %s is %s, and lives from when its commit was sent', (verdict, shown) => {
+  ])('with the answer %s is %s, and lives from when its commit was sent', (stored, shown) => {
     const key = new Key().loading()
     key.loaded({ freshMs: 1000 })
-    key.at(250).send('Committed', { verdict })
+    key.at(250).send('Committed', { stored })
     deepEqual([key.at(999).shown, key.at(1000).shown], [shown, 'Expired'])
   })
 
@@ -125,18 +125,18 @@ describe('a load', () => {
     const key = new Key().loading()
     key.loaded()
     key.hear('committed')
-    key.send('Committed', { verdict: true })
+    key.send('Committed', { stored: true })
     equal(key.read(), 'Ask miss!, Join')
   })
 
   test.each([[true], [DOWN]])(
-    'does not replace a newer value that came before its verdict (%s)',
-    (verdict) => {
+    'does not replace a newer value that came before the answer to its commit (%s)',
+    (stored) => {
       const key = new Key({ staleMs: 60_000 }).loading({ stored: { freshMs: 0 } })
       key.loaded()
       key.at(2000, { vouched: false }).read()
       key.reply('Hit', { stored: { stamp: 6 } })
-      key.send('Committed', { verdict })
+      key.send('Committed', { stored })
       equal(key.shown, 'Fresh v6')
     },
   )
@@ -150,7 +150,7 @@ describe('a load', () => {
       key.read()
       if (reply === 'Granted') key.loaded()
       key.send('Overtaken')
-      equal(reply === 'Granted' ? key.send('Committed', { verdict: true }) : key.loaded(), 'End new to 1/1/1')
+      equal(reply === 'Granted' ? key.send('Committed', { stored: true }) : key.loaded(), 'End new to 1/1/1')
       equal(key.shown, 'Expired')
     },
   )
@@ -180,7 +180,7 @@ describe('a load', () => {
     const asking = new Key({ abortWhenAbandoned: true })
     asking.read()
     deepEqual(
-      [asking.send('Abandoned'), asking.reply('Granted'), asking.send('Released', { standing: 'held' })],
+      [asking.send('Abandoned'), asking.reply('Granted'), asking.send('Released', { status: 'held' })],
       ['', 'Release', 'End'],
     )
   })

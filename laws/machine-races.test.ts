@@ -35,9 +35,9 @@ function parked() {
 
 describe('a retired load', () => {
   test.each([
-    ['is fenced', (key) => key.send('Renewed', { standing: 'fenced' })],
-    ['is refused', (key) => [key.loaded(), key.send('Committed', { verdict: false })]],
-    ['fails', (key) => [key.send('Failed', { error: FAILURE }), key.send('Released', { standing: 'held' })]],
+    ['is fenced', (key) => key.send('Renewed', { status: 'fenced' })],
+    ['is refused', (key) => [key.loaded(), key.send('Committed', { stored: false })]],
+    ['fails', (key) => [key.send('Failed', { error: FAILURE }), key.send('Released', { status: 'held' })]],
   ])('that %s leaves the newer copy alone', (_what, end) => {
     const key = outrun()
     end(key)
@@ -51,7 +51,7 @@ describe('a retired load', () => {
     key.hear('ended')
     key.read()
     key.reply('Held')
-    equal(key.send('Committed', { flight: 0, verdict: true }), 'End new to 2/2/1, Ask miss after 0!')
+    equal(key.send('Committed', { flight: 0, stored: true }), 'End new to 2/2/1, Ask miss after 0!')
   })
 
   test('makes room for a parked flight as soon as it fails or is abandoned', () => {
@@ -61,7 +61,7 @@ describe('a retired load', () => {
     key.send('Watched')
     equal(key.send('Abandoned', { flight: 0 }), 'Abort Aborted, Release, Ask miss!')
     key.reply('Held')
-    equal(key.send('Released', { flight: 0, standing: 'held' }), 'End, Ask miss after 0!')
+    equal(key.send('Released', { flight: 0, status: 'held' }), 'End, Ask miss after 0!')
   })
 })
 
@@ -81,7 +81,7 @@ describe('a flight that has not begun to load', () => {
   test('is dropped with its last reader when parked, and moved by nothing that is not meant for it', () => {
     equal(parked().send('Abandoned'), 'End')
     const key = refreshing('Waiting')
-    deepEqual([key.send('Admitted'), key.send('Overtaken'), key.send('Unvouched')], ['', '', ''])
+    deepEqual([key.send('Admitted'), key.send('Overtaken'), key.send('HeartbeatMissed')], ['', '', ''])
   })
 
   test('takes the readers of an unconfirmed copy while it is asking', () => {
@@ -123,7 +123,7 @@ describe('a check', () => {
 
   test('that was sent before a commit does not undo it', () => {
     const key = checking('Committing')
-    key.send('Committed', { flight: 0, verdict: true })
+    key.send('Committed', { flight: 0, stored: true })
     key.reply('Held', STALE)
     equal(key.shown, 'Fresh new')
   })
@@ -133,14 +133,14 @@ describe('a check', () => {
       const key = checking('Committing')
       key.reply('Hit', { stored: { stamp } })
       key.read('new')
-      key.send('Committed', { verdict: true })
+      key.send('Committed', { stored: true })
       equal(key.shown, 'Fresh new')
     }
   })
 
   test('follows a refused commit', () => {
     const key = refreshing('Committing')
-    key.send('Committed', { verdict: false })
+    key.send('Committed', { stored: false })
     equal(key.read(), 'Ask miss!, Join')
   })
 
@@ -154,7 +154,7 @@ describe('a check', () => {
   test("brings the entry's mark and tags", () => {
     const holding = (stored) => new Key({ staleMs: 1000 }).holding({ freshMs: 0, ...stored })
     equal(holding({ marked: true }).shown, 'Stale v1 marked')
-    deepEqual(holding({ tagging: { mark: '', tags: ['a'] } }).state.copy.terms.tags, ['a'])
+    deepEqual(holding({ tagging: { mark: '', tags: ['a'] } }).state.copy.meta.tags, ['a'])
   })
 
   test('that finds no record ends a stored copy, and spares one that the store refused', () => {
@@ -178,7 +178,7 @@ describe('a check', () => {
     key.read('new')
     key.reply('Granted', { stored: { freshMs: 5000 }, failures: 1 })
     key.send('Failed', { error: FAILURE })
-    key.send('Released', { standing: 'held' })
+    key.send('Released', { status: 'held' })
     key.send('Gap')
     key.reply('Hit', { stored: { freshMs: 5000 }, found: null })
     equal(key.at(5000).shown, 'Stale v1 age LoadFailed')
@@ -192,7 +192,7 @@ test.each([
   const key = new Key().loading()
   key.loaded({ freshMs: 100 })
   key.read()
-  equal(key.at(now).send('Committed', { verdict: DOWN }), effects)
+  equal(key.at(now).send('Committed', { stored: DOWN }), effects)
 })
 
 describe('without the store', () => {
@@ -214,7 +214,7 @@ test('a value that was outrun serves only the readers from before its commit', (
   key.at(2000, unvouched).read()
   key.reply('Hit', { stored: { stamp: 6, freshMs: 0 } })
   key.read('fresh')
-  equal(key.send('Committed', { verdict: true }), 'End new to 1/1/1')
+  equal(key.send('Committed', { stored: true }), 'End new to 1/1/1')
 })
 
 test('a stale hit is not taken as fresh by a reader who never waited for it', () => {
@@ -230,7 +230,7 @@ test('a copy is let go when its last window ends, and one that is born dead is n
   const [old, dead] = [new Key().holding({ freshMs: 100 }), new Key().loading()]
   old.at(100).send('Tick')
   dead.loaded({ freshMs: 0 })
-  dead.send('Committed', { verdict: true })
+  dead.send('Committed', { stored: true })
   deepEqual([old.state.copy, dead.state.copy], [undefined, undefined])
 })
 

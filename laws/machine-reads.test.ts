@@ -10,10 +10,10 @@ const unvouched = { vouched: false }
 describe('a copy', () => {
   test('is served alone for 1.5 s, then with a check, and after 3 s only once the store has answered', () => {
     const key = new Key().holding()
-    const plain = () => isPlainHit(key.state.copy, key.policy, key.link, key.now)
+    const plain = () => isPlainHit(key.state.copy, key.policy, key.notices, key.now)
     deepEqual([key.at(1499, unvouched).read(), plain()], ['Serve v1', true])
     deepEqual([key.at(1500, unvouched).read(), plain()], ['Ask never, Serve v1', false])
-    equal(key.last('Ask').ask.known, 1)
+    equal(key.last('Ask').copy.stamp, 1)
     equal(key.at(2999, unvouched).read(), 'Serve v1')
     equal(key.at(3000, unvouched).shown, 'Expired loading')
     equal(key.read(), 'Ask miss!, Join')
@@ -22,7 +22,7 @@ describe('a copy', () => {
   test('is confirmed by a heartbeat of its own era only', () => {
     const key = new Key().holding()
     equal(key.at(10_000).read(), 'Serve v1')
-    equal(key.send('Unvouched'), '')
+    equal(key.send('HeartbeatMissed'), '')
     equal(key.send('Gap'), 'Ask never')
     equal(key.at(10_001).read(), 'Ask miss!, Join')
   })
@@ -63,13 +63,13 @@ describe('a copy', () => {
     equal(stale({ errorMs: 5000 }).at(4000).fallback, 'v1')
     equal(stale({ staleMs: 0, errorMs: 0 }).at(1).fallback, undefined)
     const usual = stale({})
-    equal(usual.state.copy.terms, usual.policy.terms)
+    equal(usual.state.copy.meta, usual.policy.meta)
   })
 
   test("is marked from now by its own process, and from its last confirmation by another's notice", () => {
-    const marked = (news) => {
+    const marked = (change) => {
       const key = new Key({ staleMs: 2000 }).holding()
-      key.at(1000, unvouched).hear(news)
+      key.at(1000, unvouched).hear(change)
       return [key.shown, key.at(2500).shown, key.at(3000).shown]
     }
     deepEqual(marked('marking'), ['Stale v1 marked', 'Stale v1 marked', 'Expired'])
@@ -77,13 +77,13 @@ describe('a copy', () => {
   })
 
   test("is checked after anyone's commit, and not after a release", () => {
-    const after = (news) => {
+    const after = (change) => {
       const key = new Key().holding()
-      return [key.hear(news), key.read()]
+      return [key.hear(change), key.read()]
     }
     deepEqual(after('released'), ['', 'Serve v1'])
     deepEqual(after('committed'), ['', 'Ask miss!, Join'])
-    deepEqual(after('doubted'), ['', 'Ask miss!, Join'])
+    deepEqual(after('unknown'), ['', 'Ask miss!, Join'])
   })
 
   test('that only lacks confirmation does not wait for the refresh that is running', () => {
@@ -104,16 +104,16 @@ describe('refreshAhead', () => {
     [true, 800, 0.87, 'Ask stale after 1, Serve v1'],
     [true, 800, 0.86, 'Serve v1'],
     [false, 999, 0.99, 'Serve v1'],
-  ])('%s, at %i ms with chance %d: %s', (refreshAhead, now, chance, effects) => {
+  ])('%s, at %i ms with random %d: %s', (refreshAhead, now, random, effects) => {
     equal(
-      new Key({ refreshAhead }).holding({ freshMs: 1000, loadMs: 100 }).at(now).read('any', chance),
+      new Key({ refreshAhead }).holding({ freshMs: 1000, loadMs: 100 }).at(now).read('any', random),
       effects,
     )
   })
 
   test('leaves the fast path only near the deadline', () => {
     const key = new Key({ refreshAhead: true }).holding({ freshMs: 10_000, loadMs: 100 })
-    const plainAt = (now) => isPlainHit(key.state.copy, key.policy, key.at(now).link, now)
+    const plainAt = (now) => isPlainHit(key.state.copy, key.policy, key.at(now).notices, now)
     deepEqual([plainAt(7999), plainAt(8000)], [true, false])
   })
 })
@@ -124,8 +124,8 @@ test.each([
   [100, { spanMs: 200 }, 0.5, 50],
   [1.5, { fraction: 0.1 }, 0.9, 1],
   [Infinity, { fraction: 0.1 }, 0, Infinity],
-])('%d ms jittered by %j with chance %d is %d', (freshMs, jitter, chance, expected) => {
-  equal(jittered(freshMs, jitter, chance), expected)
+])('%d ms jittered by %j with random %d is %d', (freshMs, jitter, random, expected) => {
+  equal(jittered(freshMs, jitter, random), expected)
 })
 
 describe('a reply', () => {
@@ -191,7 +191,7 @@ describe('a reply', () => {
     }
     equal(meet(1), 'Ask miss after 1!')
     key.reply('Hit', { stored: { stamp: 2 }, found: 'undecodable' })
-    equal(key.last('Ask').ask.after, 2)
+    equal(key.last('Ask').after, 2)
     equal(key.at(99).reply('Hit', { stored: { stamp: 3 }, found: 'undecodable' }), 'Load')
     equal(key.loaded({ freshMs: 0 }), 'End new to 1/1/1')
     key.at(100)
@@ -207,10 +207,10 @@ describe('a reply', () => {
 })
 
 describe('without the store', () => {
-  const cutOff = (options, stored, chance = 0) => {
+  const cutOff = (options, stored, random = 0) => {
     const key = new Key(options).holding(stored)
     key.at(1000).at(5000, unvouched).read()
-    return [key, key.reply(DOWN, { chance })]
+    return [key, key.reply(DOWN, { random })]
   }
 
   test('a copy is served as disconnected, for a jittered offlineFor from its last confirmation', () => {
@@ -229,7 +229,7 @@ describe('without the store', () => {
     equal(cutOff({ errorMs: 60_000 }, { freshMs: 5000 })[1], 'Load')
   })
 
-  test('a disconnected copy is checked when the link is back', () => {
+  test('a disconnected copy is checked when the notices is back', () => {
     const [key] = cutOff()
     deepEqual([key.send('Gap'), key.shown], ['Ask never', 'Expired loading'])
   })

@@ -38,7 +38,7 @@ describe('a watched key', () => {
     deepEqual([key.send('Watched'), key.shown], ['Ask miss!', 'Expired loading'])
     key.reply('Granted')
     key.at(10).loaded({ freshMs: 0 })
-    deepEqual([key.send('Committed', { verdict: true }), key.wakeAt], ['Flash new, End', 110])
+    deepEqual([key.send('Committed', { stored: true }), key.wakeAt], ['ShowOnce new, End', 110])
     deepEqual([key.at(20).hear('ended'), key.reply('Free'), key.wakeAt], ['Ask never!', 'End', 100])
     equal(watched().hear('ended'), 'Ask miss!')
   })
@@ -59,7 +59,7 @@ describe('a watched key', () => {
       key.send('Watched')
       key.reply('Granted', { failures })
       key.at(500).send('Failed', { error: FAILURE })
-      key.send('Released', { standing: 'held' })
+      key.send('Released', { status: 'held' })
       deepEqual([key.shown, key.wakeAt], ['Expired LoadFailed', at])
     }
     equal(new Key().failed(2).send('Watched'), 'Ask never!')
@@ -67,7 +67,7 @@ describe('a watched key', () => {
 
   test('does not show an unconfirmed copy at first, and keeps showing a confirmed one for 3 s while it is checked', () => {
     const late = new Key().holding()
-    late.hear('doubted')
+    late.hear('unknown')
     deepEqual([late.send('Watched'), late.shown], ['Ask never', 'Expired loading'])
     const key = watched()
     deepEqual(
@@ -76,7 +76,7 @@ describe('a watched key', () => {
     )
   })
 
-  test('when cut off reloads before offlineFor ends, once a second at most, and checks when the link changes', () => {
+  test('when cut off reloads before offlineFor ends, once a second at most, and checks when the notices changes', () => {
     const key = watched({ offlineMs: 5000 })
     key.send('Gap')
     deepEqual([key.reply(DOWN), key.shown, key.wakeAt], ['End', 'Stale v1 disconnected', 4951])
@@ -84,7 +84,7 @@ describe('a watched key', () => {
     const never = new Key({ offlineMs: 0 })
     never.send('Watched')
     never.reply(DOWN)
-    deepEqual([never.loaded(), never.wakeAt], ['Flash new offline, End, Ask never', 1000])
+    deepEqual([never.loaded(), never.wakeAt], ['ShowOnce new offline, End, Ask never', 1000])
   })
 
   test('keeps its load when readers leave, and gives it up with the last watcher', () => {
@@ -98,9 +98,10 @@ describe('a watched key', () => {
 
   test("shows its own process's set at once", () => {
     const key = watched()
-    const product = { value: 'set', bytes: 1, freshMs: 60_000, staleMs: 0, errorMs: 0, loadMs: 0 }
+    const encoded = { value: 'set', bytes: 1, freshMs: 60_000, staleMs: 0, errorMs: 0, loadMs: 0 }
+    key.send('Write', { kind: 'set' })
     deepEqual(
-      [key.send('Stored', { product, stamp: 9, sent: { at: 1, era: 0 } }), key.shown],
+      [key.send('Written', { outcome: { encoded, stamp: 9, sent: { at: 1, era: 0 } } }), key.shown],
       ['', 'Fresh set'],
     )
   })
@@ -115,7 +116,7 @@ describe('watchers', () => {
 
   test('stop seeing a doubted copy 3 s after it was confirmed, whatever heartbeats say since', () => {
     const key = watched()
-    key.at(2000, unvouched).hear('doubted')
+    key.at(2000, unvouched).hear('unknown')
     deepEqual([key.at(2999).shown, key.at(3000).shown], ['Fresh v1', 'Expired loading'])
   })
 
@@ -124,7 +125,7 @@ describe('watchers', () => {
     equal(key.at(2000).send('Tick'), 'Ask miss after 1!')
     key.reply('Granted')
     key.loaded()
-    equal(key.send('Committed', { verdict: true }), 'End')
+    equal(key.send('Committed', { stored: true }), 'End')
   })
 
   test('do not rest again for a check that finds the same value, nor at all if it finds none', () => {
@@ -144,7 +145,7 @@ describe('watchers', () => {
     key.send('Watched')
     key.reply('Granted')
     key.loaded({ freshMs: 0 })
-    key.send('Committed', { verdict: true })
+    key.send('Committed', { stored: true })
     deepEqual([key.shown, key.hear('committed')], ['Expired loading', 'Ask never!'])
   })
 

@@ -9,23 +9,23 @@ import { everyStep, walk, walks } from '../test/laws/walks.js'
 
 const law = (name, holds) => test.prop([walks], { seed: 1, numRuns: 500 })(name, holds)
 
-const VERDICTS = ['Serve', 'Reject', 'Join']
+const DECISIONS = ['Serve', 'Reject', 'Join']
 const tags = (effects, ...wanted) => effects.filter(({ _tag }) => wanted.includes(_tag))
 
 law(
   'step is total, changes none of its inputs, and gives the same result again',
-  everyStep(({ before, event, world, after, effects, verdict }) => {
-    assert.deepEqual(step(before, event, world), { state: after, effects, verdict })
+  everyStep(({ before, event, world, after, effects, decision }) => {
+    assert.deepEqual(step(before, event, world), { state: after, effects, decision })
   }),
 )
 
 law(
-  'a read gets a verdict, and nothing else does',
-  everyStep(({ event, verdict, after }) => {
-    assert.equal(VERDICTS.includes(verdict?._tag), event._tag === 'Read')
-    if (verdict?._tag !== 'Join') return
-    const joined = after.flights.find(({ id }) => id === verdict.flight)
-    assert.ok(joined.joined === verdict.ticket && ['main', 'check'].includes(joined.role))
+  'a read gets a decision, and nothing else does',
+  everyStep(({ event, decision, after }) => {
+    assert.equal(DECISIONS.includes(decision?._tag), event._tag === 'Read')
+    if (decision?._tag !== 'Join') return
+    const joined = after.flights.find(({ id }) => id === decision.flight)
+    assert.ok(joined.joined === decision.ticket && ['main', 'check'].includes(joined.role))
   }),
 )
 
@@ -67,8 +67,8 @@ law(
   everyStep(({ after: { flights }, effects }) => {
     assert.ok(flights.filter(({ role }) => role === 'main').length <= 1)
     assert.ok(flights.filter(({ phase }) => phase._tag === 'Loading').length <= 2)
-    for (const { flight, ask } of tags(effects, 'Ask'))
-      if (flights.find(({ id }) => id === flight)?.role === 'check') assert.equal(ask.take, 'never')
+    for (const { flight, take } of tags(effects, 'Ask'))
+      if (flights.find(({ id }) => id === flight)?.role === 'check') assert.equal(take, 'never')
   }),
 )
 
@@ -110,17 +110,17 @@ law(
 law(
   'an invalidation leaves nothing to show, and a mark nothing fresh',
   everyStep(({ event, after, world }) => {
-    if (event.news === 'ended') assert.equal(view(after, world)._tag, 'Expired')
-    if (event.news?.startsWith('mark')) assert.notEqual(view(after, world)._tag, 'Fresh')
+    if (event.change === 'ended') assert.equal(view(after, world)._tag, 'Expired')
+    if (event.change?.startsWith('mark')) assert.notEqual(view(after, world)._tag, 'Fresh')
   }),
 )
 
 law(
   'the fast path serves only what the machine would serve, with nothing else to do',
   everyStep(({ after, world }) => {
-    if (!after.copy || after.watch || !isPlainHit(after.copy, world.policy, world.link, world.now)) return
-    const { effects, verdict } = step(after, { _tag: 'Read', need: 'fresh', chance: 0.999_999 }, world)
-    assert.deepEqual(verdict, { _tag: 'Serve', value: after.copy.value, stale: false })
+    if (!after.copy || after.watch || !isPlainHit(after.copy, world.policy, world.notices, world.now)) return
+    const { effects, decision } = step(after, { _tag: 'Read', need: 'fresh', random: 0.999_999 }, world)
+    assert.deepEqual(decision, { _tag: 'Serve', value: after.copy.value, stale: false })
     assert.deepEqual(effects, [])
   }),
 )
@@ -138,7 +138,7 @@ law(
   everyStep(({ after, world }) => {
     const now = Math.min(wakeAt(after, world) - 1, world.now + 1000)
     if (now < world.now) return
-    const { effects } = step(after, { _tag: 'Tick', chance: 0 }, { ...world, now })
+    const { effects } = step(after, { _tag: 'Tick', random: 0 }, { ...world, now })
     assert.deepEqual(
       effects.filter(({ ask }) => ask?.take !== 'never'),
       [],

@@ -1,21 +1,16 @@
-export type {
-  Cache,
-  CacheOptions,
-  DeepReadonly,
-  LoadContext,
-  LoadManyContext,
-  LoadWrapper,
-  ReadOptions,
-  Resource,
-  ResourceOptions,
-  WarmProgress,
-} from './cache/api.js'
+export type { Cache, CacheOptions, LoadWrapper } from './cache/api/cache.js'
+export type { OptionalKey } from './cache/api/define.js'
+export type { LoadContext, LoadManyContext } from './cache/api/loader.js'
+export type { DeepReadonly } from './cache/api/readonly.js'
+export type { ResourceOptions, Tag } from './cache/api/resource-options.js'
+export type { ReadOptions, Resource, WarmProgress } from './cache/api/resource.js'
 export { createCache } from './cache/create-cache.js'
-export { deadline } from './cache/deadline.js'
-export type { CacheEvent, CacheStats, ResourceStats } from './cache/events.js'
-export { fromTaskEither } from './cache/from-task-either.js'
+export { deadline } from './cache/api/deadline.js'
+export type { CacheEvent, CacheStats, ResourceStats } from './cache/api/events.js'
+export { fromTaskEither } from './cache/api/from-task-either.js'
 export type { Duration } from './encoding/duration.js'
-export type { ValueSchema } from './encoding/value.js'
+export type { ValueSchema } from './encoding/schema.js'
+export type { TypeCodec, Types } from './encoding/types.js'
 export { CacheError, type CacheErrorTag } from './machine/errors.js'
 export type { State } from './machine/state.js'
 export type { Clock } from './store/clock.js'

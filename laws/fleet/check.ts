@@ -15,9 +15,10 @@ import type { Parts } from './simulate.js'
  */
 export interface CheckedResource extends Omit<
   ResourceOptions<unknown, unknown>,
-  'freshFor' | 'key' | 'tags'
+  'freshFor' | 'staleFor' | 'key' | 'tags'
 > {
   readonly freshFor: Duration
+  readonly staleFor?: Duration | undefined
   readonly load?: unknown
   readonly loadMany?: unknown
   readonly key?: unknown

@@ -1,4 +1,4 @@
-import { UNANSWERED_MS } from '../../src/testing/link.js'
+import { UNANSWERED_MS } from '../../src/testing/network.js'
 import { ROUNDING_MS } from './contract.js'
 import type { Fact, Fault, History, Load, Read, Seen, Span, StoreStep, Watch, Write } from './history.js'
 import type { Settings } from './scenario.js'
@@ -167,10 +167,11 @@ export class Evidence {
   /** The writes that came after the source read the origin, and so end its value. */
   superseding(source: Source): Write[] {
     const readAt = source._tag === 'Load' ? source.start : source.end
-    const tagged = this.settings.tagged && (source._tag === 'Write' || source.result === 'value')
+    // A row that is missing could be created with any tag.
+    const missing = source._tag === 'Load' && source.result === 'missing'
     return this.writes.filter((write) => {
       if (write.start <= readAt) return false
-      if (write.kind === 'invalidateTag') return tagged && write.tag === source.tag
+      if (write.kind === 'invalidateTag') return this.settings.tagged && (missing || write.tag === source.tag)
       return write.kind === 'invalidateAll' || write.key === source.key
     })
   }

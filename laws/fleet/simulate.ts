@@ -5,7 +5,7 @@ import {
   type Clock,
   createCache,
   memoryStore,
-  type Space,
+  type RecordScope,
   type Store,
 } from '../../src/index.js'
 
@@ -33,7 +33,7 @@ export interface Parts {
   readonly createCache?: ((options: CacheOptions) => Cache) | undefined
 }
 
-const SPACE: Space = { resource: RESOURCE, version: '1', leaseMs: 1000, commitWithinMs: 1000 }
+const SCOPE: RecordScope = { resource: RESOURCE, version: '1', leaseMs: 1000, commitWithinMs: 1000 }
 /** The store's clock agrees with no host's. */
 const STORE_SKEW_MS = 1_000_000_000
 
@@ -191,7 +191,7 @@ class Simulation {
     this.#recorder.begin({ _tag: 'Fault', process: -1, kind: trouble._tag, ...about }, forMs)
     if (trouble._tag === 'flush') server.flush()
     if (trouble._tag === 'evictTags') server.evictTags()
-    if (trouble._tag === 'evict') void server.evict(PREFIX, SPACE, String(trouble.key))
+    if (trouble._tag === 'evict') void server.evict(PREFIX, SCOPE, String(trouble.key))
     if (trouble._tag === 'corrupt') void this.#corrupt(String(trouble.key))
     if (trouble._tag !== 'full') return
     this.#fullSpells++
@@ -202,10 +202,18 @@ class Simulation {
   /** Another program stores, for a minute, text that does not decode. */
   async #corrupt(id: string): Promise<void> {
     const session = this.#world.server.open(PREFIX)
-    const written = await session.write(SPACE, `corrupt-${this.#recorder.facts.length}`, [id])()
+    const written = await session.write(SCOPE, `corrupt-${this.#recorder.facts.length}`, [id])()
     const lease = written._tag === 'Right' ? written.right[0] : undefined
-    const content = { text: '{"cut', freshMs: 60_000, staleMs: 0, errorMs: 0, loadMs: 0, tagging: undefined }
-    if (lease && 'stamp' in lease) await session.commit(SPACE, [{ id, lease, content }])()
+    const content = {
+      payload: { text: '\n["cut', size: 6 },
+      freshMs: 60_000,
+      staleMs: 0,
+      errorMs: 0,
+      loadMs: 0,
+      computedMs: 0,
+      tagging: undefined,
+    }
+    if (lease && 'stamp' in lease) await session.commit(SCOPE, [{ id, lease, content }])()
     session.close()
   }
 

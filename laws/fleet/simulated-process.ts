@@ -1,6 +1,6 @@
 import type { Cache, CacheOptions, Clock, Session } from '../../src/index.js'
 import { Host } from '../../src/testing/host.js'
-import { Link } from '../../src/testing/link.js'
+import { Network } from '../../src/testing/network.js'
 import { seededRandom } from '../../src/testing/random.js'
 import type { Server } from '../../src/testing/server.js'
 import { Actor, type Contexts } from './actor.js'
@@ -42,7 +42,7 @@ export class SimulatedProcess {
   readonly #process: number
   readonly #member: Member
   readonly #host: Host
-  readonly #link: Link
+  readonly #link: Network
   readonly #cache: Cache
   readonly #actor: Actor
   readonly #timers = new Set<unknown>()
@@ -60,7 +60,7 @@ export class SimulatedProcess {
     this.#member = member
     const host = (this.#host = new Host(clock, member.skewMs))
     const report = (kind: Fault['kind'], forMs: number): void => this.#report(kind, forMs)
-    this.#link = new Link(
+    this.#link = new Network(
       clock,
       host,
       weather({ network: scenario.network, random: random(0), stormy, report }),

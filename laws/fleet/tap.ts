@@ -36,48 +36,49 @@ export function tap(session: Session, process: number, recorder: Recorder): Sess
     direct: session.direct,
     notices$: session.notices$,
     defer: (flush) => session.defer(flush),
+    read: (...args) => session.read(...args),
     checkTags: (...args) => session.checkTags(...args),
-    pulse: () => session.pulse(),
+    heartbeat: () => session.heartbeat(),
     close: () => session.close(),
-    acquire: (space, token, asks) =>
+    acquire: (scope, token, asks) =>
       noting(
-        session.acquire(space, token, asks),
+        session.acquire(scope, token, asks),
         each(asks, ({ id }, reply) =>
           reply._tag === 'Granted'
             ? claimed('acquire', { id, lease: reply.lease }, reply._tag)
             : { op: 'acquire', key: Number(id), answer: reply._tag },
         ),
       ),
-    renew: (space, claims) =>
+    renew: (scope, claims) =>
       noting(
-        session.renew(space, claims),
-        each(claims, (claim, standing) => claimed('renew', claim, standing)),
+        session.renew(scope, claims),
+        each(claims, (claim, status) => claimed('renew', claim, status)),
       ),
-    release: (space, releases) =>
+    release: (scope, releases) =>
       noting(
-        session.release(space, releases),
-        each(releases, (release, standing) => claimed('release', release, standing)),
+        session.release(scope, releases),
+        each(releases, (release, status) => claimed('release', release, status)),
       ),
-    commit: (space, commits) =>
+    commit: (scope, commits) =>
       noting(
-        session.commit(space, commits),
+        session.commit(scope, commits),
         each(commits, (commit, accepted) => {
-          const { text, freshMs, staleMs, errorMs } = commit.content
-          const stored = { source: sourceIn(text), freshMs, restMs: staleMs + errorMs }
+          const { payload, freshMs, staleMs, errorMs } = commit.content
+          const stored = { source: sourceIn(payload.text), freshMs, restMs: staleMs + errorMs }
           return { ...claimed('commit', commit, accepted ? 'accepted' : 'refused'), commit: stored }
         }),
       ),
-    write: (space, token, ids) =>
+    write: (scope, token, ids) =>
       noting(
-        session.write(space, token, ids),
+        session.write(scope, token, ids),
         each(ids, (id, lease) => claimed('write', { id, lease }, 'Granted')),
       ),
-    invalidate: (space, how, ids) =>
+    invalidate: (scope, how, ids) =>
       noting(
-        session.invalidate(space, how, ids),
+        session.invalidate(scope, how, ids),
         each(ids, (id) => ({ op: how, key: Number(id), answer: 'done' })),
       ),
-    invalidateAll: (space) => noting(session.invalidateAll(space), whole('all')),
-    invalidateTag: (tag) => noting(session.invalidateTag(tag), whole('tag')),
+    invalidateAll: (scope) => noting(session.invalidateAll(scope), whole('all')),
+    invalidateTags: (tags) => noting(session.invalidateTags(tags), whole('tag')),
   }
 }

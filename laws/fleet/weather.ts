@@ -1,4 +1,4 @@
-import { type Mishap, UNANSWERED_MS, type Weather } from '../../src/testing/link.js'
+import { type Mishap, UNANSWERED_MS, type Weather } from '../../src/testing/network.js'
 import type { Fault } from './history.js'
 import type { Network } from './scenario.js'
 

@@ -8,13 +8,36 @@ const among = fc.constantFrom
 
 /** Well-formed text, with what would upset a key, a pattern, a script or a protocol. */
 const text = fc.oneof(
-  among('', '0', 'a:b', '}x', '{a}', '*', '[a]?', '\\', '\r\n', '\0', '"', 'nil', '%d', '😀', ' '),
+  among(
+    '',
+    '0',
+    'a:b',
+    '}x',
+    '{a}',
+    '*',
+    '[a]?',
+    '\\',
+    '\r\n',
+    '\0',
+    '"',
+    'nil',
+    '%d',
+    '😀',
+    ' ',
+    '}',
+    '{1:v',
+    '\t\n',
+    'ÿ\ufffd',
+  ),
   fc.string({ unit: 'binary' }),
 )
 
 export const examples: fc.Arbitrary<Example> = fc.record({
   ids: fc
-    .uniqueArray(text.map(keyId), { minLength: 2, maxLength: 2 })
+    .uniqueArray(
+      text.map((key) => keyId(key)),
+      { minLength: 2, maxLength: 2 },
+    )
     .map(([a = '', b = '']) => [a, b] as const),
   text,
   tag: text.filter((tag) => tag !== ''),
@@ -22,11 +45,11 @@ export const examples: fc.Arbitrary<Example> = fc.record({
 
 const id = among(0, 0, 1, 2)
 const ids = fc.uniqueArray(id, { minLength: 1, maxLength: 3 })
-/** Counts back from the latest lease, mark or command. */
+/** Counts back from the latest lease, checkpoint or command. */
 const recent = among(0, 0, 0, 1, 1, 2, 3, 5)
 const leases = fc.uniqueArray(recent, { minLength: 1, maxLength: 2 })
 const leaseMs = among(HOUR_MS, HOUR_MS, BRIEF_MS)
-const version = among('1', '1', '1', '2')
+const version = among('1', '1', '1', '1', '2', 'v,l \t\n!é')
 const tags = fc.uniqueArray(among('a', 'b', 'c'), { maxLength: 2 })
 
 const acquire = fc.record({
@@ -41,24 +64,30 @@ const acquire = fc.record({
 const commit = fc.record({
   op: fc.constant('commit'),
   leases,
-  text,
+  // A long value's record is laid out differently in Redis.
+  text: fc.oneof(
+    { weight: 5, arbitrary: text },
+    { weight: 1, arbitrary: text.map((part) => part.padEnd(5000, 'é')) },
+  ),
   freshMs: among(HOUR_MS, 0, 0, Infinity),
   staleMs: among(0, HOUR_MS, Infinity),
   errorMs: among(0, HOUR_MS),
   loadMs: among(0, 17),
+  computedMs: among(0, HOUR_MS, Infinity),
   tags: fc.option(tags, { nil: undefined, freq: 2 }),
 })
 
 const command: fc.Arbitrary<Command> = fc.oneof(
   { weight: 10, arbitrary: acquire },
   { weight: 6, arbitrary: commit },
+  { weight: 4, arbitrary: fc.record({ op: fc.constant('read'), version, ids }) },
   { weight: 2, arbitrary: fc.record({ op: fc.constant('renew'), leases, leaseMs }) },
   {
     weight: 3,
     arbitrary: fc.record({
       op: fc.constant('release'),
       leases,
-      backoff: fc.option(fc.record({ failures: among(1, 2, 9), waitMs: among(0, HOUR_MS) }), {
+      backoff: fc.option(fc.record({ failures: among(0, 1, 2, 9), waitMs: among(0, HOUR_MS) }), {
         nil: undefined,
         freq: 3,
       }),
@@ -71,10 +100,16 @@ const command: fc.Arbitrary<Command> = fc.oneof(
     weight: 2,
     arbitrary: fc.record({
       op: fc.constant('checkTags'),
-      entries: fc.array(fc.record({ mark: recent, tags }), { maxLength: 3 }),
+      entries: fc.array(fc.record({ checkpoint: recent, tags }), { maxLength: 3 }),
     }),
   },
-  { weight: 1, arbitrary: fc.record({ op: fc.constant('invalidateTag'), tag: among('a', 'b') }) },
+  {
+    weight: 1,
+    arbitrary: fc.record({
+      op: fc.constant('invalidateTags'),
+      tags: fc.uniqueArray(among('a', 'b'), { minLength: 1 }),
+    }),
+  },
   { weight: 3, arbitrary: fc.record({ op: fc.constant('resend'), command: recent }) },
 )
 

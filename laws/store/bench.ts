@@ -4,13 +4,14 @@ import {
   type Batch,
   CacheError,
   type Content,
+  type Entry,
   type Lease,
   type Notice,
   type Release,
   type Reply,
   type Session,
-  type Space,
-  type Standing,
+  type RecordScope,
+  type LeaseStatus,
   type StoreTask,
 } from '../../src/index.js'
 
@@ -48,6 +49,17 @@ export async function succeedAll<A>(batch: Batch<A>, size: number): Promise<A[]>
 
 const only = async <A>(batch: Batch<A>): Promise<A> => (await succeedAll(batch, 1))[0]!
 
+/** A value that is fresh for an hour. */
+export const contentOf = (text: string): Content => ({
+  payload: { text, size: text.length },
+  freshMs: HOUR_MS,
+  staleMs: 0,
+  errorMs: 0,
+  loadMs: 0,
+  computedMs: 0,
+  tagging: undefined,
+})
+
 /** Three sessions of one store, and its time. */
 export interface Bench {
   /** Two caches of one fleet, and one under another prefix. */
@@ -63,33 +75,37 @@ export interface Bench {
 /** One session's dealings with one key. */
 export class Handle {
   readonly session: Session
-  readonly space: Space
+  readonly scope: RecordScope
   readonly id: string
   readonly #bench: Bench
 
-  constructor(bench: Bench, session: Session, space: Space, id: string) {
+  constructor(bench: Bench, session: Session, scope: RecordScope, id: string) {
     this.#bench = bench
     this.session = session
-    this.space = space
+    this.scope = scope
     this.id = id
   }
 
   /** The same key with other settings, or as another version or resource. */
-  in(space: Partial<Space>, id = this.id): Handle {
-    return new Handle(this.#bench, this.session, { ...this.space, ...space }, id)
+  in(scope: Partial<RecordScope>, id = this.id): Handle {
+    return new Handle(this.#bench, this.session, { ...this.scope, ...scope }, id)
   }
 
   ask(ask: Partial<Ask> = {}, token = this.#bench.unique()): Promise<Reply> {
     const whole: Ask = { id: this.id, take: 'stale', known: 0, after: undefined, ...ask }
-    return only(this.session.acquire(this.space, token, [whole]))
+    return only(this.session.acquire(this.scope, token, [whole]))
   }
 
   look(): Promise<Reply> {
     return this.ask({ take: 'never' })
   }
 
+  async read(): Promise<Entry | undefined> {
+    return (await succeed(this.session.read(this.scope, [this.id])))[0]
+  }
+
   async text(): Promise<string | undefined> {
-    return (await this.look()).entry?.text
+    return (await this.look()).entry?.payload?.text
   }
 
   /** Takes a lease that must be free, whether or not there is a fresh value. */
@@ -100,17 +116,17 @@ export class Handle {
     return reply.lease
   }
 
-  renew(lease: Lease): Promise<Standing> {
-    return only(this.session.renew(this.space, [{ id: this.id, lease }]))
+  renew(lease: Lease): Promise<LeaseStatus> {
+    return only(this.session.renew(this.scope, [{ id: this.id, lease }]))
   }
 
-  release(lease: Lease, backoff?: Release['backoff']): Promise<Standing> {
-    return only(this.session.release(this.space, [{ id: this.id, lease, backoff }]))
+  release(lease: Lease, backoff?: Release['backoff']): Promise<LeaseStatus> {
+    return only(this.session.release(this.scope, [{ id: this.id, lease, backoff }]))
   }
 
   commit(lease: Lease, text: string, rest: Partial<Content> = {}): Promise<boolean> {
-    const content = { text, freshMs: HOUR_MS, staleMs: 0, errorMs: 0, loadMs: 0, tagging: undefined, ...rest }
-    return only(this.session.commit(this.space, [{ id: this.id, lease, content }]))
+    const content = { ...contentOf(text), ...rest }
+    return only(this.session.commit(this.scope, [{ id: this.id, lease, content }]))
   }
 
   async store(text: string, rest?: Partial<Content>): Promise<Lease> {
@@ -120,12 +136,12 @@ export class Handle {
   }
 
   write(): Promise<Lease> {
-    return only(this.session.write(this.space, this.#bench.unique(), [this.id]))
+    return only(this.session.write(this.scope, this.#bench.unique(), [this.id]))
   }
 
   async end(how: 'ended' | 'marked' | 'write' | 'all'): Promise<void> {
     if (how === 'write') await this.release(await this.write())
-    else if (how === 'all') await succeed(this.session.invalidateAll(this.space))
-    else await only(this.session.invalidate(this.space, how, [this.id]))
+    else if (how === 'all') await succeed(this.session.invalidateAll(this.scope))
+    else await only(this.session.invalidate(this.scope, how, [this.id]))
   }
 }

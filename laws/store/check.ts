@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import { inspect } from 'node:util'
-import { CacheError, memoryStore, type Notice, type Space, type Store } from '../../src/index.js'
+import { CacheError, memoryStore, type Notice, type RecordScope, type Store } from '../../src/index.js'
 import { systemClock } from '../../src/store/clock.js'
 import { type VirtualClock, virtualClock } from '../../src/testing/index.js'
 import { type Failure, planOf, search, type SearchOptions } from '../search.js'
@@ -53,7 +53,7 @@ function openBench(store: Store, virtual: VirtualClock | undefined) {
     /** A session may take a moment to start listening. If it never does, the law `notices` says so. */
     ready: async (): Promise<void> => {
       for (let turn = 0; turn < NOTICE_WITHIN_MS / 100; turn++) {
-        await succeed(sessions[0].invalidate(spaceOf('ready'), 'ended', ['ready']))
+        await succeed(sessions[0].invalidate(scopeOf('ready'), 'ended', ['ready']))
         if (await listen(({ _tag }) => _tag === 'Keys', 100)) return
       }
     },
@@ -64,7 +64,7 @@ function openBench(store: Store, virtual: VirtualClock | undefined) {
   }
 }
 
-const spaceOf = (resource: string): Space => ({
+const scopeOf = (resource: string): RecordScope => ({
   resource,
   version: '1',
   leaseMs: HOUR_MS,
@@ -129,9 +129,9 @@ export async function checkStoreLaws(store: Store, options: StoreLawOptions = {}
       await search(
         examples,
         async (example) => {
-          const space = spaceOf(bench.unique())
+          const scope = scopeOf(bench.unique())
           const on = (session: 0 | 1 | 2): Handle =>
-            new Handle(bench, bench.sessions[session], space, example.ids[0])
+            new Handle(bench, bench.sessions[session], scope, example.ids[0])
           const given = { ...example, bench, mine: on(0), theirs: on(1), foreign: on(2) }
           const failure = await attempt(
             law as StoreLaw,

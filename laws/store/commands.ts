@@ -1,7 +1,7 @@
-import type { Ask, Backoff, Entry, Lease, Reply, Session, Space, Take } from '../../src/index.js'
-import { type Bench, BRIEF_MS, HOUR_MS, succeed, succeedAll } from './bench.js'
+import type { Ask, Backoff, Entry, Lease, Reply, Session, RecordScope, Take } from '../../src/index.js'
+import { type Bench, BRIEF_MS, contentOf, HOUR_MS, succeed, succeedAll } from './bench.js'
 
-/** A task of the port. It names leases, marks and earlier commands by how recent they are, so it suits any store. */
+/** A task of the port. It names leases, checkpoints and earlier commands by how recent they are, so it suits any store. */
 export type Command =
   | {
       readonly op: 'acquire'
@@ -20,6 +20,7 @@ export type Command =
       readonly staleMs: number
       readonly errorMs: number
       readonly loadMs: number
+      readonly computedMs: number
       readonly tags: readonly string[] | undefined
     }
   | { readonly op: 'renew'; readonly leases: readonly number[]; readonly leaseMs: number }
@@ -30,10 +31,11 @@ export type Command =
       readonly leaseMs: number
       readonly ids: readonly number[]
     }
+  | { readonly op: 'read'; readonly version: string; readonly ids: readonly number[] }
   | { readonly op: 'ended' | 'marked'; readonly version: string; readonly ids: readonly number[] }
   | { readonly op: 'invalidateAll'; readonly version: string }
-  | { readonly op: 'checkTags'; readonly entries: readonly { mark: number; tags: readonly string[] }[] }
-  | { readonly op: 'invalidateTag'; readonly tag: string }
+  | { readonly op: 'checkTags'; readonly entries: readonly { checkpoint: number; tags: readonly string[] }[] }
+  | { readonly op: 'invalidateTags'; readonly tags: readonly string[] }
   /** Sends an earlier command again, exactly as it was. */
   | { readonly op: 'resend'; readonly command: number }
 
@@ -54,7 +56,7 @@ export class Interpreter {
   readonly #session: Session
   readonly #resource: string
   readonly #grants: Grant[] = []
-  readonly #marks: string[] = []
+  readonly #checkpoints: string[] = []
   readonly #sent: Prepared[] = []
   readonly #names = new Map<string, unknown[]>()
 
@@ -82,49 +84,62 @@ export class Interpreter {
     const grants = 'leases' in command ? this.#claims(command.leases) : []
     const version = 'version' in command ? command.version : (grants[0]?.version ?? '1')
     const leaseMs = 'leaseMs' in command ? command.leaseMs : HOUR_MS
-    const space: Space = { resource: this.#resource, version, leaseMs, commitWithinMs: HOUR_MS }
+    const scope: RecordScope = { resource: this.#resource, version, leaseMs, commitWithinMs: HOUR_MS }
     const ids = 'ids' in command ? command.ids.map(String) : []
     if ('leases' in command && grants.length === 0) return async () => []
     switch (command.op) {
+      case 'read':
+        return async () =>
+          (await succeed(session.read(scope, ids))).map(
+            (entry, index) => entry && this.#entry(entry, ids[index]!, version),
+          )
       case 'acquire': {
         const asks = ids.map((id) => this.#ask(command, id))
         return async () =>
-          (await succeedAll(session.acquire(space, token, asks), ids.length)).map((reply, index) =>
+          (await succeedAll(session.acquire(scope, token, asks), ids.length)).map((reply, index) =>
             this.#reply(reply, ids[index]!, version),
           )
       }
       case 'commit': {
-        const { text, freshMs, staleMs, errorMs, loadMs, tags } = command
-        const content = { text, freshMs, staleMs, errorMs, loadMs, tagging: tags && { mark: 'mark', tags } }
+        const { text, freshMs, staleMs, errorMs, loadMs, computedMs, tags } = command
+        const content = {
+          ...contentOf(text),
+          freshMs,
+          staleMs,
+          errorMs,
+          loadMs,
+          computedMs,
+          tagging: tags && { checkpoint: 'checkpoint', tags },
+        }
         const commits = grants.map(({ id, lease }) => ({ id, lease, content }))
-        return () => succeedAll(session.commit(space, commits), grants.length)
+        return () => succeedAll(session.commit(scope, commits), grants.length)
       }
       case 'renew':
-        return () => succeedAll(session.renew(space, grants), grants.length)
+        return () => succeedAll(session.renew(scope, grants), grants.length)
       case 'release': {
         const releases = grants.map(({ id, lease }) => ({ id, lease, backoff: command.backoff }))
-        return () => succeedAll(session.release(space, releases), grants.length)
+        return () => succeedAll(session.release(scope, releases), grants.length)
       }
       case 'write':
         return async () =>
-          (await succeedAll(session.write(space, token, ids), ids.length)).map((lease, index) =>
+          (await succeedAll(session.write(scope, token, ids), ids.length)).map((lease, index) =>
             this.#granted({ id: ids[index]!, version, lease }),
           )
       case 'ended':
       case 'marked':
-        return () => succeedAll(session.invalidate(space, command.op, ids), ids.length)
+        return () => succeedAll(session.invalidate(scope, command.op, ids), ids.length)
       case 'invalidateAll':
-        return () => succeed(session.invalidateAll(space))
-      case 'invalidateTag':
-        return () => succeed(session.invalidateTag(this.#tag(command.tag)))
+        return () => succeed(session.invalidateAll(scope))
+      case 'invalidateTags':
+        return () => succeed(session.invalidateTags(command.tags.map((tag) => this.#tag(tag))))
       case 'checkTags': {
-        const entries = command.entries.flatMap(({ mark: recency, tags }) => {
-          const mark = back(this.#marks, recency)
-          return mark === undefined ? [] : { mark, tags: tags.map((tag) => this.#tag(tag)) }
+        const entries = command.entries.flatMap(({ checkpoint: recency, tags }) => {
+          const checkpoint = back(this.#checkpoints, recency)
+          return checkpoint === undefined ? [] : { checkpoint, tags: tags.map((tag) => this.#tag(tag)) }
         })
         return async () => {
-          const { mark, valid } = await succeed(session.checkTags(token, HOUR_MS, entries))
-          this.#marks.push(mark)
+          const { checkpoint, valid } = await succeed(session.checkTags(token, HOUR_MS, entries))
+          this.#checkpoints.push(checkpoint)
           return valid
         }
       }
@@ -171,13 +186,15 @@ export class Interpreter {
   }
 
   #entry(
-    { text, stamp, marked, freshMs, staleMs, errorMs, loadMs, tagging }: Entry,
+    { payload, stamp, marked, ageMs, freshMs, staleMs, errorMs, loadMs, computedMs, tagging }: Entry,
     id: string,
     version: string,
   ) {
-    const tags = tagging && { mark: tagging.mark, tags: tagging.tags }
+    const tags = tagging && { checkpoint: tagging.checkpoint, tags: tagging.tags }
     return {
-      text,
+      text: payload?.text,
+      ageHours: hours(ageMs),
+      computedMs,
       stamp: this.#stamp(id, version, stamp),
       marked,
       freshHours: hours(freshMs),

@@ -91,18 +91,18 @@ async function noResurrection({ bench, mine, theirs, tag }: Case): Promise<void>
   await theirs.store('new')
   expectSame(await mine.commit(overrun, 'old'), false, 'a commit after that of a load which began later')
 
-  const [ended, other] = [`${mine.space.resource}${tag}`, `${mine.space.resource}${tag}!`]
-  const check = (marks: readonly string[], tags: readonly string[]) =>
+  const [ended, other] = [`${mine.scope.resource}${tag}`, `${mine.scope.resource}${tag}!`]
+  const check = (checkpoints: readonly string[], tags: readonly string[]) =>
     succeed(
       mine.session.checkTags(
         bench.unique(),
         HOUR_MS,
-        marks.map((mark) => ({ mark, tags })),
+        checkpoints.map((checkpoint) => ({ checkpoint, tags })),
       ),
     )
-  const before = (await check([], [])).mark
-  await succeed(theirs.session.invalidateTag(ended))
-  const after = (await check([], [])).mark
+  const before = (await check([], [])).checkpoint
+  await succeed(theirs.session.invalidateTags([`${ended}?`, ended]))
+  const after = (await check([], [])).checkpoint
   expectSame(
     (await check([before, after], [other, ended])).valid,
     [false, true],
@@ -120,6 +120,7 @@ async function boundedAge({ bench, mine, theirs }: Case): Promise<void> {
   await mine.end('marked')
   await bench.outwait()
   expectSame(await theirs.text(), undefined, 'the value after its last window')
+  expectSame(await theirs.read(), undefined, 'a plain read after the last window')
   const late = mine.in({ ...BRIEF_LEASE, commitWithinMs: BRIEF_MS })
   const lease = await late.lease()
   await bench.outwait()
@@ -145,17 +146,23 @@ async function hitEqualsMiss({ mine, theirs, text, tag }: Case): Promise<void> {
     staleMs: 30 * 24 * HOUR_MS,
     errorMs: 7,
     loadMs: 12,
-    tagging: { mark: 'm', tags: [tag, 'b'] },
+    computedMs: 99,
+    tagging: { checkpoint: 'm', tags: [tag, 'b'] },
   }
   const { stamp } = await mine.store(text, rest)
   const hit = await theirs.ask()
+  expectSame(hit._tag, 'Hit', 'the answer for a fresh entry')
+  for (const entry of [hit.entry, await theirs.read()]) {
+    const { payload, ageMs = NaN, ...fields } = entry ?? {}
+    expectSame(
+      { text: payload?.text, ...fields },
+      { text, stamp, marked: false, ...rest },
+      'what was committed',
+    )
+    expectSame(Math.abs(ageMs) < HOUR_MS / 2, true, 'that the age is counted from the commit')
+  }
   expectSame(
-    [hit._tag, { ...hit.entry }],
-    ['Hit', { text, stamp, marked: false, ...rest }],
-    'what was committed',
-  )
-  expectSame(
-    (await theirs.ask({ known: stamp })).entry?.text,
+    (await theirs.ask({ known: stamp })).entry?.payload,
     undefined,
     'the text of an entry that the asker has',
   )
@@ -176,7 +183,7 @@ async function repeatable({ bench, mine, theirs }: Case): Promise<void> {
 }
 
 async function separation({ mine, foreign, ids }: Case): Promise<void> {
-  const strangers = [mine.in({}, ids[1]), mine.in({ resource: `${mine.space.resource}x` }), foreign]
+  const strangers = [mine.in({}, ids[1]), mine.in({ resource: `${mine.scope.resource}x` }), foreign]
   const version = mine.in({ version: 'other' })
   for (const [index, handle] of [...strangers, version].entries()) await handle.store(`value ${index}`)
   await mine.store('mine')
@@ -194,8 +201,8 @@ async function separation({ mine, foreign, ids }: Case): Promise<void> {
   await foreign.end('ended')
 }
 
-async function notices({ bench, mine, tag }: Case): Promise<void> {
-  const { resource, version } = mine.space
+async function notices({ bench, mine, theirs, tag }: Case): Promise<void> {
+  const { resource, version } = mine.scope
   const expectKeys = async (what: string, after: string): Promise<void> => {
     const matches = (notice: Notice): boolean =>
       notice._tag === 'Keys' &&
@@ -207,10 +214,24 @@ async function notices({ bench, mine, tag }: Case): Promise<void> {
   }
   await mine.release(await mine.lease())
   await expectKeys('released', 'a release')
+  const awaited = await mine.lease()
+  await theirs.look()
+  await mine.commit(awaited, 'v')
+  await expectKeys('committed', 'a commit that somebody waits for')
   await mine.store('v')
-  await expectKeys('committed', 'a commit')
+  await expectKeys('committed', 'a commit that replaces a value')
+  for (const ask of [{ take: 'force' }, { known: awaited.stamp }] as const) {
+    await mine.end('ended')
+    const reply = await mine.ask(ask)
+    if (reply._tag === 'Granted') await mine.commit(reply.lease, 'v')
+    await expectKeys('committed', 'a commit that may replace a copy whose record is gone')
+  }
+  await mine.end('ended')
+  await mine.release(await mine.lease(), { failures: 1, waitMs: 0 })
+  await mine.store('v')
+  await expectKeys('committed', 'a commit that ends a backoff')
   await mine.end('marked')
-  await expectKeys('marked', 'a mark')
+  await expectKeys('marked', 'a markStale')
   await mine.end('ended')
   await expectKeys('ended', 'an invalidation')
   // A copy may outlive its record.
@@ -224,11 +245,11 @@ async function notices({ bench, mine, tag }: Case): Promise<void> {
     true,
     "that it hears 'All'",
   )
-  await succeed(mine.session.invalidateTag(tag))
+  await succeed(mine.session.invalidateTags([tag]))
   expectSame(
-    await bench.hears((notice) => notice._tag === 'Tag' && notice.tag === tag),
+    await bench.hears((notice) => notice._tag === 'Tags' && notice.tags.includes(tag)),
     true,
-    "that it hears 'Tag'",
+    "that it hears 'Tags'",
   )
 }
 

@@ -1,67 +1,134 @@
 import { Options } from '../encoding/options.js'
-import { CacheError } from '../machine/errors.js'
-import type { Cache, CacheOptions } from './api.js'
-import { close } from './closing.js'
-import type { CacheStats } from './events.js'
-import { invalidateTag } from './group-writes.js'
-import { Hub } from './hub.js'
-import { Keyspace } from './keyspace.js'
-import { cacheSettings, resourceSettings } from './options.js'
+import { tagId } from '../encoding/tags.js'
+import { CacheError, closedError } from '../machine/errors.js'
+import type { Cache, CacheOptions } from './api/cache.js'
+import type { CacheStats } from './api/events.js'
+import { cacheSettings, resourceSettings } from './api/settings.js'
+import { LoadWrappers } from './load/wrappers.js'
+import { Tier } from './local/tier.js'
+import { Connection, type StoreChange } from './remote/connection.js'
+import { type CacheParts, type ResourceParts, resourceParts } from './resource-parts.js'
 import { resourceOf } from './resource.js'
-import { tagId } from './tags.js'
+import { createRuntime } from './runtime/runtime.js'
+import { Timers } from './runtime/timers.js'
+import { GroupWrites } from './write/group-writes.js'
 
 const DEFAULT_DRAIN_MS = 5000
 const HOTTEST = 10
 
+type Resources = ReadonlyMap<string, ResourceParts>
+
 /** Creates a cache. Without a `store` it runs on one of its own, inside this process. */
 export function createCache(options?: CacheOptions): Cache {
-  const hub = new Hub(cacheSettings(options))
+  const settings = cacheSettings(options)
+  const resources = new Map<string, ResourceParts>()
+  const runtime = createRuntime(settings)
+  const connection = new Connection(settings.store, settings.prefix, runtime, () => usageOf(resources))
+  const parts: CacheParts = {
+    leaseMs: settings.leaseMs,
+    types: settings.registry,
+    runtime,
+    connection,
+    tier: new Tier(settings),
+    timers: new Timers(runtime.clock, false),
+    // Whatever a read waits for keeps the process alive, and setting a timer would be a tenth of a hit in Redis.
+    deadlines: new Timers(runtime.clock, !connection.direct),
+    wrappers: new LoadWrappers(runtime.telemetry),
+    groupWrites: new GroupWrites(connection, runtime),
+  }
+  connection.changes$.subscribe((change) => passOn(change, resources))
   let closed: Promise<void> | undefined
 
   function define(name: string, given: unknown) {
-    if (hub.closing) throw hub.closedError()
-    const settings = resourceSettings(name, given)
-    if (hub.keyspaces.has(name)) {
+    if (runtime.lifecycle.state !== 'open') throw closedError()
+    const own = resourceSettings(name, given, settings.types)
+    if (resources.has(name))
       throw new CacheError(
         'InvalidOption',
         `Resource "${name}" is already defined. Define it once and share it.`,
       )
-    }
-    const keyspace = new Keyspace(hub, settings)
-    hub.keyspaces.set(name, keyspace)
-    return resourceOf(keyspace)
+    const resource = resourceParts(own, parts)
+    resources.set(name, resource)
+    return resourceOf(resource, parts.groupWrites)
   }
 
   return {
     define: define as Cache['define'],
-    async invalidateTag(tag) {
-      if (hub.closing) throw hub.closedError()
-      await invalidateTag(hub, tagId(tag, 'InvalidKey'))
+    async invalidateTag(given: unknown) {
+      const isList = typeof given === 'object' && given !== null && Symbol.iterator in given
+      const tags = Array.from(isList ? (given as Iterable<unknown>) : [given], (tag) =>
+        tagId(tag, 'InvalidKey'),
+      )
+      await parts.groupWrites.invalidateTags([...new Set(tags)])
     },
-    events$: hub.telemetry.events$,
+    events$: runtime.telemetry.events$,
     stats: () => ({
-      resources: Object.fromEntries([...hub.keyspaces].map(([name, keyspace]) => [name, keyspace.stats()])),
-      local: hub.tier.size,
-      hottest: hottest(hub),
-      store: { healthy: hub.healthy, pendingWrites: hub.replay.pending },
+      resources: Object.fromEntries([...resources].map(([name, resource]) => [name, resource.stats()])),
+      local: parts.tier.size,
+      hottest: hottest(resources),
+      store: { healthy: connection.healthy, pendingWrites: connection.failedWrites.count },
     }),
-    wrapLoads(wrapper) {
-      if (typeof wrapper !== 'function')
-        throw new CacheError('InvalidOption', '`wrapLoads` takes a function.')
-      hub.wrappers = [...hub.wrappers, wrapper]
-      return () => void (hub.wrappers = hub.wrappers.filter((other) => other !== wrapper))
-    },
+    wrapLoads: (wrapper) => parts.wrappers.add(wrapper),
     async close(given) {
       const drainMs = new Options(given, 'close', ['drain']).duration('drain') ?? DEFAULT_DRAIN_MS
-      await (closed ??= close(hub, drainMs))
+      await (closed ??= close(parts, resources, drainMs))
     },
   }
 }
 
-function hottest(hub: Hub): CacheStats['hottest'] {
+function passOn(change: StoreChange, resources: Resources): void {
+  if (change._tag === 'All') return resources.get(change.resource)?.reads.keys.endAll()
+  if (change._tag === 'Keys') {
+    const { what, version, ids } = change
+    const resource = resources.get(change.resource)
+    const concernsUs = what === 'ended' || what === 'marked' || version === resource?.scope.version
+    if (concernsUs) for (const id of ids) resource?.reads.keys.hear(id, what)
+    return
+  }
+  for (const { reads } of resources.values()) {
+    if (change._tag === 'Tags') reads.keys.endTags(change.tags)
+    else reads.keys.tellActive(change)
+  }
+}
+
+/** The number of reads so far, or `NaN`, which differs from everything, while there is work. */
+function usageOf(resources: Resources): number {
+  let usage = 0
+  for (const { reads } of resources.values()) {
+    const { localHits, storeHits, misses } = reads.meter.counts
+    usage += reads.keys.activeCount > 0 ? NaN : localHits + storeHits + misses
+  }
+  return usage
+}
+
+/** Refuses new work at once, gives running work `drainMs`, and then aborts it and frees its leases. */
+async function close(
+  { runtime, connection, deadlines }: CacheParts,
+  resources: Resources,
+  drainMs: number,
+): Promise<void> {
+  const { lifecycle, clock, telemetry } = runtime
+  lifecycle.state = 'draining'
+  for (const { reads } of resources.values()) reads.keys.close()
+  await lifecycle.idle(clock, drainMs)
+  lifecycle.state = 'closed'
+  for (const { reads } of resources.values()) reads.keys.close(closedError())
+  // Only requests to the store remain, and those always settle.
+  await lifecycle.idle(clock, Infinity)
+  await connection.close()
+  deadlines.stop()
+  telemetry.complete()
+}
+
+function hottest(resources: Resources): CacheStats['hottest'] {
   let top: CacheStats['hottest'] = []
   let least = 0
-  for (const [resource, { copies }] of hub.keyspaces) {
+  for (const [
+    resource,
+    {
+      reads: { copies },
+    },
+  ] of resources) {
     copies.forEachCount((reads, handle) => {
       if (reads <= least) return
       top = [...top, { resource, key: String(handle), reads }]

@@ -1,70 +1,76 @@
-// The doors of a resource. Each checks its input and takes the shortest way from there.
+// The methods of a resource. Each checks its input, and a read tries the local tier before anything else is made.
 import * as E from 'fp-ts/lib/Either.js'
 import { type Observable, of, throwError } from 'rxjs'
-import { clone } from '../encoding/capture.js'
-import { isProbablyOwnId } from '../encoding/key.js'
-import { unshare } from '../encoding/sharing.js'
-import { CacheError } from '../machine/errors.js'
+import { clone, unshare } from '../encoding/build.js'
+import { isProbablyOwnId, keyId } from '../encoding/key.js'
+import { CacheError, closedError, inResource, thrownFor } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
 import { view } from '../machine/view.js'
-import type { Resource } from './api.js'
-import { NO_HIT } from './copies.js'
-import { invalidateAll } from './group-writes.js'
-import { type Handle, handleOf, isOwnHandle } from './handle.js'
-import type { Keyspace } from './keyspace.js'
-import { Lookup } from './lookup.js'
-import { type ReadSettings, readSettings } from './options.js'
-import { Party } from './party.js'
-import { productOf } from './product.js'
-import { type Door, read } from './reader.js'
-import { warm } from './warm.js'
-import { states, values } from './watcher.js'
-import { type Change, Write } from './write.js'
+import type { Resource } from './api/resource.js'
+import { type ReadSettings, readSettings } from './api/settings.js'
+import { NO_HIT } from './local/copies.js'
+import { type Handle, handleOf, isOwnHandle } from './local/handle.js'
+import { Read, type Receiver } from './read/read.js'
+import { stateStream, type StreamDeps, valueStream } from './read/streams.js'
+import { warm } from './read/warm.js'
+import type { ResourceParts } from './resource-parts.js'
+import type { GroupWrites } from './write/group-writes.js'
+import { KeyWrite } from './write/key-writes.js'
 
-const PROMISE: Door<unknown> = { present: unshare, wrapsErrors: false }
-const TASK: Door<E.Either<CacheError, unknown>> = {
-  present: (shared) => E.right(unshare(shared)),
-  wrapsErrors: true,
-}
-
-export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
-  const { hub, settings, copies } = keyspace
+export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Resource<unknown, unknown> {
+  const { scope, entries, reads, writes } = parts
+  const { settings, types, copies, keys, runtime, meter } = reads
   const { name, codecs } = settings
   const owner = `a read of "${name}"`
+  /** `undefined` is the key of a resource that has no others. Where the loader needs one, it is a mistake. */
+  const needsKey = settings.load === undefined || settings.load.length === 1
 
-  /** Throws `InvalidKey`, except for text, which is not checked: text that is not valid finds no copy. */
+  /** Throws `InvalidKey`. */
+  function idOf(key: unknown): string {
+    try {
+      if (key === undefined && needsKey)
+        throw new CacheError('InvalidKey', 'key is undefined, and the loader takes a key.')
+      return keyId(key, types)
+    } catch (error) {
+      throw inResource(name, error as CacheError)
+    }
+  }
+
+  /** Text is not checked, because text that is not valid finds no copy. */
   const handleFor = (key: unknown): Handle =>
-    isOwnHandle(key) ? key : handleOf(isProbablyOwnId(key) ? key : keyspace.idOf(key))
-
-  /** The id of a key that has missed. Throws `InvalidKey` for text that is not valid. */
-  const idFor = (key: unknown, handle: Handle): string =>
-    isProbablyOwnId(key) ? keyspace.idOf(key) : String(handle)
+    isOwnHandle(key) ? key : handleOf(isProbablyOwnId(key) ? key : idOf(key))
 
   const hit = (handle: Handle, { signal }: ReadSettings): unknown =>
     signal?.aborted ? NO_HIT : copies.hit(handle)
 
-  /** A read that the local tier could not answer. */
-  function miss<A>(id: string, key: unknown, reading: ReadSettings, door: Door<A>): Promise<A> {
-    return !reading.signal && keyspace.mayLookUp(id)
-      ? new Lookup(keyspace, id, clone(key), reading, door).send()
-      : read(keyspace, id, key, reading, door)
+  /** Reads a key that the local tier could not answer. */
+  function readOne(key: unknown, handle: Handle, reading: ReadSettings, receiver: Receiver): void {
+    new Read(reads, reading, receiver).add(isProbablyOwnId(key) ? idOf(key) : String(handle), key, 0).start()
   }
 
-  function listKeys(keys: unknown): unknown[] {
-    if (typeof keys === 'object' && keys !== null && Symbol.iterator in keys)
-      return Array.from(keys as Iterable<unknown>)
-    throw keyspace.blame(new CacheError('InvalidKey', 'Give the keys as an array or another iterable.'))
+  const promiseOf = (key: unknown, handle: Handle, reading: ReadSettings): Promise<unknown> =>
+    new Promise((resolve, reject) =>
+      readOne(key, handle, reading, {
+        value: (shared) => resolve(unshare(shared)),
+        error: (error) => reject(thrownFor(error)),
+      }),
+    )
+
+  function listKeys(given: unknown): unknown[] {
+    if (typeof given === 'object' && given !== null && Symbol.iterator in given)
+      return Array.from(given as Iterable<unknown>)
+    throw inResource(name, new CacheError('InvalidKey', 'Give the keys as an array or another iterable.'))
   }
 
-  function writable(): void {
-    if (hub.closing) throw hub.closedError()
-  }
-
-  function write(key: unknown, changeOf: (id: string) => Change): Promise<void> {
+  /** Not `async`, so that it returns the write's own promise. */
+  function write(key: unknown, kind: 'set' | 'ended' | 'marked', value?: unknown): Promise<void> {
     try {
-      writable()
-      const id = keyspace.idOf(key)
-      return new Write(keyspace, id, changeOf(id)).result
+      if (runtime.lifecycle.state !== 'open') throw closedError()
+      const id = idOf(key)
+      const change =
+        kind === 'set' ? entries.encode('set', key, value, keys.stateOf(id).copy?.loadMs ?? 0) : kind
+      if (change instanceof CacheError) throw change
+      return new KeyWrite(writes, id, change).result
     } catch (error) {
       return Promise.reject(error)
     }
@@ -72,11 +78,11 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
 
   function stream<A>(
     key: unknown,
-    open: (keyspace: Keyspace, id: string, key: unknown) => Observable<A>,
+    open: (deps: StreamDeps, id: string, key: unknown) => Observable<A>,
     refuse: (error: CacheError) => Observable<A>,
   ): Observable<A> {
     try {
-      return open(keyspace, keyspace.idOf(key), clone(key))
+      return open(reads, idOf(key), clone(key, types))
     } catch (error) {
       return refuse(error as CacheError)
     }
@@ -87,82 +93,95 @@ export function resourceOf(keyspace: Keyspace): Resource<unknown, unknown> {
     codecs,
 
     // Not `async`: a settled promise is cheaper to await.
-    get(key, options) {
+    get(key?: unknown, options?: unknown, list?: unknown) {
       try {
-        const reading = readSettings(options, owner)
+        const reading = readSettings(options, owner, list)
         const handle = handleFor(key)
         const held = hit(handle, reading)
-        return held === NO_HIT
-          ? miss(idFor(key, handle), key, reading, PROMISE)
-          : Promise.resolve(unshare(held))
+        return held === NO_HIT ? promiseOf(key, handle, reading) : Promise.resolve(unshare(held))
       } catch (error) {
         return Promise.reject(error)
       }
     },
 
-    async getMany(given, options) {
-      const reading = readSettings(options, owner)
-      const keys = listKeys(given)
-      // Unlike in `get`, text is checked too, so that one bad key starts no load for the others.
-      const handles = keys.map((key) => (isOwnHandle(key) ? key : handleOf(keyspace.idOf(key))))
-      let door: Door<unknown> | undefined
-      const results = handles.map((handle, index) => {
-        const held = hit(handle, reading)
-        if (held !== NO_HIT) return unshare(held)
-        return miss(String(handle), keys[index], reading, (door ??= { ...PROMISE, party: new Party() }))
-      })
-      return door ? Promise.all(results) : results
-    },
+    getMany: (given: unknown, options?: unknown, list?: unknown) =>
+      new Promise((resolve, reject) => {
+        const reading = readSettings(options, owner, list)
+        const wanted = listKeys(given)
+        // Unlike in `get`, text is checked too, so that one bad key starts no load for the others.
+        const handles = wanted.map((key) => (isOwnHandle(key) ? key : handleOf(idOf(key))))
+        let waiting = 0
+        const read = new Read(reads, reading, {
+          value(shared, index) {
+            values[index] = unshare(shared)
+            if (--waiting === 0) resolve(values)
+          },
+          error: (error) => reject(thrownFor(error)),
+        })
+        const values = handles.map((handle, index) => {
+          const held = hit(handle, reading)
+          if (held !== NO_HIT) return unshare(held)
+          waiting++
+          return void read.add(String(handle), wanted[index], index)
+        })
+        if (waiting === 0) resolve(values)
+        else read.start()
+      }),
 
-    task: (key, options) => () => {
+    task: (key?: unknown, options?: unknown, list?: unknown) => () => {
       try {
-        const reading = readSettings(options, owner)
+        const reading = readSettings(options, owner, list)
         const handle = handleFor(key)
         const held = hit(handle, reading)
-        if (held !== NO_HIT) return Promise.resolve(TASK.present(held))
-        return miss(idFor(key, handle), key, reading, TASK).catch((error: CacheError) => E.left(error))
+        if (held !== NO_HIT) return Promise.resolve(E.right(unshare(held)))
+        let settle!: (result: E.Either<CacheError, unknown>) => void
+        const result = new Promise<E.Either<CacheError, unknown>>((resolve) => (settle = resolve))
+        readOne(key, handle, reading, {
+          value: (shared) => settle(E.right(unshare(shared))),
+          error: (error) => settle(E.left(error)),
+        })
+        return result
       } catch (error) {
         return Promise.resolve(E.left(error as CacheError))
       }
     },
 
-    async refresh(key, options) {
-      return read(
-        keyspace,
-        keyspace.idOf(key),
-        key,
-        { ...readSettings(options, owner), need: 'new' },
-        PROMISE,
+    refresh: async (key?: unknown, options?: unknown, list?: unknown) =>
+      promiseOf(key, handleFor(key), { ...readSettings(options, owner, list), need: 'new' }),
+
+    value$: (key?: unknown) => stream(key, valueStream, (error) => throwError(() => error)),
+    state$: (key?: unknown) =>
+      stream<State<unknown>>(key, stateStream, (error) => of({ _tag: 'Expired', loading: false, error })),
+
+    peek(key?: unknown) {
+      const id = idOf(key)
+      const state = view(keys.stateOf(id), keys.context())
+      if (state._tag !== 'Expired') return { ...state, value: unshare(state.value) }
+      return reads.storeReads.has(id) ? { ...state, loading: true } : state
+    },
+
+    set: (key: unknown, value: unknown) => write(key, 'set', value),
+    invalidate: (key?: unknown) => write(key, 'ended'),
+    markStale: (key?: unknown) => write(key, 'marked'),
+
+    async invalidateMany(given: unknown) {
+      if (runtime.lifecycle.state !== 'open') throw closedError()
+      const ids = new Set(listKeys(given).map(idOf))
+      const results = await Promise.allSettled(
+        Array.from(ids, (id) => new KeyWrite(writes, id, 'ended').result),
       )
+      for (const result of results) if (result.status === 'rejected') throw result.reason
     },
-
-    value$: (key) => stream(key, values, (error) => throwError(() => error)),
-    state$: (key) =>
-      stream<State<unknown>>(key, states, (error) => of({ _tag: 'Expired', loading: false, error })),
-
-    peek(key) {
-      const state = view(keyspace.stateOf(keyspace.idOf(key)), keyspace.world())
-      return state._tag === 'Expired' ? state : { ...state, value: unshare(state.value) }
-    },
-
-    set: (key, value) =>
-      write(key, (id) => {
-        const product = productOf(keyspace, key, value, keyspace.stateOf(id).copy?.loadMs ?? 0)
-        if (product instanceof CacheError) throw product
-        return product
-      }),
-    invalidate: (key) => write(key, () => 'ended'),
-    markStale: (key) => write(key, () => 'marked'),
 
     async invalidateAll() {
-      writable()
-      await invalidateAll(keyspace)
+      await groupWrites.invalidateAll(scope)
+      meter.counts.writes++
     },
 
-    warm(keys, options) {
+    warm(given, options) {
       // An iterator can be walked only once, and the Observable can be subscribed to again.
       let listed: unknown[] | undefined
-      return warm(keyspace, () => (listed ??= listKeys(keys)), options)
+      return warm(reads, () => (listed ??= listKeys(given)), idOf, options)
     },
   }
 }

@@ -1,7 +1,8 @@
 // One key as the page sees it: what the server last said, and what has happened to the link since.
 import type { Decoder } from 'io-ts'
 import { BehaviorSubject } from 'rxjs'
-import { decodeValue } from '../encoding/wire.js'
+import { registryOf } from '../encoding/registry.js'
+import { valueFromText } from '../encoding/wire.js'
 import { CacheError } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
 import type { Payload, RefusedKey, Status } from '../sse/protocol.js'
@@ -55,7 +56,7 @@ export class Watch {
     if (digest === this.held?.digest) return this.held
     let cause: unknown
     try {
-      const value = decodeValue(text)
+      const value = valueFromText(text, registryOf())
       if (!encoded) return { digest, value }
       const decoded = this.#options.codec?.decode(value)
       if (decoded?._tag === 'Right') return { digest, value: decoded.right }

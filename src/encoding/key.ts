@@ -1,6 +1,9 @@
-// The canonical text of a key. Text and numbers stand for themselves, and everything else starts with `~`.
+// The id of a key, which is its canonical text. Text and numbers stand for themselves, and the rest starts with `~`.
 import { CacheError } from '../machine/errors.js'
-import { byteLength, classOf, kindOf, MAX_DEPTH, showPath } from './kinds.js'
+import { byteLength } from './bytes.js'
+import { classOf, HOLES, MAX_DEPTH, showPath, uncopiedPartOf, unusualKindOf, usualKindOf } from './kinds.js'
+import { registryOf, type TypeRegistry, unregistered } from './registry.js'
+import { type Shape, shapeOf } from './shapes.js'
 
 const MAX_KEY_BYTES = 4096
 const TILDE = '~'.charCodeAt(0)
@@ -9,14 +12,19 @@ const NEEDS_QUOTING = /^~|[{}]|\p{Surrogate}/u
 const NEEDS_ESCAPING = /[^ !#-[\]-z]/
 const BRACES = /[{}]/g
 
-type Steps = (string | number)[]
-
-/** The one text of a key. Throws `InvalidKey`. */
-export function keyId(key: unknown): string {
+/** Throws `InvalidKey`. */
+export function keyId(key: unknown, types: TypeRegistry = registryOf()): string {
   if (typeof key === 'number' && Number.isFinite(key)) return String(key)
-  if (key == null) throw refusal([], `is ${key}`)
-  const plain = typeof key === 'string' && !NEEDS_QUOTING.test(within(key))
-  const id = plain ? key : append('~', key, [])
+  if (key === null) throw new KeyText(types).refusal('is null')
+  const text = typeof key === 'bigint' ? String(key) : key
+  const plain = typeof text === 'string' && !NEEDS_QUOTING.test(within(text))
+  let id: string
+  try {
+    id = plain ? text : new KeyText(types).append('~', key)
+  } catch (cause) {
+    if (cause instanceof CacheError) throw cause
+    throw new CacheError('InvalidKey', 'Reading the key threw an error; see the cause.', cause)
+  }
   if (id.length * 3 > MAX_KEY_BYTES && byteLength(id) > MAX_KEY_BYTES) throw tooLong()
   return id
 }
@@ -29,86 +37,97 @@ export const isProbablyOwnId = (key: unknown): key is string =>
   typeof key === 'string' && key.charCodeAt(0) !== TILDE
 
 /** The text so far is passed down, so that the limit ends the walk of a huge key at any depth. */
-function append(text: string, part: unknown, path: Steps): string {
-  switch (typeof part) {
-    case 'string':
-      return text + quote(within(part))
-    case 'number':
-      if (!Number.isFinite(part)) throw refusal(path, `is ${part}`)
-      return `${text}"${part}"`
-    case 'bigint':
-      return `${text}${part}n`
-    case 'boolean':
-      return text + String(part)
-    case 'object':
-      return part === null ? `${text}null` : appendObject(text, part, path)
-    default:
-      throw refusal(path, part === undefined ? 'is undefined' : `is a ${typeof part}`)
-  }
-}
+class KeyText {
+  readonly #types: TypeRegistry
+  readonly #path: (string | number)[] = []
+  #depth = 0
 
-function appendObject(before: string, part: object, path: Steps): string {
-  if (path.length >= MAX_DEPTH)
-    throw refusal(path, `is circular, or nested deeper than the limit of ${MAX_DEPTH} levels`)
-  const kind = kindOf(part)
-  if (kind === 'Date') {
-    if (Number.isNaN((part as Date).getTime())) throw refusal(path, 'is an invalid Date')
+  constructor(types: TypeRegistry) {
+    this.#types = types
+  }
+
+  append(text: string, part: unknown): string {
+    switch (typeof part) {
+      case 'string':
+        return text + quote(within(part))
+      case 'number':
+        if (!Number.isFinite(part)) throw this.refusal(`is ${part}`)
+        return `${text}"${part}"`
+      case 'bigint':
+        return `${text}"${part}"`
+      case 'boolean':
+      case 'undefined':
+        return text + String(part)
+      case 'object': {
+        if (part === null) return `${text}null`
+        if (++this.#depth > MAX_DEPTH)
+          throw this.refusal(`is circular, or nested deeper than the limit of ${MAX_DEPTH} levels`)
+        const whole = this.#appendObject(text, part)
+        this.#depth--
+        return whole
+      }
+      default:
+        throw this.refusal(`is a ${typeof part}`)
+    }
+  }
+
+  refusal(problem: string): CacheError {
+    return new CacheError(
+      'InvalidKey',
+      `${showPath('key', this.#path)} ${problem}. Keys are strings, finite numbers, bigints, booleans, Dates and ` +
+        'registered types, or arrays and plain objects of them.',
+    )
+  }
+
+  #appendObject(before: string, part: object): string {
+    const usual = usualKindOf(part)
+    const type = usual ? undefined : this.#types.of(part)
+    if (type) return this.append(`${before}<${quote(type.name)}>`, type.encode(part))
+    const kind = usual ?? unusualKindOf(part)
+    if (kind === 'instance') throw this.refusal(unregistered(part))
+    if (kind !== 'object' && kind !== 'array' && kind !== 'Date')
+      throw this.refusal(`is an instance of ${classOf(part)}`)
+    if (kind === 'array' && (part as unknown[]).length > MAX_KEY_BYTES) throw tooLong()
+    const uncopied = uncopiedPartOf(part, kind)
+    if (uncopied) throw this.refusal(`${uncopied}, which a key cannot hold`)
+    if (kind === 'array') return this.#appendArray(before, part as unknown[])
+    if (kind === 'object') return this.#appendRecord(before, part as Record<string, unknown>)
+    if (Number.isNaN((part as Date).getTime())) throw this.refusal('is an invalid Date')
     return before + (part as Date).toISOString()
   }
-  if (kind === 'array') return appendArray(before, part as unknown[], path)
-  if (kind === 'object') return appendRecord(before, part as Record<string, unknown>, path)
-  throw refusal(path, `is an instance of ${classOf(part)}`)
-}
 
-function appendArray(before: string, parts: readonly unknown[], path: Steps): string {
-  let text = `${before}[`
-  for (let index = 0; index < parts.length; index++)
-    text = appendChild(index === 0 ? text : `${text},`, parts[index], index, path)
-  return `${text}]`
-}
-
-function appendRecord(before: string, parts: Record<string, unknown>, path: Steps): string {
-  let text = before
-  for (const { name, first, later } of fieldsOf(Object.keys(parts))) {
-    const part = parts[name]
-    if (part !== undefined) text = appendChild(text + (text === before ? first : later), part, name, path)
+  #appendArray(before: string, parts: readonly unknown[]): string {
+    let text = `${before}[`
+    for (let index = 0; index < parts.length; index++) {
+      if (!(index in parts)) throw this.refusal(HOLES)
+      text = this.#appendChild(index === 0 ? text : `${text},`, parts[index], index)
+    }
+    return `${text}]`
   }
-  return text === before ? `${before}()` : `${text})`
+
+  #appendRecord(before: string, parts: Record<string, unknown>): string {
+    let text = before
+    for (const { name, first, later } of fieldsOf(shapeOf(parts))) {
+      const part = parts[name]
+      if (part !== undefined) text = this.#appendChild(text + (text === before ? first : later), part, name)
+    }
+    return text === before ? `${before}()` : `${text})`
+  }
+
+  #appendChild(before: string, part: unknown, step: string | number): string {
+    this.#path.push(step)
+    const text = within(this.append(before, part))
+    this.#path.pop()
+    return text
+  }
 }
 
-function appendChild(before: string, part: unknown, step: string | number, path: Steps): string {
-  path.push(step)
-  const text = within(append(before, part, path))
-  path.pop()
-  return text
-}
-
-/** A property's name, and the text that goes before its value if it is the first, or a later one. */
-interface Field {
-  readonly name: string
-  readonly first: string
-  readonly later: string
-}
-
-/** The keys of a resource nearly always have the same properties. These are found by the first of them. */
-const shapes = new Map<string | undefined, { readonly names: string[]; readonly fields: Field[] }>()
-const MOST_SHAPES = 100
-
-/** In canonical order. */
-function fieldsOf(names: string[]): Field[] {
-  const known = shapes.get(names[0])
-  if (known?.names.length === names.length && known.names.every((name, index) => name === names[index]))
-    return known.fields
-  const fields = names.toSorted().map((name) => {
+const fieldsOf = (shape: Shape): NonNullable<Shape['keyFields']> =>
+  (shape.keyFields ??= shape.names.toSorted().map((name) => {
     // A name past the limit is only refused if it has a value, and needs no more than this to be.
     const label = `${quote(name.slice(0, MAX_KEY_BYTES))}:`
     return { name, first: `(${label}`, later: `,${label}` }
-  })
-  if (shapes.size >= MOST_SHAPES) shapes.clear()
-  const size = names.reduce((sum, name) => sum + name.length, 0)
-  if (size <= MAX_KEY_BYTES) shapes.set(names[0], { names, fields })
-  return fields
-}
+  }))
 
 const quote = (text: string): string =>
   NEEDS_ESCAPING.test(text)
@@ -122,10 +141,3 @@ function within(text: string): string {
 
 const tooLong = (): CacheError =>
   new CacheError('InvalidKey', 'The key is longer than the limit of 4 KiB. Use a hash of it instead.')
-
-const refusal = (path: readonly (string | number)[], problem: string): CacheError =>
-  new CacheError(
-    'InvalidKey',
-    `${showPath('key', path)} ${problem}. Keys are strings, finite numbers, bigints, booleans and Dates, ` +
-      'or arrays and plain objects of them.',
-  )

@@ -5,18 +5,28 @@ export const MAX_DEPTH = 256
 export type Path = readonly (string | number)[]
 export type Kind = 'object' | 'array' | 'Date' | 'Map' | 'Set' | 'bytes' | 'instance'
 
-const BYTES = /^(Buffer|ArrayBuffer|(Big)?(Int|Uint|Float)\d+(Clamped)?Array)$/
+export const BYTES = /^(Buffer|ArrayBuffer|(Big)?(Int|Uint|Float)\d+(Clamped)?Array)$/
 
-export const classOf = (node: object): string =>
-  (Object.getPrototypeOf(node) as { constructor?: { name?: string } } | null)?.constructor?.name ||
-  'anonymous class'
+export function classOf(node: object): string {
+  const { constructor } = node as { constructor?: unknown }
+  return (typeof constructor === 'function' && constructor.name) || 'anonymous class'
+}
 
-export function kindOf(node: object): Kind {
-  if (Array.isArray(node)) return 'array'
+/** The kind of an object whose prototype is one of the three usual ones. No registered type can claim it. */
+export function usualKindOf(node: object): Kind | undefined {
   const prototype: unknown = Object.getPrototypeOf(node)
-  if (prototype === Object.prototype || prototype === null) return 'object'
-  if (prototype === Date.prototype) return 'Date'
-  if (Object.getPrototypeOf(prototype) === null) return 'object'
+  if (prototype === Object.prototype) return 'object'
+  if (prototype === Array.prototype) return 'array'
+  return prototype === Date.prototype ? 'Date' : undefined
+}
+
+/** The kind of any other object. */
+export function unusualKindOf(node: object): Kind {
+  if (Array.isArray(node)) return 'array'
+  const prototype = Object.getPrototypeOf(node) as object | null
+  if (prototype === null) return 'object'
+  if (Object.getPrototypeOf(prototype) === null)
+    return Object.keys(prototype).length > 0 ? 'instance' : 'object'
   const name = classOf(node)
   const builtIn = Object.prototype.toString.call(node).slice('[object '.length, -1)
   // Fake timers replace `Date` with a subclass, so any object that is a date counts as one.
@@ -25,11 +35,25 @@ export function kindOf(node: object): Kind {
   return BYTES.test(name) && BYTES.test(builtIn) ? 'bytes' : 'instance'
 }
 
-export type Bytes = ArrayBuffer | Uint8Array
+/** Listing the properties of a byte array lists every index too, which is too slow for one longer than this. */
+const MOST_CHECKED_BYTES = 256
 
-/** `Buffer`'s own `slice` shares memory, so the typed arrays' is used. It keeps the class. */
-export const copyBytes = (bytes: Bytes): Bytes =>
-  ArrayBuffer.isView(bytes) ? Uint8Array.prototype.slice.call(bytes) : bytes.slice(0)
+/** Says what a copy of the object would lack, if anything. Properties that are not enumerable are not data. */
+export function uncopiedPartOf(node: object, kind: Kind): string | undefined {
+  for (const symbol of Object.getOwnPropertySymbols(node))
+    if (Object.prototype.propertyIsEnumerable.call(node, symbol)) return `has the property ${String(symbol)}`
+  if (kind === 'object' || kind === 'array') {
+    if (typeof (node as { toJSON?: unknown }).toJSON === 'function') return 'has a toJSON method'
+    if (kind === 'object') return undefined
+  }
+  const length = kind === 'array' || ArrayBuffer.isView(node) ? (node as unknown[]).length : 0
+  if (kind === 'bytes' && length > MOST_CHECKED_BYTES) return undefined
+  const count = Object.values(node).length
+  if (count < length) return HOLES
+  return count > length ? `has the extra property "${Object.keys(node).at(-1)?.slice(0, 60)}"` : undefined
+}
+
+export const HOLES = 'is an array with holes'
 
 const SHOWN_STEPS = 12
 
@@ -40,9 +64,3 @@ export function showPath(root: string, path: Path): string {
     .map((step) => (typeof step === 'number' ? `[${step}]` : `.${step.slice(0, 60)}`))
   return root + steps.join('') + (path.length > SHOWN_STEPS ? '…' : '')
 }
-
-/** A browser has none. */
-export const { Buffer } = globalThis as Partial<typeof globalThis>
-
-/** The size of text in UTF-8. */
-export const byteLength = (text: string): number => Buffer?.byteLength(text) ?? new Blob([text]).size

@@ -1,151 +1,144 @@
 // A resource's values between the loader, the store and readers, through its schema if it has one.
-import type { StandardSchemaV1 } from '@standard-schema/spec'
-import type { Decoder, Encoder, Errors } from 'io-ts'
 import { CacheError } from '../machine/errors.js'
-import type { Decoded } from '../machine/model.js'
-import { clone } from './capture.js'
-import { byteLength, showPath } from './kinds.js'
-import { share, unshare } from './sharing.js'
-import { decodeValue, encodeValue, parseValue } from './wire.js'
+import { copyOf, share, unshare } from './build.js'
+import { flatten } from './flatten.js'
+import type { TypeRegistry } from './registry.js'
+import { decodeWith, inputFor, type ValueSchema } from './schema.js'
+import { Tree } from './tree.js'
 
-/** An io-ts codec or a Standard Schema validator. */
-export type ValueSchema = (Decoder<unknown, unknown> & Encoder<never, unknown>) | StandardSchemaV1
+/** A shared value that a schema has made, and that keeps the tree of the data that it was made from. */
+type Derived = (() => unknown) & { readonly source: Tree }
 
-/** Both throw `InvalidValue`, and both give a shared value. A loaded one is decoded too, so hits equal misses. */
-export interface ValueFormat {
-  write(value: unknown): Decoded & { readonly text: string }
-  read(text: string): Decoded
-  /** A shared value as a loader would return it. For a Standard Schema that is its input, before any transform. */
-  asLoaded(shared: unknown): unknown
-}
+const derived = (make: () => unknown, source: Tree): Derived => Object.assign(make, { source })
+const isDerived = (shared: unknown): shared is Derived => typeof shared === 'function' && 'source' in shared
+const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null
 
-export const isValueSchema = (schema: unknown): schema is ValueSchema => {
-  const { '~standard': standard, decode, encode } = Object(schema) as Record<string, unknown>
-  return standard !== undefined || (typeof decode === 'function' && typeof encode === 'function')
-}
+export class ValueFormat {
+  readonly #schema: ValueSchema | undefined
+  readonly #types: TypeRegistry
+  readonly #frozen: boolean
+  /** A validator's input is what is stored, whereas a codec encodes its own. */
+  readonly #storesInput: boolean
+  /** The input behind each object that readers have been given, for a validator that cannot work backwards. */
+  readonly #inputs = new WeakMap<object, Tree>()
+  #isOneWay: boolean | undefined
 
-/** Starts the text of a value that its codec encodes as `null` or `undefined`, which would otherwise mean "missing". */
-const PRESENT = '='
+  constructor(schema: ValueSchema | undefined, types: TypeRegistry, frozen: boolean) {
+    this.#schema = schema
+    this.#types = types
+    this.#frozen = frozen
+    this.#storesInput = schema !== undefined && '~standard' in schema
+  }
 
-/** A shared value that is not the data of its text, and keeps that text. */
-type Derived = (() => unknown) & { readonly text: string }
-const derived = (make: () => unknown, text: string): Derived => Object.assign(make, { text })
+  /** The tree to store for what a loader returned. */
+  encode(loaded: unknown): Tree {
+    const schema = this.#schema
+    if (!schema || '~standard' in schema || loaded == null) return flatten(loaded, this.#types)
+    const tree = flatten(schema.encode(loaded as never), this.#types)
+    return tree.isMissing ? present(tree) : tree
+  }
 
-export function valueFormat(schema: ValueSchema | undefined): ValueFormat {
-  const { encode, decode } = stagesOf(schema)
-  const storesInput = schema !== undefined && '~standard' in schema
-  const dataOf = (text: string): unknown =>
-    parseValue(text.startsWith(PRESENT) ? text.slice(PRESENT.length) : text)
+  /** The same for the argument of `set`, which may also be what a validator gave to a reader. */
+  encodeForSet(value: unknown): Tree {
+    const schema = this.#schema
+    if (!schema || !('~standard' in schema) || value == null) return this.encode(value)
+    const known = isObject(value) ? this.#inputs.get(value) : undefined
+    if (known && sameValue(value, unshare(this.decode(known)), this.#types)) return known
+    const tree = flatten((inputFor(schema, value) ?? { data: value }).data, this.#types)
+    return tree.isMissing ? present(tree) : tree
+  }
 
-  function shared(data: unknown, text: string): unknown {
-    if (!schema || (data == null && !text.startsWith(PRESENT))) return share(data)
-    const decoded = decode(data)
-    if (decoded === data && !storesInput) return share(data)
-    let value: unknown
+  /** The shared value. A loaded value is decoded too, so that hits equal misses. */
+  decode(tree: Tree): unknown {
+    const schema = this.#schema
+    if (!schema || tree.isMissing) return this.#share(tree)
+    if (this.#storesInput || !this.#frozen) return this.#shareOutput(this.#output(tree), tree)
+    // Most codecs only check their input and return it, so it is built frozen at once.
+    const shared = share(tree, this.#types)
+    const data = unshare(shared)
+    let output: unknown
     try {
-      // The schema's result may hold the application's own objects, which must not be frozen.
-      value = share(clone(decoded))
+      output = decodeWith(schema, data)
     } catch {
-      return derived(() => decodeAgain(text, decoded), text)
+      // The codec may have tried to change its input.
+      output = this.#output(tree)
     }
-    return storesInput ? derived(() => unshare(value), text) : value
+    return output === data && data != null ? shared : this.#shareOutput(output, tree)
   }
 
-  /** Class instances can be neither copied nor frozen, so each reader has its own decoded. */
-  function decodeAgain(text: string, first: unknown): unknown {
+  /** A shared value as a loader would return it. For a validator that is its input, before any transform. */
+  asLoaded(shared: unknown): unknown {
+    return unshare(this.#storesInput && isDerived(shared) ? this.#share(shared.source) : shared)
+  }
+
+  same(a: unknown, b: unknown): boolean {
+    return sameValue(a, b, this.#types)
+  }
+
+  #share(tree: Tree): unknown {
+    const types = this.#types
+    if (this.#frozen) return share(tree, types)
+    const first = copyOf(tree, types)
+    return isObject(first) ? () => copyOf(tree, types) : first
+  }
+
+  #output(tree: Tree): unknown {
+    return decodeWith(this.#schema as ValueSchema, copyOf(tree, this.#types))
+  }
+
+  /** The output may hold the application's own objects, which must not be frozen, so a copy of it is shared. */
+  #shareOutput(output: unknown, source: Tree): unknown {
+    const schema = this.#schema as ValueSchema
+    let shared: unknown
     try {
-      return decode(dataOf(text))
+      shared = this.#share(flatten(output, this.#types))
     } catch {
-      // A check that depends on the time has changed its mind. The value passed when it was cached.
-      return first
+      shared = this.#decodedForEachReader(source, output)
     }
+    if (!('~standard' in schema)) return shared == null ? derived(() => shared, source) : shared
+    this.#isOneWay ??= inputFor(schema, output) === undefined
+    if (typeof shared !== 'function') this.#noteInput(shared, source)
+    else if (this.#isOneWay) return derived(() => this.#noteInput(unshare(shared), source), source)
+    return derived(() => unshare(shared), source)
   }
 
-  return {
-    write(value) {
+  /** For output with instances of classes that are not registered, which can be neither copied nor frozen. */
+  #decodedForEachReader(source: Tree, first: unknown): Derived {
+    return derived(() => {
       try {
-        const { text, bytes, data } = encodeValue(value == null ? value : encode(value))
-        const marked = value != null && data == null ? PRESENT + text : text
-        return { text: marked, bytes, value: shared(data, marked) }
-      } catch (cause) {
-        throw invalid('Encoding the value threw an error', cause)
+        return this.#output(source)
+      } catch {
+        // A check that depends on the time has changed its mind. The value passed when it was cached.
+        return first
       }
-    },
-    read(text) {
-      try {
-        return { value: shared(dataOf(text), text), bytes: byteLength(text) }
-      } catch (cause) {
-        throw invalid('The stored text does not parse', cause)
-      }
-    },
-    asLoaded: (value) => (storesInput && isDerived(value) ? decodeValue(value.text) : unshare(value)),
+    }, source)
+  }
+
+  #noteInput(output: unknown, source: Tree): unknown {
+    if (isObject(output)) this.#inputs.set(output, source)
+    return output
   }
 }
 
-const isDerived = (shared: unknown): shared is Derived => typeof shared === 'function' && 'text' in shared
+/** Keeps data that is `null` or `undefined` from meaning that the value is missing. */
+const present = ({ root, size }: Tree): Tree => new Tree(['P', root], [], [], size)
 
 /** Whether two shared values hold the same data. */
-export const sameValue = (a: unknown, b: unknown): boolean => Object.is(a, b) || textOf(a) === textOf(b)
+export const sameValue = (a: unknown, b: unknown, types: TypeRegistry): boolean =>
+  Object.is(a, b) || textOf(a, types) === textOf(b, types)
 
-function textOf(shared: unknown): unknown {
-  if (isDerived(shared)) return shared.text
+function textOf(shared: unknown, types: TypeRegistry): unknown {
+  if (isDerived(shared)) return shared.source.text
   try {
-    return encodeValue(unshare(shared)).text
+    return flatten(unshare(shared), types).text
   } catch {
     // What a codec makes need not be storable. It then counts as different from everything.
     return [shared]
   }
 }
 
-const invalid = (problem: string, cause: unknown): CacheError =>
-  cause instanceof CacheError ? cause : new CacheError('InvalidValue', `${problem}; see the cause.`, cause)
-
-const same = (value: unknown): unknown => value
-
-function stagesOf(schema: ValueSchema | undefined): Record<'encode' | 'decode', (value: unknown) => unknown> {
-  if (!schema) return { encode: same, decode: same }
-  if ('~standard' in schema) return { encode: same, decode: (data) => validated(schema, data) }
-  return {
-    encode: (value) => schema.encode(value as never),
-    decode(data) {
-      const result = schema.decode(data)
-      if (result._tag === 'Right') return result.right
-      throw new CacheError(
-        'InvalidValue',
-        `${describeMismatch('value', result.left)}, as the \`value\` codec requires.`,
-      )
-    },
-  }
-}
-
-/** Says where data does not fit an io-ts codec, such as `key.id is not number`, without quoting it. */
-export function describeMismatch(root: string, [first]: Errors): string {
-  const context = first?.context ?? []
-  // Unions and intersections add the index of a member to the context, which is no step in the value.
-  const steps = context.filter((entry, index) => index > 0 && entry.actual !== context[index - 1]?.actual)
-  const path = steps.map(({ key }) => (/^\d+$/.test(key) ? Number(key) : key))
-  const expected = context.at(-1)?.type.name.slice(0, 200) ?? 'valid'
-  return `${showPath(root, path)} is not ${expected}`
-}
-
-function validated(schema: StandardSchemaV1, data: unknown): unknown {
-  const result = schema['~standard'].validate(data)
-  if (result instanceof Promise) {
-    result.catch(() => {})
-    throw new CacheError(
-      'InvalidValue',
-      'The `value` schema threw or is asynchronous. Do such checks in the loader.',
-    )
-  }
-  if (!result.issues) return result.value
-  // A validator's own message may quote the value, so it is only in the cause.
-  const path = (result.issues[0]?.path ?? []).map((segment) => {
-    const step = typeof segment === 'object' ? segment.key : segment
-    return typeof step === 'number' ? step : String(step)
-  })
-  throw new CacheError(
-    'InvalidValue',
-    `${showPath('value', path)} does not pass the \`value\` schema.`,
-    result.issues,
-  )
-}
+/** An `InvalidValue` for whatever a codec, a validator or a type has thrown. */
+export const invalidValue = (problem: string, cause: unknown): CacheError =>
+  cause instanceof CacheError
+    ? new CacheError('InvalidValue', cause.message, cause.cause)
+    : new CacheError('InvalidValue', `${problem}; see the cause.`, cause)

@@ -1,6 +1,6 @@
 // What may be done with a copy, by its age and by how lately the store vouched for it.
-import type { Copy, Decoded, Link, Moment, Policy, Terms, World } from './model.js'
-import type { Content } from './protocol.js'
+import type { Copy, Decoded, Need, NoticeStatus, Policy, Sent, CopyMeta, StepContext } from './model.js'
+import type { Entry, Windows } from './protocol.js'
 
 /** How long after the store vouched for a copy it may be served. This is the bound of `bounded-lag`. */
 export const CONFIRMED_MS = 3000
@@ -10,61 +10,76 @@ export const RECHECK_MS = 1500
 export const NO_ERA = -1
 const OFFLINE_JITTER = 0.1
 
-export const staleUntil = (copy: Copy): number => copy.freshUntil + copy.terms.staleMs
-export const deadAt = (copy: Copy): number => staleUntil(copy) + copy.terms.errorMs
-export const isOffline = (copy: Copy): boolean => copy.terms.offlineUntil !== undefined
+export const staleUntil = (copy: Copy): number => copy.freshUntil + copy.meta.staleMs
+export const deadAt = (copy: Copy): number => staleUntil(copy) + copy.meta.errorMs
+export const isOffline = (copy: Copy): boolean => copy.meta.offlineUntil !== undefined
 
-const vouchedAt = ({ era, checkedAt }: Copy, link: Link): number =>
-  era === link.vouchedEra && link.vouchedAt > checkedAt ? link.vouchedAt : checkedAt
+const lastConfirmedAt = ({ era, checkedAt }: Copy, notices: NoticeStatus): number =>
+  era === notices.heartbeatEra && notices.heartbeatAt > checkedAt ? notices.heartbeatAt : checkedAt
 
 /** A heartbeat confirms all the copies of its era, except those that the store has failed to answer for. */
-export const confirmedAt = (copy: Copy, link: Link): number =>
-  isOffline(copy) ? copy.checkedAt : vouchedAt(copy, link)
+export const confirmedAt = (copy: Copy, notices: NoticeStatus): number =>
+  isOffline(copy) ? copy.checkedAt : lastConfirmedAt(copy, notices)
 
-const confirmedWithin = (copy: Copy, link: Link, now: number, spanMs: number): boolean =>
-  copy.era === link.era && !isOffline(copy) && now < vouchedAt(copy, link) + spanMs
+const confirmedWithin = (copy: Copy, notices: NoticeStatus, now: number, spanMs: number): boolean =>
+  copy.era === notices.era && !isOffline(copy) && now < lastConfirmedAt(copy, notices) + spanMs
 
-export const isConfirmed = (copy: Copy, { link, now }: World): boolean =>
-  confirmedWithin(copy, link, now, CONFIRMED_MS)
+export const isConfirmed = (copy: Copy, { notices, now }: StepContext): boolean =>
+  confirmedWithin(copy, notices, now, CONFIRMED_MS)
 
 /** Whether asking the store about the copy would tell anything. It cannot vouch for one that it never had. */
-export const wantsCheck = (copy: Copy, { link, now }: World): boolean =>
-  !confirmedWithin(copy, link, now, copy.stamp === 0 ? CONFIRMED_MS : RECHECK_MS)
+export const wantsCheck = (copy: Copy, { notices, now }: StepContext): boolean =>
+  !confirmedWithin(copy, notices, now, copy.stamp === 0 ? CONFIRMED_MS : RECHECK_MS)
 
 /** Confirmed, or held by a process that is cut off and still within `offlineFor`. */
-export const isTrusted = (copy: Copy, world: World): boolean =>
-  copy.terms.offlineUntil === undefined
-    ? isConfirmed(copy, world)
-    : copy.era === world.link.era && world.now < copy.terms.offlineUntil
+export const isTrusted = (copy: Copy, context: StepContext): boolean =>
+  copy.meta.offlineUntil === undefined
+    ? isConfirmed(copy, context)
+    : copy.era === context.notices.era && context.now < copy.meta.offlineUntil
 
 /** The copy, if it may stand in for a load that fails or is slow, or be handed to a loader as `previous`. */
-export const fallbackOf = (copy: Copy | undefined, world: World): Copy | undefined =>
-  copy && world.now < deadAt(copy) && isTrusted(copy, world) ? copy : undefined
+export const fallbackOf = (copy: Copy | undefined, context: StepContext): Copy | undefined =>
+  copy && context.now < deadAt(copy) && isTrusted(copy, context) ? copy : undefined
 
 /** XFetch: the nearer the deadline and the slower the last load, the likelier a read refreshes early. */
-export const isDueEarly = (copy: Copy, now: number, chance: number): boolean =>
-  now - copy.loadMs * Math.log(1 - chance) >= copy.freshUntil
+export const isDueEarly = (copy: Copy, now: number, random: number): boolean =>
+  now - copy.loadMs * Math.log(1 - random) >= copy.freshUntil
 
 /** Further than this many load times from the deadline, XFetch's odds are below one in 10^8. */
 const EARLY_HORIZON = 20
 
-/** Whether `step` would serve the copy and do nothing else, so that a read need not call it. */
-export const isPlainHit = (copy: Copy, policy: Policy, link: Link, now: number): boolean =>
+/**
+ * Whether `step` would serve the copy and do nothing else, so that a read need not call it. This decides every hit
+ * outside the machine, in the local tier and in the store alike.
+ */
+export const isPlainHit = (copy: Copy, policy: Policy, notices: NoticeStatus, now: number): boolean =>
   (policy.refreshAhead ? now + EARLY_HORIZON * copy.loadMs : now) < copy.freshUntil &&
-  confirmedWithin(copy, link, now, RECHECK_MS)
+  confirmedWithin(copy, notices, now, RECHECK_MS)
 
-const NO_WINDOWS: Terms = { staleMs: 0, errorMs: 0, marked: false, tags: undefined, offlineUntil: undefined }
+/** Whether `step` would serve the copy at once, perhaps starting a refresh or a check. */
+export const isServable = (copy: Copy, need: Need, context: StepContext): boolean =>
+  need !== 'new' &&
+  context.now < (need === 'any' ? staleUntil(copy) : copy.freshUntil) &&
+  isConfirmed(copy, context)
+
+const NO_WINDOWS: CopyMeta = {
+  staleMs: 0,
+  errorMs: 0,
+  marked: false,
+  tags: undefined,
+  offlineUntil: undefined,
+}
 
 export function newCopy(
   { value, bytes }: Decoded,
-  { freshMs, staleMs, errorMs, loadMs }: Omit<Content, 'text' | 'tagging'>,
-  origin: { readonly stamp: number; readonly marked: boolean; readonly tags: Terms['tags'] },
-  sent: Moment,
+  { freshMs, staleMs, errorMs, loadMs }: Windows,
+  origin: { readonly stamp: number; readonly marked: boolean; readonly tags: CopyMeta['tags'] },
+  sent: Sent,
   policy: Policy,
 ): Copy {
   const { stamp, marked, tags } = origin
-  const usual = staleMs + errorMs === 0 ? NO_WINDOWS : policy.terms
-  const terms =
+  const usual = staleMs + errorMs === 0 ? NO_WINDOWS : policy.meta
+  const meta =
     !marked && tags === undefined && staleMs === usual.staleMs && errorMs === usual.errorMs
       ? usual
       : { staleMs, errorMs, marked, tags, offlineUntil: undefined }
@@ -77,27 +92,36 @@ export function newCopy(
     checkedAt: sent.at,
     era: sent.era,
     loadMs,
-    terms,
+    meta,
   }
 }
 
+export const copyOfEntry = (decoded: Decoded, entry: Entry, sent: Sent, policy: Policy): Copy =>
+  newCopy(
+    decoded,
+    entry,
+    { stamp: entry.stamp, marked: entry.marked, tags: entry.tagging?.tags },
+    sent,
+    policy,
+  )
+
 /** Has the copy checked before its next use. What heartbeats said of it so far still counts for `offlineFor`. */
-export const doubted = (copy: Copy, { link, now }: World): Copy => ({
+export const unconfirmed = (copy: Copy, { notices, now }: StepContext): Copy => ({
   ...copy,
-  checkedAt: Math.min(now, confirmedAt(copy, link)),
+  checkedAt: Math.min(now, confirmedAt(copy, notices)),
   era: NO_ERA,
 })
 
 export const markedStale = (copy: Copy, now: number): Copy => ({
   ...copy,
   freshUntil: Math.min(copy.freshUntil, now),
-  terms: { ...copy.terms, marked: true },
+  meta: { ...copy.meta, marked: true },
 })
 
 /** The copy after the store failed to answer for it. The jitter keeps a fleet's copies from lapsing together. */
-export function cutOff(copy: Copy, { link, now, policy }: World, chance: number): Copy {
-  const checkedAt = Math.min(now, confirmedAt(copy, link))
+export function cutOff(copy: Copy, { notices, now, policy }: StepContext, random: number): Copy {
+  const checkedAt = Math.min(now, confirmedAt(copy, notices))
   const offlineUntil =
-    copy.terms.offlineUntil ?? checkedAt + Math.floor(policy.offlineMs * (1 - OFFLINE_JITTER * chance))
-  return { ...copy, checkedAt, era: link.era, terms: { ...copy.terms, offlineUntil } }
+    copy.meta.offlineUntil ?? checkedAt + Math.floor(policy.offlineMs * (1 - OFFLINE_JITTER * random))
+  return { ...copy, checkedAt, era: notices.era, meta: { ...copy.meta, offlineUntil } }
 }

@@ -24,3 +24,9 @@ export class CacheError extends Error {
 
 /** What a Promise or a value stream fails with: the loader's error as it was thrown, or else the `CacheError`. */
 export const thrownFor = (error: CacheError): unknown => (error._tag === 'LoadFailed' ? error.cause : error)
+
+/** Names the resource in an error from code that does not know it. */
+export const inResource = (name: string, { _tag, message, cause }: CacheError): CacheError =>
+  new CacheError(_tag, `Resource "${name}": ${message}`, cause)
+
+export const closedError = (): CacheError => new CacheError('Closed', 'The cache is closed.')

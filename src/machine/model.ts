@@ -1,6 +1,6 @@
 // The data of one key's machine: its state, what happens to it, and what it asks to have done.
 import type { CacheError } from './errors.js'
-import type { Ask, Backoff, Content, Lease, Reply, Standing } from './protocol.js'
+import type { Ask, Backoff, Content, Lease, LeaseStatus, Reply } from './protocol.js'
 
 export type Draft<A> = { -readonly [P in keyof A]: A[P] }
 
@@ -10,10 +10,29 @@ export interface KeyState {
   readonly flights: readonly Flight[]
   /** Numbers the next flight. */
   readonly launched: number
-  readonly trouble: Trouble | undefined
+  readonly loadBackoff: LoadBackoff | undefined
   /** The backoff of replacing entries that do not decode. */
-  readonly clash: Retry | undefined
+  readonly decodeBackoff: Retry | undefined
   readonly watch: Watch | undefined
+  readonly writes: Writes | undefined
+}
+
+/** This process's writes of the key, from the first call until none is under way. */
+export interface Writes {
+  /** They are numbered from 1, in the order of the calls. */
+  readonly latest: number
+  readonly running: number
+  /** Two have overlapped, or another change was heard meanwhile, so the store's order of them is not known. */
+  readonly raced: boolean
+}
+
+export type WriteKind = 'set' | 'ended' | 'marked'
+
+/** A `set` that the store has accepted. */
+export interface Stored {
+  readonly encoded: EncodedValue
+  readonly stamp: number
+  readonly sent: Sent
 }
 
 /** A value held in this process. Times are readings of the local clock. */
@@ -24,15 +43,15 @@ export interface Copy {
   /** 0 for a value that is not in the store. */
   readonly stamp: number
   readonly freshUntil: number
-  /** When the last request that vouched for it was sent, and in which of the link's eras. */
+  /** When the last request that vouched for it was sent, and in which era of the notices. */
   readonly checkedAt: number
   readonly era: number
   readonly loadMs: number
-  readonly terms: Terms
+  readonly meta: CopyMeta
 }
 
 /** The part of a copy that is nearly always the same throughout a resource, and is then shared. */
-export interface Terms {
+export interface CopyMeta {
   readonly staleMs: number
   readonly errorMs: number
   readonly marked: boolean
@@ -47,13 +66,13 @@ export interface Retry {
 }
 
 /** Loads are failing. There is no `error` when only other processes have tried. */
-export interface Trouble extends Retry {
+export interface LoadBackoff extends Retry {
   readonly error: CacheError | undefined
 }
 
 export interface Watch {
   /** The copy that the watch found has not been confirmed yet, so it is not shown. */
-  readonly blind: boolean
+  readonly hidesCopy: boolean
   /** Throttles reloading after this process's own loads. */
   readonly loadAfter: number
   /** Throttles reloading after anyone's commit. A write lifts it. */
@@ -82,13 +101,17 @@ export interface Flight {
   readonly met: number
   /** The holder's round when last seen, and how many rounds have left this flight with nothing. */
   readonly round: string | undefined
-  readonly fences: number
+  readonly lostRounds: number
 }
 
-/** A moment in a flight. */
-export interface Moment {
+/** When a request was sent. */
+export interface Sent {
   readonly at: number
   readonly era: number
+}
+
+/** A moment in a flight, with the last ticket so far. */
+export interface Moment extends Sent {
   readonly joined: number
 }
 
@@ -99,11 +122,11 @@ export interface Request {
   readonly changed: boolean
 }
 
-/** Why a load has no lease: the store is `offline`, it was `denied`, or the flight is an `escape` from writes. */
-export type Alone = 'offline' | 'denied' | 'escape'
+/** Why a load has no lease: the store is `offline`, it was `denied`, or writes have `starved` the flight. */
+export type NoLease = 'offline' | 'denied' | 'starved'
 
 export interface Load {
-  readonly lease: Lease | Alone
+  readonly lease: Lease | NoLease
   readonly began: Moment
   /** The last moment at which no write is known to have overtaken the load. */
   readonly safe: Moment
@@ -126,7 +149,7 @@ export type Phase =
   | { readonly _tag: 'Queued' | 'Parked' }
   | { readonly _tag: 'Waiting'; readonly on: 'holder' | 'backoff'; readonly until: number }
   | { readonly _tag: 'Loading'; readonly load: Load; readonly renewAt: number }
-  | (Request & { readonly _tag: 'Committing'; readonly load: Load; readonly product: Product })
+  | (Request & { readonly _tag: 'Committing'; readonly load: Load; readonly encoded: EncodedValue })
   | { readonly _tag: 'Releasing'; readonly failure: Failure | undefined }
 
 export interface Failure {
@@ -140,9 +163,18 @@ export interface Decoded {
   readonly bytes: number
 }
 
-/** What a load or a `set` made. The tag table's mark is not the machine's concern. */
-export interface Product extends Decoded, Omit<Content, 'tagging'> {
+/** What a load or a `set` made. The tag table's checkpoint is not the machine's concern. */
+export interface EncodedValue extends Decoded, Omit<Content, 'tagging'> {
   readonly tags: readonly string[] | undefined
+  /** False if `shouldCache` has turned it down. It then goes only to those who wait for it. */
+  readonly cacheable: boolean
+}
+
+/** What a plain read of the store found, when that was not a fresh value. */
+export interface Seen {
+  readonly copy: Copy | undefined
+  /** The stamp of an entry that one of its tags has invalidated. */
+  readonly endedStamp: number | undefined
 }
 
 /** What a flight tells its readers. One whom a `final` answer does not reach starts again. */
@@ -157,54 +189,71 @@ export interface Answer {
   readonly failure: { readonly error: CacheError; readonly reach: number } | undefined
 }
 
-/** What happened to the record. `marking` is this process's own `markStale`, and `doubted` is anything at all. */
-export type News = 'ended' | 'marked' | 'marking' | 'committed' | 'released' | 'doubted'
+/** What happened to the record. `unknown` may be anything. */
+export type Change = 'ended' | 'marked' | 'committed' | 'released' | 'unknown'
 
-/** `chance` is a random number in [0, 1). */
+/** `random` is a random number in [0, 1). */
 export type KeyEvent =
-  | { readonly _tag: 'Read'; readonly need: Need; readonly chance: number }
+  | { readonly _tag: 'Read'; readonly need: Need; readonly seen: Seen | undefined; readonly random: number }
   /** `Shed`: there is no room in the queue. `Overtaken`: a tag of the value that it is about to report has ended. */
   | { readonly _tag: 'Abandoned' | 'Admitted' | 'Shed' | 'Overtaken'; readonly flight: number }
   | {
       readonly _tag: 'Replied'
       readonly flight: number
       readonly reply: Reply | CacheError
-      /** What became of the entry's text, if it had any. */
+      /** What became of the entry. */
       readonly found: Decoded | 'undecodable' | 'tagEnded' | undefined
       /** Whether the flight holds a slot. Without one it asked for no lease. */
       readonly slot: boolean
-      readonly chance: number
+      readonly random: number
     }
-  | { readonly _tag: 'Loaded'; readonly flight: number; readonly product: Product; readonly chance: number }
-  | { readonly _tag: 'Failed'; readonly flight: number; readonly error: CacheError; readonly chance: number }
-  | { readonly _tag: 'Renewed'; readonly flight: number; readonly standing: Standing; readonly sent: Moment }
+  | {
+      readonly _tag: 'Loaded'
+      readonly flight: number
+      readonly encoded: EncodedValue
+      readonly random: number
+    }
+  | { readonly _tag: 'Failed'; readonly flight: number; readonly error: CacheError; readonly random: number }
+  | { readonly _tag: 'Renewed'; readonly flight: number; readonly status: LeaseStatus; readonly sent: Moment }
   | {
       readonly _tag: 'Committed'
       readonly flight: number
-      readonly verdict: boolean | CacheError
-      readonly chance: number
+      readonly stored: boolean | CacheError
+      readonly random: number
     }
-  | { readonly _tag: 'Released'; readonly flight: number; readonly standing: Standing | CacheError }
-  | { readonly _tag: 'Heard'; readonly news: News }
-  /** This process's `set` was accepted. */
-  | { readonly _tag: 'Stored'; readonly product: Product; readonly stamp: number; readonly sent: Moment }
-  | { readonly _tag: 'Tick'; readonly chance: number }
-  /** `Gap`: notices may have been lost. `Unvouched`: no heartbeat is confirming copies. */
-  | { readonly _tag: 'Gap' | 'Unvouched' | 'Watched' | 'Unwatched' | 'Draining' }
+  | { readonly _tag: 'Released'; readonly flight: number; readonly status: LeaseStatus | CacheError }
+  | { readonly _tag: 'Heard'; readonly change: Change }
+  | { readonly _tag: 'Write'; readonly kind: WriteKind }
+  /** `replaced`: a `set` has lost to a later write. */
+  | { readonly _tag: 'Written'; readonly outcome: Stored | 'applied' | 'replaced' | 'failed' }
+  | { readonly _tag: 'Tick'; readonly random: number }
+  /** `Gap`: notices may have been lost. `HeartbeatMissed`: no heartbeat is confirming copies. */
+  | { readonly _tag: 'Gap' | 'HeartbeatMissed' | 'Watched' | 'Unwatched' | 'Draining' }
   | { readonly _tag: 'Closed'; readonly error: CacheError }
 
-export type Verdict =
+export type ReadDecision =
   | { readonly _tag: 'Serve'; readonly value: unknown; readonly stale: boolean }
   | { readonly _tag: 'Reject'; readonly error: CacheError }
   | { readonly _tag: 'Join'; readonly flight: number; readonly ticket: number; readonly missed: boolean }
 
 export type Effect =
-  | { readonly _tag: 'Ask'; readonly flight: number; readonly ask: Omit<Ask, 'id'>; readonly urgent: boolean }
+  /** `copy` is the one that this process holds. A request is `urgent` if somebody has nothing to show until it ends. */
+  | ({
+      readonly _tag: 'Ask'
+      readonly flight: number
+      readonly copy: Copy | undefined
+      readonly urgent: boolean
+    } & Pick<Ask, 'take' | 'after'>)
   | { readonly _tag: 'Enqueue'; readonly flight: number; readonly urgent: boolean }
   | { readonly _tag: 'Load'; readonly flight: number }
   | { readonly _tag: 'Abort'; readonly flight: number; readonly error: CacheError }
   | { readonly _tag: 'Renew'; readonly flight: number; readonly lease: Lease; readonly sent: Moment }
-  | { readonly _tag: 'Commit'; readonly flight: number; readonly lease: Lease; readonly product: Product }
+  | {
+      readonly _tag: 'Commit'
+      readonly flight: number
+      readonly lease: Lease
+      readonly encoded: EncodedValue
+    }
   | {
       readonly _tag: 'Release'
       readonly flight: number
@@ -214,13 +263,13 @@ export type Effect =
   /** A final answer ends the flight. */
   | { readonly _tag: 'Answer'; readonly flight: number; readonly answer: Answer }
   /** Shows watchers a value that was loaded for them but has no lifetime. */
-  | { readonly _tag: 'Flash'; readonly value: unknown; readonly offline: boolean }
+  | { readonly _tag: 'ShowOnce'; readonly value: unknown; readonly offline: boolean }
   | { readonly _tag: 'Report'; readonly what: 'LeaseWait' | 'CommitRefused' }
 
 /** A resource's settings, as far as the machine needs them. */
 export interface Policy {
   readonly name: string
-  readonly terms: Terms
+  readonly meta: CopyMeta
   readonly leaseMs: number
   readonly loadTimeoutMs: number
   readonly offlineMs: number
@@ -230,16 +279,16 @@ export interface Policy {
 }
 
 /** What is known of the stream of notices. An era is a span in which none was lost, as far as anyone can tell. */
-export interface Link {
+export interface NoticeStatus {
   readonly era: number
   readonly listening: boolean
   /** The last heartbeat that vouched for an era's copies. */
-  readonly vouchedEra: number
-  readonly vouchedAt: number
+  readonly heartbeatEra: number
+  readonly heartbeatAt: number
 }
 
-export interface World {
+export interface StepContext {
   readonly now: number
   readonly policy: Policy
-  readonly link: Link
+  readonly notices: NoticeStatus
 }

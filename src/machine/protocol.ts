@@ -10,7 +10,7 @@ export type Take = 'never' | 'miss' | 'stale' | 'force'
 export interface Ask {
   readonly id: string
   readonly take: Take
-  /** The stamp of the asker's copy, or 0. That entry's text is not sent again. */
+  /** The stamp of the asker's copy, or 0. That entry's payload is not sent again. */
   readonly known: number
   /**
    * Without it, a fresh entry is a hit. With it, a hit is an entry with a later stamp, fresh or stale but not
@@ -19,27 +19,42 @@ export interface Ask {
   readonly after: number | undefined
 }
 
-/** The tags of an entry, and the tag table's mark from before its load began. */
+/** The tags of an entry, and the tag table's checkpoint from before its load began. */
 export interface Tagging {
-  readonly mark: string
+  readonly checkpoint: string
   readonly tags: readonly string[]
 }
 
-/** A value and its windows, which follow one another. All times are whole milliseconds or `Infinity`. */
-export interface Content {
+/** An encoded value. A store that keeps the object itself need never read `text`, which is made on demand. */
+export interface Payload {
   readonly text: string
+  /** About the length of the text. */
+  readonly size: number
+}
+
+/** A value's windows, which follow one another. All times are whole milliseconds or `Infinity`. */
+export interface Windows {
   readonly freshMs: number
   readonly staleMs: number
   readonly errorMs: number
   /** How long the load took. */
   readonly loadMs: number
+}
+
+/** What a commit stores. */
+export interface Content extends Windows {
+  readonly payload: Payload
+  /** What a `freshFor` function gave, before jitter, or else 0. A reader compares its own function's result with it. */
+  readonly computedMs: number
   readonly tagging: Tagging | undefined
 }
 
 /** A version's value while one of its windows is open. `freshMs` is negative once freshness has ended. */
-export interface Entry extends Omit<Content, 'text'> {
+export interface Entry extends Omit<Content, 'payload'> {
   /** Absent when the asker knows this stamp. */
-  readonly text: string | undefined
+  readonly payload: Payload | undefined
+  /** The time since its commit. */
+  readonly ageMs: number
   /** The stamp of the lease that committed it. */
   readonly stamp: number
   readonly marked: boolean
@@ -58,7 +73,7 @@ export type Reply = { readonly entry: Entry | undefined } & (
   | { readonly _tag: 'Hit' }
   /** `failures` counts the fleet's failed loads in a row. */
   | { readonly _tag: 'Granted'; readonly lease: Lease; readonly failures: number }
-  /** `round` changes when a holder ends by a write or a commit, and not by a failure or a crash. */
+  /** `round` changes when a holder ends by a write or a good load, and not by a failure or a crash. */
   | { readonly _tag: 'Held'; readonly stamp: number; readonly round: string; readonly waitMs: number }
   | { readonly _tag: 'BackingOff'; readonly waitMs: number }
   /** The lease is free, and `take` did not call for it. */
@@ -68,9 +83,9 @@ export type Reply = { readonly entry: Entry | undefined } & (
 )
 
 /** `held`: the lease was still the token's. `lost`: it was not. `fenced`: nor does its generation stand. */
-export type Standing = 'held' | 'lost' | 'fenced'
+export type LeaseStatus = 'held' | 'lost' | 'fenced'
 
-/** After a failed load: how many have failed in a row, and how long the fleet is to wait. */
+/** After a load that stored nothing: how many have failed in a row, which may be 0, and how long the fleet is to wait. */
 export interface Backoff {
   readonly failures: number
   readonly waitMs: number

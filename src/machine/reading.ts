@@ -1,43 +1,45 @@
 // Readers: who is served at once, who joins which flight, and what happens when they leave.
-import { isConfirmed, isDueEarly, staleUntil, wantsCheck } from './copy.js'
+import { deadAt, isConfirmed, isDueEarly, isServable, staleUntil, wantsCheck } from './copy.js'
 import { CacheError } from './errors.js'
 import { drop } from './loading.js'
-import type { Copy, Draft, Flight, Need, Verdict } from './model.js'
-import { inPhase, mainOf, type Turn } from './turn.js'
+import type { Copy, Draft, Flight, KeyEvent, Need, ReadDecision } from './model.js'
+import { inPhase, mainOf, type Transition } from './transition.js'
 
-export function read(turn: Turn, need: Need, chance: number): Verdict {
-  if (need === 'new') turn.trouble = undefined
-  const { copy, now, backingOff, policy } = turn
-  const main = mainOf(turn)
-  const confirmed = copy !== undefined && isConfirmed(copy, turn)
+export function read(
+  next: Transition,
+  { need, seen, random }: Extract<KeyEvent, { _tag: 'Read' }>,
+): ReadDecision {
+  if (seen?.copy && next.now < deadAt(seen.copy)) next.copy = seen.copy
+  if (need === 'new') next.loadBackoff = undefined
+  const { copy, now, backingOff, policy } = next
+  const main = mainOf(next)
+  const confirmed = copy !== undefined && isConfirmed(copy, next)
 
-  if (confirmed && need !== 'new') {
+  if (confirmed && (isServable(copy, need, next) || (need === 'any' && backingOff))) {
     const stale = now >= copy.freshUntil
-    if (!stale || (need === 'any' && (now < staleUntil(copy) || backingOff))) {
-      const due = stale || (policy.refreshAhead && isDueEarly(copy, now, chance))
-      if (due && !main && !backingOff) turn.refresh()
-      else if (wantsCheck(copy, turn)) turn.check()
-      return { _tag: 'Serve', value: copy.value, stale }
-    }
+    const due = stale || (policy.refreshAhead && isDueEarly(copy, now, random))
+    if (due && !main && !backingOff) next.refresh()
+    else if (wantsCheck(copy, next)) next.check()
+    return { _tag: 'Serve', value: copy.value, stale }
   }
 
-  const error = turn.trouble?.error
+  const error = next.loadBackoff?.error
   if (error && backingOff && !main) {
-    const storeMayServe = copy ? !confirmed : policy.terms.staleMs + policy.terms.errorMs > 0
-    return storeMayServe ? join(turn, checker(turn), need) : { _tag: 'Reject', error }
+    const storeMayServe = copy ? !confirmed : policy.meta.staleMs + policy.meta.errorMs > 0
+    return storeMayServe ? join(next, checker(next), need) : { _tag: 'Reject', error }
   }
-  if (main && need === 'any' && lacksOnlyConfirmation(main, copy, now)) return join(turn, checker(turn), need)
-  return main ? join(turn, main, need) : join(turn, turn.draft('main'), need)
+  if (main && need === 'any' && lacksOnlyConfirmation(main, copy, now)) return join(next, checker(next), need)
+  return main ? join(next, main, need) : join(next, next.draft('main', seen?.endedStamp), need)
 }
 
 /** Such a reader must not wait for the main flight, which is past asking and may be waiting for the origin. */
 const lacksOnlyConfirmation = (main: Flight, copy: Copy | undefined, now: number): boolean =>
   main.phase._tag !== 'Asking' && copy !== undefined && now < staleUntil(copy)
 
-const checker = (turn: Turn): Flight =>
-  turn.flights.find(({ role }) => role === 'check') ?? turn.draft('check')
+const checker = (next: Transition): Flight =>
+  next.flights.find(({ role }) => role === 'check') ?? next.draft('check')
 
-function join(turn: Turn, before: Flight, need: Need): Verdict {
+function join(next: Transition, before: Flight, need: Need): ReadDecision {
   const ticket = before.joined + 1
   const phase = before.phase._tag
   const loadBegan = phase === 'Loading' || phase === 'Committing' || phase === 'Releasing'
@@ -46,31 +48,31 @@ function join(turn: Turn, before: Flight, need: Need): Verdict {
   flight.joined = ticket
   flight.needs = need === 'any' && before.needs !== 'fresh' ? 'any' : 'fresh'
   if (demands) flight.demand = ticket
-  const isNew = turn.flight(flight.id) === undefined
+  const isNew = next.flight(flight.id) === undefined
 
-  if (isNew || (demands && phase === 'Waiting')) turn.ask(flight)
-  else turn.put(flight)
-  if (!isNew && phase === 'Queued') turn.effects.push({ _tag: 'Enqueue', flight: flight.id, urgent: true })
+  if (isNew || (demands && phase === 'Waiting')) next.ask(flight)
+  else next.put(flight)
+  if (!isNew && phase === 'Queued') next.effects.push({ _tag: 'Enqueue', flight: flight.id, urgent: true })
   return { _tag: 'Join', flight: flight.id, ticket, missed: !isNew && phase !== 'Asking' }
 }
 
 /** The flight's last reader has left. */
-export function abandon(turn: Turn, flight: Flight): void {
+export function abandon(next: Transition, flight: Flight): void {
   // Readers who left because they were answered have not given up: the flight is their background refresh.
   if (flight.needs === 'nothing') return
-  giveUp(turn, turn.put({ ...flight, needs: 'nothing' }))
+  giveUp(next, next.put({ ...flight, needs: 'nothing' }))
 }
 
 /** Nobody waits for the flight any more. Work that has not begun is dropped whatever `onAbandon` says. */
-export function giveUp(turn: Turn, flight: Flight): void {
-  if (turn.watch && flight.role !== 'retired') return
+export function giveUp(next: Transition, flight: Flight): void {
+  if (next.watch && flight.role !== 'retired') return
   const phase = flight.phase._tag
   const idle = phase === 'Queued' || phase === 'Parked' || phase === 'Waiting'
-  if (idle || turn.policy.abortWhenAbandoned) {
+  if (idle || next.policy.abortWhenAbandoned) {
     drop(
-      turn,
+      next,
       flight,
-      () => new CacheError('Aborted', `Every caller has left a load of "${turn.policy.name}".`),
+      () => new CacheError('Aborted', `Every caller has left a load of "${next.policy.name}".`),
     )
   }
 }

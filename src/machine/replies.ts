@@ -1,89 +1,92 @@
 // What a flight does with the store's reply: first with its entry, then with its word on the lease.
-import { CONFIRMED_MS, cutOff, isConfirmed, NO_ERA, newCopy, staleUntil } from './copy.js'
+import { CONFIRMED_MS, copyOfEntry, cutOff, isConfirmed, NO_ERA, staleUntil } from './copy.js'
 import { CacheError } from './errors.js'
 import { beginLoad, giveBack } from './loading.js'
-import type { Alone, Answer, Copy, Flight, KeyEvent, Phase } from './model.js'
-import { fill } from './news.js'
+import type { NoLease, Answer, Copy, Flight, KeyEvent, Phase } from './model.js'
+import { fill } from './changes.js'
 import type { Entry, Reply } from './protocol.js'
-import { backoffMs, COURTESY_MS } from './timing.js'
-import { AGAIN, inPhase, NOBODY, NOT_YET, type Turn } from './turn.js'
+import { backoffMs, EXTRA_BACKOFF_MS } from './timing.js'
+import { AGAIN, inPhase, NOBODY, NOT_YET, type Transition } from './transition.js'
 
 type Replied = Extract<KeyEvent, { _tag: 'Replied' }>
 type Asking = Extract<Phase, { _tag: 'Asking' }>
 
 /** A waiter loads for itself after this many holders have left it with nothing. */
-const FENCES_BEFORE_ESCAPE = 2
+const MOST_LOST_ROUNDS = 2
 /** How often a waiter looks again while no notices are arriving. */
-const DEAF_WAIT_MS = 100
+const POLL_MS = 100
 
-export function replied(turn: Turn, flight: Flight, asking: Asking, event: Replied): void {
+export function replied(next: Transition, flight: Flight, asking: Asking, event: Replied): void {
   const { reply, found, slot } = event
   if (flight.role === 'dropped') {
     const granted = !(reply instanceof CacheError) && reply._tag === 'Granted'
-    return granted ? giveBack(turn, flight, reply.lease, undefined) : turn.answer(flight, AGAIN)
+    return granted ? giveBack(next, flight, reply.lease, undefined) : next.answer(flight, AGAIN)
   }
   if (reply instanceof CacheError) {
     return reply._tag === 'StoreRefused'
-      ? replied(turn, flight, asking, { ...event, reply: { _tag: 'Denied', error: reply, entry: undefined } })
-      : unanswered(turn, flight, event)
+      ? replied(next, flight, asking, { ...event, reply: { _tag: 'Denied', error: reply, entry: undefined } })
+      : unanswered(next, flight, event)
   }
 
   const unusable = typeof found === 'string' ? reply.entry : undefined
-  const copy = reply.entry && !unusable ? copyOf(turn, asking, reply.entry, event) : undefined
-  if (asking.cut === undefined)
-    absorb(turn, flight, copy, reply._tag === 'Hit' && copy?.stamp !== asking.known?.stamp)
-  const offer = copy ? offerOf(turn, flight, asking, copy, reply._tag === 'Hit') : NOT_YET
+  const copy = reply.entry && !unusable ? copyOf(next, asking, reply.entry, event) : undefined
+  const rejected = unusable ?? (reply._tag === 'Hit' ? outlived(flight, reply.entry) : undefined)
+  const hit = reply._tag === 'Hit' && !rejected
+  if (asking.cut === undefined) absorb(next, flight, copy, hit && copy?.stamp !== asking.known?.stamp)
+  const offer = copy ? offerOf(next, flight, asking, copy, hit) : NOT_YET
 
-  if (flight.role === 'check') return conclude(turn, flight, offer)
-  if (reply._tag === 'Hit' && !unusable) return turn.answer(flight, { ...offer, final: true })
+  if (flight.role === 'check') return conclude(next, flight, offer)
+  if (hit) return next.answer(flight, { ...offer, final: true })
 
-  let next = offered(flight, offer)
-  if (unusable && unusable.stamp > (flight.after ?? -1)) {
-    next = { ...next, after: unusable.stamp }
+  let updated = offered(flight, offer)
+  if (rejected && rejected.stamp > (flight.after ?? -1)) {
+    updated = { ...updated, after: rejected.stamp }
     // This counts the holder's round, so the next holder's must not count it again.
     if (found === 'tagEnded' && flight.after !== undefined)
-      next = { ...next, fences: next.fences + 1, round: undefined }
-    if (found === 'undecodable' && reply._tag !== 'Granted' && clashes(turn, event.chance)) {
-      turn.answer(next, offer)
+      updated = { ...updated, lostRounds: updated.lostRounds + 1, round: undefined }
+    if (found === 'undecodable' && reply._tag !== 'Granted' && keepsFailingToDecode(next, event.random)) {
+      next.answer(updated, offer)
       // If it has to queue, it must meet the same entry again, and not take the lease to replace it.
       return loadAlone(
-        turn,
-        flight.after === undefined ? { ...next, after: undefined } : next,
+        next,
+        flight.after === undefined ? { ...updated, after: undefined } : updated,
         'denied',
         slot,
       )
     }
   }
-  if (reply._tag === 'BackingOff' && flight.demand === 0) return backOff(turn, next, offer, reply.waitMs)
-  turn.answer(next, offer)
-  proceed(turn, next, asking, reply, slot)
+  if (reply._tag === 'BackingOff' && flight.demand === 0) return backOff(next, updated, offer, reply.waitMs)
+  next.answer(updated, offer)
+  proceed(next, updated, asking, reply, slot)
 }
 
+/** The entry, if it is a hit by the windows that it was stored with, but not by this reader's shorter ones. */
+const outlived = ({ after }: Flight, entry: Entry | undefined): Entry | undefined =>
+  entry && entry.freshMs + (after === undefined ? 0 : entry.staleMs) <= 0 ? entry : undefined
+
 function copyOf(
-  turn: Turn,
+  next: Transition,
   { known, sent, changed }: Asking,
   entry: Entry,
   { found }: Replied,
 ): Copy | undefined {
   const same = known?.stamp === entry.stamp ? known : undefined
-  const decoded = typeof found === 'object' ? found : same
-  if (!decoded) return undefined
-  const origin = { stamp: entry.stamp, marked: entry.marked, tags: entry.tagging?.tags }
-  const copy = newCopy(decoded, entry, origin, changed ? { ...sent, era: NO_ERA } : sent, turn.policy)
+  if (typeof found !== 'object') return undefined
+  const copy = copyOfEntry(found, entry, changed ? { ...sent, era: NO_ERA } : sent, next.policy)
   // Each reply gives a lower bound of the same deadline, so the latest of them is the best.
   const unmoved = same && !entry.marked && same.freshUntil > copy.freshUntil
   return unmoved ? { ...copy, freshUntil: same.freshUntil } : copy
 }
 
-function absorb(turn: Turn, flight: Flight, copy: Copy | undefined, recovered: boolean): void {
-  if (recovered) turn.trouble = undefined
-  const unstored = turn.copy?.stamp === 0 && isConfirmed(turn.copy, turn)
-  if (copy || !unstored) fill(turn, flight, copy)
+function absorb(next: Transition, flight: Flight, copy: Copy | undefined, recovered: boolean): void {
+  if (recovered) next.loadBackoff = undefined
+  const unstored = next.copy?.stamp === 0 && isConfirmed(next.copy, next)
+  if (copy || !unstored) fill(next, flight, copy)
 }
 
 /** Which readers may take the entry. Those who joined after a write, or too long after the request, may not. */
-function offerOf(turn: Turn, flight: Flight, { sent, cut }: Asking, copy: Copy, hit: boolean): Answer {
-  const { now } = turn
+function offerOf(next: Transition, flight: Flight, { sent, cut }: Asking, copy: Copy, hit: boolean): Answer {
+  const { now } = next
   if (now >= staleUntil(copy)) return NOT_YET
   const any = Math.min(cut ?? Infinity, now < sent.at + CONFIRMED_MS ? flight.joined : sent.joined)
   const stale = now >= copy.freshUntil
@@ -96,64 +99,64 @@ const offered = (flight: Flight, { reach }: Answer): Flight =>
   flight.needs === 'any' && reach.any === flight.joined ? { ...flight, needs: 'nothing' } : flight
 
 /** Ends a flight that will not load. During a backoff, readers get the fallback or else the last error. */
-function conclude(turn: Turn, flight: Flight, offer: Answer): void {
-  const answer = turn.backingOff ? withFallback(turn, flight, offer) : offer
-  const error = turn.backingOff ? turn.trouble?.error : undefined
+function conclude(next: Transition, flight: Flight, offer: Answer): void {
+  const answer = next.backingOff ? withFallback(next, flight, offer) : offer
+  const error = next.backingOff ? next.loadBackoff?.error : undefined
   // A copy that is waiting for its check may yet serve, so readers go round for that instead.
-  const settled = !turn.copy || turn.fallback
-  turn.answer(flight, {
+  const settled = !next.copy || next.fallback
+  next.answer(flight, {
     ...answer,
     final: true,
     failure: error && settled ? { error, reach: flight.joined } : undefined,
   })
 }
 
-function withFallback(turn: Turn, flight: Flight, offer: Answer): Answer {
-  const { fallback } = turn
+function withFallback(next: Transition, flight: Flight, offer: Answer): Answer {
+  const { fallback } = next
   if (!fallback || offer.reach.any > 0) return offer
   return { ...NOT_YET, value: fallback.value, reach: { ...NOBODY, any: flight.joined } }
 }
 
 /** Counts an entry that did not decode. True if that keeps happening, so it is to be left alone for now. */
-function clashes(turn: Turn, chance: number): boolean {
-  if (turn.clash && turn.now < turn.clash.retryAt) return true
-  const failures = (turn.clash?.failures ?? 0) + 1
-  turn.clash = { failures, retryAt: turn.now + backoffMs(failures, chance) }
+function keepsFailingToDecode(next: Transition, random: number): boolean {
+  if (next.decodeBackoff && next.now < next.decodeBackoff.retryAt) return true
+  const failures = (next.decodeBackoff?.failures ?? 0) + 1
+  next.decodeBackoff = { failures, retryAt: next.now + backoffMs(failures, random) }
   return false
 }
 
-function backOff(turn: Turn, flight: Flight, offer: Answer, waitMs: number): void {
-  const error = turn.trouble?.error
-  const retryAt = turn.now + waitMs + (error ? COURTESY_MS : 0)
-  turn.trouble = { failures: turn.trouble?.failures ?? 0, retryAt, error }
-  const answer = withFallback(turn, flight, offer)
-  const next = offered(flight, answer)
-  if (error || next.needs === 'nothing') return conclude(turn, next, offer)
-  turn.answer(next, answer)
-  turn.put(inPhase(next, { _tag: 'Waiting', on: 'backoff', until: retryAt }))
+function backOff(next: Transition, flight: Flight, offer: Answer, waitMs: number): void {
+  const error = next.loadBackoff?.error
+  const retryAt = next.now + waitMs + (error ? EXTRA_BACKOFF_MS : 0)
+  next.loadBackoff = { failures: next.loadBackoff?.failures ?? 0, retryAt, error }
+  const answer = withFallback(next, flight, offer)
+  const updated = offered(flight, answer)
+  if (error || updated.needs === 'nothing') return conclude(next, updated, offer)
+  next.answer(updated, answer)
+  next.put(inPhase(updated, { _tag: 'Waiting', on: 'backoff', until: retryAt }))
 }
 
-function proceed(turn: Turn, flight: Flight, asking: Asking, reply: Reply, slot: boolean): void {
+function proceed(next: Transition, flight: Flight, asking: Asking, reply: Reply, slot: boolean): void {
   switch (reply._tag) {
     case 'Granted':
-      return beginLoad(turn, flight, reply.lease, reply.failures)
+      return beginLoad(next, flight, reply.lease, reply.failures)
     case 'Denied':
-      return loadAlone(turn, flight, 'denied', slot)
+      return loadAlone(next, flight, 'denied', slot)
     case 'Held':
-      return wait(turn, flight, asking, reply, slot)
+      return wait(next, flight, asking, reply, slot)
     case 'Hit':
-      return mustEscape(flight) ? loadAlone(turn, flight, 'escape', slot) : void turn.ask(flight)
+      return isStarved(flight) ? loadAlone(next, flight, 'starved', slot) : void next.ask(flight)
     case 'BackingOff':
     case 'Free':
-      return enqueue(turn, flight)
+      return enqueue(next, flight)
   }
 }
 
-const mustEscape = (flight: Flight): boolean =>
-  flight.fences >= FENCES_BEFORE_ESCAPE && flight.needs !== 'nothing'
+const isStarved = (flight: Flight): boolean =>
+  flight.lostRounds >= MOST_LOST_ROUNDS && flight.needs !== 'nothing'
 
 function wait(
-  turn: Turn,
+  next: Transition,
   before: Flight,
   asking: Asking,
   held: Extract<Reply, { _tag: 'Held' }>,
@@ -166,33 +169,34 @@ function wait(
     after: forced ? held.stamp : (before.after ?? held.entry?.stamp ?? 0),
     met: forced ? asking.demand : before.met,
     round: held.round,
-    fences: before.round === undefined || before.round === held.round ? before.fences : before.fences + 1,
+    lostRounds:
+      before.round === undefined || before.round === held.round ? before.lostRounds : before.lostRounds + 1,
   }
-  if (before.round === undefined) turn.effects.push({ _tag: 'Report', what: 'LeaseWait' })
-  if (mustEscape(flight)) return loadAlone(turn, flight, 'escape', slot)
+  if (before.round === undefined) next.effects.push({ _tag: 'Report', what: 'LeaseWait' })
+  if (isStarved(flight)) return loadAlone(next, flight, 'starved', slot)
   // The notice that would end the wait may have come already, or been lost.
-  const outdated = asking.changed || asking.cut !== undefined || asking.sent.era !== turn.link.era
-  if (outdated || flight.demand > flight.met) return void turn.ask(flight)
-  const waitMs = Math.min(held.waitMs, turn.link.listening ? CONFIRMED_MS : DEAF_WAIT_MS)
-  turn.put(inPhase(flight, { _tag: 'Waiting', on: 'holder', until: turn.now + Math.max(1, waitMs) }))
+  const outdated = asking.changed || asking.cut !== undefined || asking.sent.era !== next.notices.era
+  if (outdated || flight.demand > flight.met) return void next.ask(flight)
+  const waitMs = Math.min(held.waitMs, next.notices.listening ? CONFIRMED_MS : POLL_MS)
+  next.put(inPhase(flight, { _tag: 'Waiting', on: 'holder', until: next.now + Math.max(1, waitMs) }))
 }
 
-function enqueue(turn: Turn, flight: Flight): void {
-  if (!turn.mayLoad) return void turn.put(inPhase(flight, { _tag: 'Parked' }))
-  turn.put(inPhase(flight, { _tag: 'Queued' }))
-  turn.effects.push({ _tag: 'Enqueue', flight: flight.id, urgent: turn.isUrgent(flight) })
+function enqueue(next: Transition, flight: Flight): void {
+  if (!next.mayLoad) return void next.put(inPhase(flight, { _tag: 'Parked' }))
+  next.put(inPhase(flight, { _tag: 'Queued' }))
+  next.effects.push({ _tag: 'Enqueue', flight: flight.id, urgent: next.isUrgent(flight) })
 }
 
-function loadAlone(turn: Turn, flight: Flight, why: Alone, slot: boolean): void {
-  if (slot) beginLoad(turn, flight, why, 0)
-  else enqueue(turn, flight)
+function loadAlone(next: Transition, flight: Flight, why: NoLease, slot: boolean): void {
+  if (slot) beginLoad(next, flight, why, 0)
+  else enqueue(next, flight)
 }
 
 /** The store did not answer. The copy is served for `offlineFor`, and anything else is loaded without a lease. */
-function unanswered(turn: Turn, flight: Flight, { slot, chance }: Replied): void {
-  const { now } = turn
-  turn.copy &&= cutOff(turn.copy, turn, chance)
-  const copy = (turn.copy = turn.fallback)
+function unanswered(next: Transition, flight: Flight, { slot, random }: Replied): void {
+  const { now } = next
+  next.copy &&= cutOff(next.copy, next, random)
+  const copy = (next.copy = next.fallback)
   const offer: Answer =
     copy && now < staleUntil(copy)
       ? {
@@ -203,11 +207,11 @@ function unanswered(turn: Turn, flight: Flight, { slot, chance }: Replied): void
         }
       : NOT_YET
 
-  const next = offered(flight, offer)
+  const updated = offered(flight, offer)
   const lasts = copy !== undefined && now < copy.freshUntil && flight.after === undefined
-  if (flight.role === 'check' || (next.needs === 'nothing' && (lasts || turn.backingOff))) {
-    return conclude(turn, next, offer)
+  if (flight.role === 'check' || (updated.needs === 'nothing' && (lasts || next.backingOff))) {
+    return conclude(next, updated, offer)
   }
-  turn.answer(next, offer)
-  loadAlone(turn, next, 'offline', slot)
+  next.answer(updated, offer)
+  loadAlone(next, updated, 'offline', slot)
 }

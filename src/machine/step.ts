@@ -1,23 +1,28 @@
 import { wantsCheck } from './copy.js'
 import { CacheError } from './errors.js'
-import { committed, copyOfProduct, drop, failed, loaded, released, renewed, tendLoad } from './loading.js'
-import type { Copy, Effect, Flight, KeyEvent, KeyState, Verdict, World } from './model.js'
-import { heard, overtakeByTag, written } from './news.js'
+import { committed, drop, failed, loaded, released, renewed, tendLoad } from './loading.js'
+import type { Copy, Effect, Flight, KeyEvent, KeyState, ReadDecision, StepContext } from './model.js'
+import { heard, overtakeByTag } from './changes.js'
 import { abandon, giveUp, read } from './reading.js'
 import { replied } from './replies.js'
-import { mainOf, NOT_YET, Turn } from './turn.js'
+import { mainOf, NOT_YET, Transition } from './transition.js'
 import { tendWatch } from './watching.js'
+import { beginWrite, endWrite } from './writing.js'
 
 const NO_FLIGHTS: readonly Flight[] = []
 
-/** A key with no flight and no watch. */
-export const atRest = (copy: Copy | undefined, past?: Pick<KeyState, 'trouble' | 'clash'>): KeyState => ({
+/** A key with no flight, no watch and no write. */
+export const atRest = (
+  copy: Copy | undefined,
+  past?: Pick<KeyState, 'loadBackoff' | 'decodeBackoff'>,
+): KeyState => ({
   copy,
   flights: NO_FLIGHTS,
   launched: 0,
-  trouble: past?.trouble,
-  clash: past?.clash,
+  loadBackoff: past?.loadBackoff,
+  decodeBackoff: past?.decodeBackoff,
   watch: undefined,
+  writes: undefined,
 })
 
 /** Where every key starts. */
@@ -27,102 +32,104 @@ export interface Step {
   readonly state: KeyState
   readonly effects: Effect[]
   /** What becomes of a `Read`. */
-  readonly verdict: Verdict | undefined
+  readonly decision: ReadDecision | undefined
 }
 
 /** The life of a key. It is pure and total: an event that no longer applies changes nothing. */
-export function step(state: KeyState, event: KeyEvent, world: World): Step {
-  const turn = new Turn(state, world)
-  const verdict = event._tag === 'Read' ? read(turn, event.need, event.chance) : undefined
+export function step(state: KeyState, event: KeyEvent, context: StepContext): Step {
+  const next = new Transition(state, context)
+  const decision = event._tag === 'Read' ? read(next, event) : undefined
   if ('flight' in event) {
-    const flight = turn.flight(event.flight)
-    if (flight) onFlight(turn, flight, event)
-  } else if (event._tag !== 'Read') onKey(turn, event)
-  tendWatch(turn)
-  return { state: turn.state, effects: turn.effects, verdict }
+    const flight = next.flight(event.flight)
+    if (flight) onFlight(next, flight, event)
+  } else if (event._tag !== 'Read') onKey(next, event)
+  tendWatch(next)
+  return { state: next.state, effects: next.effects, decision }
 }
 
-function onFlight(turn: Turn, flight: Flight, event: Extract<KeyEvent, { flight: number }>): void {
+function onFlight(next: Transition, flight: Flight, event: Extract<KeyEvent, { flight: number }>): void {
   const { phase } = flight
   switch (event._tag) {
     case 'Replied':
-      if (phase._tag === 'Asking') replied(turn, flight, phase, event)
+      if (phase._tag === 'Asking') replied(next, flight, phase, event)
       return
     case 'Admitted':
-      if (phase._tag === 'Queued') turn.ask(flight)
+      if (phase._tag === 'Queued') next.ask(flight)
       return
     case 'Shed':
-      if (phase._tag === 'Queued' && flight.needs === 'nothing') giveUp(turn, flight)
+      if (phase._tag === 'Queued' && flight.needs === 'nothing') giveUp(next, flight)
       return
     case 'Renewed':
-      if (phase._tag === 'Loading') renewed(turn, flight, phase, event.standing, event.sent)
+      if (phase._tag === 'Loading') renewed(next, flight, phase, event.status, event.sent)
       return
     case 'Loaded':
-      if (phase._tag === 'Loading') loaded(turn, flight, phase.load, event.product, event.chance)
+      if (phase._tag === 'Loading') loaded(next, flight, phase.load, event.encoded, event.random)
       return
     case 'Failed':
-      if (phase._tag === 'Loading') failed(turn, flight, phase.load, event.error, event.chance)
+      if (phase._tag === 'Loading') failed(next, flight, phase.load, event.error, event.random)
       return
     case 'Committed':
-      if (phase._tag === 'Committing') committed(turn, flight, phase, event.verdict, event.chance)
+      if (phase._tag === 'Committing') committed(next, flight, phase, event.stored, event.random)
       return
     case 'Released':
-      if (phase._tag === 'Releasing') released(turn, flight, phase.failure, event.standing)
+      if (phase._tag === 'Releasing') released(next, flight, phase.failure, event.status)
       return
     case 'Overtaken':
-      return overtakeByTag(turn, flight)
+      return overtakeByTag(next, flight)
     case 'Abandoned':
-      return abandon(turn, flight)
+      return abandon(next, flight)
   }
 }
 
-function onKey(turn: Turn, event: Exclude<KeyEvent, { flight: number } | { _tag: 'Read' }>): void {
+function onKey(next: Transition, event: Exclude<KeyEvent, { flight: number } | { _tag: 'Read' }>): void {
   switch (event._tag) {
     case 'Heard':
-      return heard(turn, event.news)
-    case 'Stored':
-      return written(turn, copyOfProduct(turn, event.product, event.stamp, event.sent))
+      return heard(next, event.change)
+    case 'Write':
+      return beginWrite(next, event.kind)
+    case 'Written':
+      return endWrite(next, event)
     case 'Tick':
-      return eachFlight(turn, (flight) => {
+      return eachFlight(next, (flight) => {
         const { phase } = flight
-        if (phase._tag === 'Loading') tendLoad(turn, flight, phase, event.chance)
-        else if (phase._tag === 'Waiting' && turn.now >= phase.until) turn.ask(flight)
+        if (phase._tag === 'Loading') tendLoad(next, flight, phase, event.random)
+        else if (phase._tag === 'Waiting' && next.now >= phase.until) next.ask(flight)
       })
     case 'Gap':
-    case 'Unvouched':
-      if (event._tag === 'Gap') turn.stir()
-      if (turn.copy && wantsCheck(turn.copy, turn)) turn.check()
+    case 'HeartbeatMissed':
+      if (event._tag === 'Gap') next.askAgain()
+      if (next.copy && wantsCheck(next.copy, next)) next.check()
       return
     case 'Watched':
-      turn.watch ??= { blind: true, loadAfter: -Infinity, restUntil: -Infinity }
+      next.watch ??= { hidesCopy: true, loadAfter: -Infinity, restUntil: -Infinity }
       // During a backoff no refresh starts, but the store may hold something to show.
-      if (turn.backingOff && !turn.copy) turn.check()
+      if (next.backingOff && !next.copy) next.check()
       return
     case 'Unwatched': {
-      const main = mainOf(turn)
-      turn.watch = undefined
-      if (main?.needs === 'nothing') giveUp(turn, main)
+      const main = mainOf(next)
+      next.watch = undefined
+      if (main?.needs === 'nothing') giveUp(next, main)
       return
     }
     case 'Draining':
-      turn.watch = undefined
-      return eachFlight(turn, (flight) => {
+      next.watch = undefined
+      return eachFlight(next, (flight) => {
         if (flight.needs !== 'nothing' || flight.phase._tag === 'Loading') return
-        drop(turn, flight, () => new CacheError('Closed', 'The cache is closing.'))
+        drop(next, flight, () => new CacheError('Closed', 'The cache is closing.'))
       })
     case 'Closed':
-      turn.watch = undefined
-      return eachFlight(turn, (flight) => {
-        turn.answer(flight, { ...NOT_YET, failure: { error: event.error, reach: flight.joined } })
-        drop(turn, flight, () => event.error)
+      next.watch = undefined
+      return eachFlight(next, (flight) => {
+        next.answer(flight, { ...NOT_YET, failure: { error: event.error, reach: flight.joined } })
+        drop(next, flight, () => event.error)
       })
   }
 }
 
 /** Handling one flight can move another, so each is looked up when its turn comes. */
-function eachFlight(turn: Turn, handle: (flight: Flight) => void): void {
-  for (const { id } of turn.flights) {
-    const flight = turn.flight(id)
+function eachFlight(next: Transition, handle: (flight: Flight) => void): void {
+  for (const { id } of next.flights) {
+    const flight = next.flight(id)
     if (flight) handle(flight)
   }
 }

@@ -1,17 +1,17 @@
 import { CONFIRMED_MS, confirmedAt, deadAt, isOffline, isTrusted, staleUntil } from './copy.js'
-import type { Copy, KeyState, World } from './model.js'
+import type { Copy, KeyState, StepContext } from './model.js'
 import type { State } from './state.js'
-import { mainOf } from './turn.js'
+import { mainOf } from './transition.js'
 
 /** The key as its users see it. */
-export function view(state: KeyState, world: World): State<unknown> {
-  const { now } = world
+export function view(state: KeyState, context: StepContext): State<unknown> {
+  const { now } = context
   const { copy } = state
   const main = mainOf(state)
-  const error = state.trouble?.error
+  const error = state.loadBackoff?.error
   const failure = error && { error }
 
-  if (!copy || !isShown(copy, state, world) || now >= (error ? deadAt(copy) : staleUntil(copy))) {
+  if (!copy || !isShown(copy, state, context) || now >= (error ? deadAt(copy) : staleUntil(copy))) {
     const checking = state.flights.some(({ role }) => role === 'check')
     const aboutToLoad = state.watch !== undefined && !error
     return { _tag: 'Expired', loading: main !== undefined || checking || aboutToLoad, ...failure }
@@ -26,11 +26,11 @@ export function view(state: KeyState, world: World): State<unknown> {
     phase?._tag === 'Waiting' ? phase.on === 'holder' : phase?._tag === 'Asking' && main?.round !== undefined
   if (waitedForPeer) return { _tag: 'Refreshing', value, by: 'peer' }
   if (now < copy.freshUntil) return { _tag: 'Fresh', value }
-  return { _tag: 'Stale', value, reason: copy.terms.marked ? 'marked' : 'age', ...failure }
+  return { _tag: 'Stale', value, reason: copy.meta.marked ? 'marked' : 'age', ...failure }
 }
 
 /** Watchers who already see a copy go on seeing it while it is checked, for as long as the lag is in bounds. */
-function isShown(copy: Copy, { watch }: KeyState, world: World): boolean {
-  if (!watch || watch.blind) return isTrusted(copy, world)
-  return world.now < (copy.terms.offlineUntil ?? confirmedAt(copy, world.link) + CONFIRMED_MS)
+function isShown(copy: Copy, { watch }: KeyState, context: StepContext): boolean {
+  if (!watch || watch.hidesCopy) return isTrusted(copy, context)
+  return context.now < (copy.meta.offlineUntil ?? confirmedAt(copy, context.notices) + CONFIRMED_MS)
 }

@@ -1,5 +1,6 @@
 // The external store behind the hook. It makes a new snapshot only when a component could tell the difference.
 import type { Observable } from 'rxjs'
+import { registryOf } from '../encoding/registry.js'
 import { sameValue } from '../encoding/value.js'
 import type { CacheError } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
@@ -91,7 +92,7 @@ export const readingStore = <K, A>(
     } else {
       hadValue = true
       // Identity is not enough: a value that holds a Date is copied for each reader, and `initial` came another way.
-      value = sameValue(shown, next.value) ? shown : next.value
+      value = sameValue(shown, next.value, registryOf()) ? shown : next.value
       state = { ...next, value: value as A }
     }
     const moved = state._tag !== current.state._tag || phaseOf(state) !== phaseOf(current.state)

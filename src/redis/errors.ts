@@ -31,7 +31,7 @@ export function refusal(reply: string, prefix: string): CacheError {
 export const foreignKey = (key: string): CacheError =>
   new CacheError(
     'StoreRefused',
-    `The Redis key ${JSON.stringify(key)} holds something that is not a record in this version's format, and is left ` +
+    `The Redis key ${JSON.stringify(key)} holds something that is not a record that this release can read, and is left ` +
       'alone. Delete it, or give the cache another prefix.',
   )
 

@@ -1,35 +1,36 @@
 import { setImmediate } from 'node:timers'
 import * as E from 'fp-ts/lib/Either.js'
 import { CacheError } from '../machine/errors.js'
-import type { Session, Space, StoreTask } from '../store/port.js'
-import { runOne } from './batches.js'
-import { Link } from './link.js'
-import { writeNotice } from './notices.js'
-import { tagTableKey } from './record.js'
-import { Records } from './records.js'
+import type { Session, RecordScope, StoreTask } from '../store/port.js'
+import { Connections } from './connections/connections.js'
+import { writeNotice } from './connections/notices.js'
+import type { Client } from './connections/topology.js'
+import { tagTableKey } from './records/format.js'
+import { Records } from './records/records.js'
+import { sweep } from './records/sweep.js'
 import { ANNOUNCE } from './scripts/signals.js'
-import { CHECK_TAGS, INVALIDATE_TAG } from './scripts/tags.js'
-import { sweep } from './sweep.js'
-import type { Client } from './topology.js'
+import { CHECK_TAGS, INVALIDATE_TAGS } from './scripts/tags.js'
+
+/** This keeps one script from holding up Redis for long. */
+const MOST_TAGS = 1000
 
 export function redisSession(client: Client, prefix: string): Session {
-  const link = new Link(client, prefix)
-  const { topology, channel, sender } = link
+  const connections = new Connections(client, prefix)
+  const { topology, sender } = connections
   const tagsKey = tagTableKey(prefix)
-  const known = new WeakMap<Space, Records>()
-
+  const known = new WeakMap<RecordScope, Records>()
   let running = 0
 
-  function recordsOf(space: Space): Records {
-    let records = known.get(space)
-    if (!records) known.set(space, (records = new Records(link, space)))
+  function recordsOf(scope: RecordScope): Records {
+    let records = known.get(scope)
+    if (!records) known.set(scope, (records = new Records(topology, sender, scope)))
     return records
   }
 
   const task =
     <A>(run: () => Promise<A | CacheError>): StoreTask<A> =>
     async () => {
-      const opening = link.opened()
+      const opening = connections.opened()
       if (opening) await opening
       running++
       const result = await run()
@@ -44,41 +45,52 @@ export function redisSession(client: Client, prefix: string): Session {
 
   return {
     direct: false,
-    notices$: link.notices.asObservable(),
+    notices$: connections.notices.asObservable(),
     // An idle connection sends at once. A busy one waits for the turn's I/O, so many HTTP requests share a script.
     defer: (flush) => (running === 0 ? process.nextTick(flush) : void setImmediate(flush)),
-    acquire: (space, token, asks) => task(() => recordsOf(space).acquire(token, asks)),
-    renew: (space, claims) => task(() => recordsOf(space).renew(claims)),
-    commit: (space, commits) => task(() => recordsOf(space).commit(commits)),
-    release: (space, releases) => task(() => recordsOf(space).release(releases)),
-    write: (space, token, ids) => task(() => recordsOf(space).write(token, ids)),
-    invalidate: (space, how, ids) => task(() => recordsOf(space).invalidate(how, ids)),
+    read: (scope, ids) => task(() => recordsOf(scope).reader.read(ids)),
+    acquire: (scope, token, asks) => task(() => recordsOf(scope).acquire(token, asks)),
+    renew: (scope, claims) => task(() => recordsOf(scope).renew(claims)),
+    commit: (scope, commits) => task(() => recordsOf(scope).commit(commits)),
+    release: (scope, releases) => task(() => recordsOf(scope).release(releases)),
+    write: (scope, token, ids) => task(() => recordsOf(scope).write(token, ids)),
+    invalidate: (scope, how, ids) => task(() => recordsOf(scope).invalidate(how, ids)),
 
-    invalidateAll: (space) =>
+    invalidateAll: (scope) =>
       task<void>(async () => {
-        const records = recordsOf(space)
+        const records = recordsOf(scope)
         const error = await sweep(topology, records)
         // Even after a failure, since some records may be gone.
-        const notice = writeNotice(sender, 'all', space.resource)
-        const unannounced = await errorOf(runOne(topology, ANNOUNCE, records.stem, [channel, notice]))
+        const notice = writeNotice(sender, 'all', scope.resource)
+        const unannounced = await errorOf(
+          topology.runOne(ANNOUNCE, records.stem, (channel) => [notice, channel]),
+        )
         return error ?? unannounced
       }),
 
     checkTags: (token, keepMs, entries) =>
       task(async () => {
-        const json = JSON.stringify(entries.map(({ mark, tags }) => [mark, tags]))
-        const reply = await runOne(topology, CHECK_TAGS, tagsKey, [token, String(keepMs), json])
+        const json = JSON.stringify(entries.map(({ checkpoint, tags }) => [checkpoint, tags]))
+        const reply = await topology.runOne(CHECK_TAGS, tagsKey, () => [token, String(keepMs), json])
         if (reply instanceof CacheError) return reply
-        const [mark, verdicts] = reply as [string, string]
-        return { mark, valid: entries.map((_, index) => verdicts[index] === '1') }
+        const [checkpoint, verdicts] = reply as [string, string]
+        return { checkpoint, valid: entries.map((_, index) => verdicts[index] === '1') }
       }),
 
-    invalidateTag: (tag) =>
-      task<void>(() =>
-        errorOf(runOne(topology, INVALIDATE_TAG, tagsKey, [channel, writeNotice(sender, 'tag', tag), tag])),
-      ),
+    invalidateTags: (tags) =>
+      task<void>(async () => {
+        for (let start = 0; start < tags.length; start += MOST_TAGS) {
+          const some = tags.slice(start, start + MOST_TAGS)
+          const notice = writeNotice(sender, 'tags', some)
+          const error = await errorOf(
+            topology.runOne(INVALIDATE_TAGS, tagsKey, (channel) => [notice, ...some, channel]),
+          )
+          if (error) return error
+        }
+        return undefined
+      }),
 
-    pulse: () => task(() => link.pulse()),
-    close: () => link.close(),
+    heartbeat: () => task(() => connections.heartbeat()),
+    close: () => connections.close(),
   }
 }

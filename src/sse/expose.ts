@@ -3,10 +3,12 @@ import type { Decoder } from 'io-ts'
 import type { Observable } from 'rxjs'
 import { keyId } from '../encoding/key.js'
 import { Options } from '../encoding/options.js'
-import { describeMismatch, type ValueSchema } from '../encoding/value.js'
+import { registryOf } from '../encoding/registry.js'
+import { describeMismatch } from '../encoding/schema.js'
 import type { DeepReadonly, Resource } from '../index.js'
 import { CacheError } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
+import type { Encoding } from './frame.js'
 
 /** A key from outside that passed its codec. Nothing has been read for it yet. */
 export interface Target<Req> {
@@ -14,7 +16,7 @@ export interface Target<Req> {
   /** A method, so that `authorize` may take a framework's subtype of the request. */
   authorize(request: Req): unknown
   readonly state$: () => Observable<State<unknown>>
-  readonly schema: ValueSchema | undefined
+  readonly encoding: Encoding
 }
 
 /** A resource that browsers may watch. `Req` is the request that its `authorize` takes. */
@@ -43,7 +45,7 @@ const decodeKey = <K>(codec: Decoder<unknown, K> & Partial<Guarded>, input: unkn
  * connection before anything is read or loaded, and only `true` allows it.
  */
 export function expose<Req, K, A, I>(
-  resource: Resource<K, A, I>,
+  resource: Resource<K, A, I, unknown>,
   options: { readonly authorize: (request: Req, key: K) => boolean | PromiseLike<boolean> },
 ): Exposed<Req, K, DeepReadonly<A>> {
   const codec = resource.codecs.key
@@ -59,16 +61,17 @@ export function expose<Req, K, A, I>(
       `Resource "${resource.name}" cannot be exposed without "authorize". For public data, pass () => true.`,
     )
   }
+  const types = registryOf(resource.codecs.types)
   return {
     target(input) {
       // This applies the limits on size and depth before the user's codec walks the input.
-      keyId(input)
+      keyId(input, types)
       const key = decodeKey(codec, input)
       return {
-        id: keyId(key),
+        id: keyId(key, types),
         authorize: (request) => options.authorize(request, key),
         state$: () => resource.state$(key),
-        schema: resource.codecs.value,
+        encoding: { schema: resource.codecs.value, types },
       }
     },
   }

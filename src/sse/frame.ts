@@ -1,9 +1,16 @@
 // A key's states as text that is ready for any number of streams.
 import { createHash } from 'node:crypto'
-import type { ValueSchema } from '../encoding/value.js'
-import { encodeValue } from '../encoding/wire.js'
+import type { TypeRegistry } from '../encoding/registry.js'
+import type { ValueSchema } from '../encoding/schema.js'
+import { valueToText } from '../encoding/wire.js'
 import type { State } from '../machine/state.js'
 import type { Payload, Status } from './protocol.js'
+
+/** How a resource's values become text. */
+export interface Encoding {
+  readonly schema: ValueSchema | undefined
+  readonly types: TypeRegistry
+}
 
 /** A state as it is sent. */
 export interface Frame {
@@ -30,17 +37,17 @@ const statusOf = (state: State<unknown>): Status => {
 }
 
 /** The value as readers see it, so Dates stay Dates. Only what cannot go that way goes through its codec. */
-const serialize = (value: unknown, schema: ValueSchema | undefined): Omit<Payload, 'digest'> => {
+const serialize = (value: unknown, { schema, types }: Encoding): Omit<Payload, 'digest'> => {
   try {
-    return { text: encodeValue(value).text }
+    return { text: valueToText(value, types) }
   } catch (error) {
     if (schema === undefined || '~standard' in schema) throw error
-    return { text: encodeValue(schema.encode(value as never)).text, encoded: true }
+    return { text: valueToText(schema.encode(value as never), types), encoded: true }
   }
 }
 
-const pack = (value: unknown, schema: ValueSchema | undefined): Frame['value'] => {
-  const payload = serialize(value, schema)
+const pack = (value: unknown, encoding: Encoding): Frame['value'] => {
+  const payload = serialize(value, encoding)
   const digest = createHash('sha256').update(payload.text).digest('base64url').slice(0, 16)
   return { digest, json: JSON.stringify({ digest, ...payload } satisfies Payload) }
 }
@@ -52,7 +59,7 @@ const UNSENDABLE: Frame = {
 }
 
 /** Makes frames of one key's states, and remembers the last value because most changes keep it. */
-export const framer = (schema: ValueSchema | undefined, onUnsendable: (error: unknown) => void) => {
+export const framer = (encoding: Encoding, onUnsendable: (error: unknown) => void) => {
   let last: { readonly value: unknown; packed?: Frame['value'] } | undefined
   return (state: State<unknown>): Frame => {
     const status = JSON.stringify(statusOf(state))
@@ -60,7 +67,7 @@ export const framer = (schema: ValueSchema | undefined, onUnsendable: (error: un
     if (last === undefined || !Object.is(last.value, state.value)) {
       last = { value: state.value }
       try {
-        last.packed = pack(state.value, schema)
+        last.packed = pack(state.value, encoding)
       } catch (error) {
         onUnsendable(error)
       }

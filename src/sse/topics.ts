@@ -58,7 +58,7 @@ export class Topics {
   }
 
   #subscribe({ resource, target }: Asked<never>, topic: Topic): Subscription {
-    const frameOf = framer(target.schema, (cause) =>
+    const frameOf = framer(target.encoding, (cause) =>
       this.#onError(
         new CacheError('InvalidValue', `A value of "${resource}" cannot be sent to a browser.`, cause),
       ),

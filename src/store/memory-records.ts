@@ -1,7 +1,18 @@
 // The memory store's records. The Lua scripts do the same in Redis, and one suite holds both to it.
 import type { Time } from './memory-time.js'
-import type { Ask, Claim, Commit, Content, Entry, Lease, Release, Reply, Space, Standing } from './port.js'
-import type { Shelf, Sieve } from './sieve.js'
+import type {
+  Ask,
+  Claim,
+  Commit,
+  Content,
+  Entry,
+  Lease,
+  Release,
+  Reply,
+  RecordScope,
+  LeaseStatus,
+} from './port.js'
+import type { Segment, Sieve } from './sieve.js'
 
 export interface MemoryRecord {
   generation: string
@@ -10,44 +21,57 @@ export interface MemoryRecord {
   expiresAt: number
 }
 
+interface StoredValue {
+  readonly content: Content
+  readonly stamp: number
+  readonly committedAt: number
+  freshUntil: number
+  marked: boolean
+}
+
 interface Version {
   readonly name: string
-  value:
-    { readonly content: Content; readonly stamp: number; freshUntil: number; marked: boolean } | undefined
-  lease: { readonly token: string; readonly stamp: number; until: number } | undefined
-  backoff: { readonly failures: number; readonly until: number } | undefined
+  value: StoredValue | undefined
+  /** `awaited`: another process may need to hear of its commit. */
+  lease: { readonly token: string; readonly stamp: number; until: number; awaited: boolean } | undefined
+  backoff: { readonly failures: number; readonly until: number; readonly stamp: number } | undefined
 }
 
 const NO_VERSION: Omit<Version, 'name'> = { value: undefined, lease: undefined, backoff: undefined }
 
-const versionOf = (record: MemoryRecord | undefined, { version }: Space): Version | undefined =>
+const versionOf = (record: MemoryRecord | undefined, { version }: RecordScope): Version | undefined =>
   record?.versions.find(({ name }) => name === version)
 
 const bytesOf = ({ versions }: MemoryRecord): number =>
-  versions.reduce((sum, { value }) => sum + (value?.content.text.length ?? 0), 0)
+  versions.reduce((sum, { value }) => sum + (value?.content.payload.size ?? 0), 0)
 
 /** The records of one resource. */
 export class MemoryRecords {
   readonly #sieve: Sieve<string, MemoryRecord>
-  readonly #shelf: Shelf<string>
+  readonly #segment: Segment<string>
   readonly #time: Time
 
   constructor(sieve: Sieve<string, MemoryRecord>, time: Time) {
     this.#sieve = sieve
-    this.#shelf = sieve.shelf()
+    this.#segment = sieve.segment()
     this.#time = time
   }
 
-  acquire(space: Space, token: string, { id, take, known, after }: Ask): Reply {
+  read(scope: RecordScope, id: string): Entry | undefined {
+    const value = versionOf(this.#find(id), scope)?.value
+    return value && entryOf(value, 0, this.#time.now)
+  }
+
+  acquire(scope: RecordScope, token: string, { id, take, known, after }: Ask): Reply {
     const { now } = this.#time
     const record = this.#find(id)
-    const { value, lease, backoff } = versionOf(record, space) ?? NO_VERSION
+    const { value, lease, backoff } = versionOf(record, scope) ?? NO_VERSION
     const entry = value && entryOf(value, known, now)
     const servable = entry !== undefined && entry.freshMs + entry.staleMs > 0
     const failures = take === 'force' ? 0 : (backoff?.failures ?? 0)
 
     if (record && lease?.token === token) {
-      lease.until = now + space.leaseMs
+      lease.until = now + scope.leaseMs
       return {
         _tag: 'Granted',
         entry,
@@ -59,7 +83,8 @@ export class MemoryRecords {
       return { _tag: 'Hit', entry }
     }
     if (record && lease && now < lease.until) {
-      const round = `${record.generation}/${value?.stamp ?? 0}`
+      lease.awaited = true
+      const round = `${record.generation}/${value?.stamp ?? 0}/${backoff?.failures === 0 ? backoff.stamp : 0}`
       return { _tag: 'Held', entry, stamp: lease.stamp, round, waitMs: lease.until - now }
     }
     if (backoff && now < backoff.until && take !== 'force')
@@ -70,53 +95,64 @@ export class MemoryRecords {
       _tag: 'Granted',
       entry,
       failures,
-      lease: this.#grant(space, id, token, record, take === 'force'),
+      lease: this.#grant(scope, id, token, record, take === 'force', known !== 0),
     }
   }
 
-  renew(space: Space, { id, lease }: Claim): Standing {
-    const { standing, version } = this.#claim(space, id, lease)
-    if (standing === 'held' && version?.lease) version.lease.until = this.#time.now + space.leaseMs
-    return standing
+  renew(scope: RecordScope, { id, lease }: Claim): LeaseStatus {
+    const { status, version } = this.#claim(scope, id, lease)
+    if (status === 'held' && version?.lease) version.lease.until = this.#time.now + scope.leaseMs
+    return status
   }
 
-  release(space: Space, { id, lease, backoff }: Release): Standing {
-    const { standing, version, record } = this.#claim(space, id, lease)
-    if (standing !== 'held' || !version || !record) return standing
+  release(scope: RecordScope, { id, lease, backoff }: Release): LeaseStatus {
+    const { status, version, record } = this.#claim(scope, id, lease)
+    if (status !== 'held' || !version || !record) return status
     version.lease = undefined
     if (backoff) {
-      version.backoff = { failures: backoff.failures, until: this.#time.now + backoff.waitMs }
-      this.#keep(record, backoff.waitMs + space.commitWithinMs)
+      version.backoff = {
+        failures: backoff.failures,
+        until: this.#time.now + backoff.waitMs,
+        stamp: lease.stamp,
+      }
+      this.#keep(record, backoff.waitMs + scope.commitWithinMs)
     }
-    return standing
+    return status
   }
 
-  commit(space: Space, { id, content, lease }: Commit): boolean {
+  commit(scope: RecordScope, { id, content, lease }: Commit): 'stored' | 'awaited' | 'refused' {
     const { now } = this.#time
-    const { standing, version, record } = this.#claim(space, id, lease)
-    if (standing === 'fenced' || !version || !record) return false
-    if (standing === 'held') version.lease = undefined
+    const { status, version, record } = this.#claim(scope, id, lease)
+    if (status === 'fenced' || !version || !record) return 'refused'
+    const quiet = status === 'held' && !version.lease?.awaited && !version.value && !version.backoff
+    if (status === 'held') version.lease = undefined
     const latest = version.value?.stamp ?? 0
-    if (latest >= lease.stamp) return latest === lease.stamp
-    if (now > Math.floor(lease.stamp / 1000) + space.commitWithinMs) return false
+    if (latest >= lease.stamp) return latest === lease.stamp ? 'stored' : 'refused'
+    if (now > Math.floor(lease.stamp / 1000) + scope.commitWithinMs) return 'refused'
 
-    version.value = { content, stamp: lease.stamp, freshUntil: now + content.freshMs, marked: false }
+    version.value = {
+      content,
+      stamp: lease.stamp,
+      committedAt: now,
+      freshUntil: now + content.freshMs,
+      marked: false,
+    }
     version.backoff = undefined
     this.#keep(record, content.freshMs + content.staleMs + content.errorMs)
-    this.#sieve.put(this.#shelf, id, record, bytesOf(record))
-    return true
+    this.#sieve.put(this.#segment, id, record, bytesOf(record))
+    return quiet ? 'stored' : 'awaited'
   }
 
-  write(space: Space, token: string, id: string): Lease {
-    return this.#grant(space, id, token, undefined, false)
+  write(scope: RecordScope, token: string, id: string): Lease {
+    return this.#grant(scope, id, token, undefined, false, false)
   }
 
   end(id: string): void {
-    this.#sieve.delete(this.#shelf, id)
+    this.#sieve.delete(this.#segment, id)
   }
 
   endAll(): void {
-    for (const id of this.#shelf.places.keys()) this.end(id)
+    for (const id of this.#segment.rows.keys()) this.end(id)
   }
 
   mark(id: string): void {
@@ -132,38 +168,45 @@ export class MemoryRecords {
   }
 
   #find(id: string): MemoryRecord | undefined {
-    const place = this.#shelf.places.get(id)
-    if (place === undefined) return undefined
-    const record = this.#sieve.itemAt(place)
+    const row = this.#segment.rows.get(id)
+    if (row === undefined) return undefined
+    const record = this.#sieve.itemAt(row)
     if (this.#time.now > record.expiresAt) {
       this.end(id)
       return undefined
     }
-    this.#sieve.visit(place)
+    this.#sieve.visit(row)
     return record
   }
 
-  #claim(space: Space, id: string, { generation, token }: Lease) {
+  #claim(scope: RecordScope, id: string, { generation, token }: Lease) {
     const record = this.#find(id)
-    const version = versionOf(record, space)
+    const version = versionOf(record, scope)
     const holds = version?.lease?.token === token
-    const standing: Standing = record?.generation !== generation ? 'fenced' : holds ? 'held' : 'lost'
-    return { standing, version, record }
+    const status: LeaseStatus = record?.generation !== generation ? 'fenced' : holds ? 'held' : 'lost'
+    return { status, version, record }
   }
 
-  #grant(space: Space, id: string, token: string, found: MemoryRecord | undefined, reset: boolean): Lease {
+  #grant(
+    scope: RecordScope,
+    id: string,
+    token: string,
+    found: MemoryRecord | undefined,
+    reset: boolean,
+    replacesCopy: boolean,
+  ): Lease {
     const stamp = this.#time.stamp()
     const record = found ?? { generation: String(stamp), versions: [], expiresAt: 0 }
-    let version = versionOf(record, space)
+    let version = versionOf(record, scope)
     if (!version) {
-      version = { name: space.version, value: undefined, lease: undefined, backoff: undefined }
+      version = { name: scope.version, value: undefined, lease: undefined, backoff: undefined }
       record.versions = found ? [...found.versions, version] : [version]
     }
-    version.lease = { token, stamp, until: this.#time.now + space.leaseMs }
+    version.lease = { token, stamp, until: this.#time.now + scope.leaseMs, awaited: reset || replacesCopy }
     if (reset) version.backoff = undefined
-    this.#keep(record, space.commitWithinMs)
+    this.#keep(record, scope.commitWithinMs)
     // A new record counts as visited, so that it outlasts its load unless the store is overrun.
-    if (!found) this.#sieve.visit(this.#sieve.put(this.#shelf, id, record, 0) as number)
+    if (!found) this.#sieve.visit(this.#sieve.put(this.#segment, id, record, 0) as number)
     return { token, stamp, generation: record.generation }
   }
 
@@ -172,19 +215,21 @@ export class MemoryRecords {
   }
 }
 
-function entryOf(value: NonNullable<Version['value']>, known: number, now: number): Entry | undefined {
+function entryOf(value: StoredValue, known: number, now: number): Entry | undefined {
   const { content, stamp, marked } = value
-  const { staleMs, errorMs, loadMs, tagging } = content
+  const { staleMs, errorMs, loadMs, computedMs, tagging } = content
   const freshMs = value.freshUntil - now
   if (freshMs + staleMs + errorMs <= 0) return undefined
   return {
-    text: stamp === known ? undefined : content.text,
+    payload: stamp === known ? undefined : content.payload,
+    ageMs: now - value.committedAt,
     stamp,
     marked,
     freshMs,
     staleMs,
     errorMs,
     loadMs,
+    computedMs,
     tagging,
   }
 }

@@ -1,12 +1,12 @@
 import type { Time } from './memory-time.js'
 import { MAX_TRACKED_TAGS, type Tagging, type TagReport } from './port.js'
 
-/** The memory store's tag table: when each tag was last invalidated. A mark is the latest of those times. */
+/** The memory store's tag table: when each tag was last invalidated. A checkpoint is the latest of those times. */
 export class MemoryTags {
   readonly #time: Time
   readonly #ended = new Map<string, number>()
   #latest: number
-  /** Marks from before this are invalid, because the table has forgotten what came after them. */
+  /** Checkpoints from before this are invalid, because the table has forgotten what came after them. */
   #floor: number
 
   constructor(time: Time) {
@@ -15,11 +15,11 @@ export class MemoryTags {
   }
 
   check(entries: readonly Tagging[]): TagReport {
-    const valid = entries.map(({ mark, tags }) => {
-      const since = Number(mark)
+    const valid = entries.map(({ checkpoint, tags }) => {
+      const since = Number(checkpoint)
       return since >= this.#floor && tags.every((tag) => (this.#ended.get(tag) ?? 0) <= since)
     })
-    return { mark: String(this.#latest), valid }
+    return { checkpoint: String(this.#latest), valid }
   }
 
   invalidate(tag: string): void {

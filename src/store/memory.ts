@@ -5,7 +5,7 @@ import type { Clock } from './clock.js'
 import { type MemoryRecord, MemoryRecords } from './memory-records.js'
 import { MemoryTags } from './memory-tags.js'
 import { Time } from './memory-time.js'
-import type { Claim, Notice, Session, Space, Store, StoreTask } from './port.js'
+import type { Claim, Notice, Session, RecordScope, Store, StoreTask } from './port.js'
 import { Sieve } from './sieve.js'
 
 export interface MemoryStoreOptions {
@@ -67,13 +67,13 @@ function memorySession(
     for (const listener of listeners) if (toSelf || listener !== notices) listener.next(notice)
   }
   const announce = (
-    { resource, version }: Space,
+    { resource, version }: RecordScope,
     what: Extract<Notice, { _tag: 'Keys' }>['what'],
     ids: readonly string[],
   ) => {
     if (ids.length > 0) publish({ _tag: 'Keys', what, resource, version, ids })
   }
-  const recordsOf = ({ resource }: Space): MemoryRecords => {
+  const recordsOf = ({ resource }: RecordScope): MemoryRecords => {
     const records = resources.get(resource) ?? new MemoryRecords(sieve, time)
     resources.set(resource, records)
     return records
@@ -84,53 +84,58 @@ function memorySession(
     direct: true,
     notices$: notices.asObservable(),
     defer: (flush) => void Promise.resolve().then(flush),
-    acquire: (space, token, asks) =>
+    read: (scope, ids) =>
       task(() => {
-        const records = recordsOf(space)
-        return asks.map((ask, index) => records.acquire(space, `${token}.${index}`, ask))
+        const records = recordsOf(scope)
+        return ids.map((id) => records.read(scope, id))
       }),
-    renew: (space, claims) => task(() => claims.map((claim) => recordsOf(space).renew(space, claim))),
-    commit: (space, commits) =>
+    acquire: (scope, token, asks) =>
       task(() => {
-        const records = recordsOf(space)
-        const verdicts = commits.map((commit) => records.commit(space, commit))
+        const records = recordsOf(scope)
+        return asks.map((ask, index) => records.acquire(scope, `${token}.${index}`, ask))
+      }),
+    renew: (scope, claims) => task(() => claims.map((claim) => recordsOf(scope).renew(scope, claim))),
+    commit: (scope, commits) =>
+      task(() => {
+        const records = recordsOf(scope)
+        const outcomes = commits.map((commit) => records.commit(scope, commit))
         if (listeners.size > 1) {
-          announce(space, 'committed', idsOf(commits.filter((_, index) => verdicts[index])))
-          announce(space, 'released', idsOf(commits.filter((_, index) => !verdicts[index])))
+          announce(scope, 'committed', idsOf(commits.filter((_, index) => outcomes[index] === 'awaited')))
+          announce(scope, 'released', idsOf(commits.filter((_, index) => outcomes[index] === 'refused')))
         }
-        return verdicts
+        return outcomes.map((outcome) => outcome !== 'refused')
       }),
-    release: (space, releases) =>
+    release: (scope, releases) =>
       task(() => {
-        const standings = releases.map((release) => recordsOf(space).release(space, release))
-        announce(space, 'released', idsOf(releases))
-        return standings
+        const statuses = releases.map((release) => recordsOf(scope).release(scope, release))
+        announce(scope, 'released', idsOf(releases))
+        return statuses
       }),
-    write: (space, token, ids) =>
+    write: (scope, token, ids) =>
       task(() => {
-        const leases = ids.map((id, index) => recordsOf(space).write(space, `${token}.${index}`, id))
-        announce(space, 'ended', ids)
+        const leases = ids.map((id) => recordsOf(scope).write(scope, token, id))
+        announce(scope, 'ended', ids)
         return leases
       }),
-    invalidate: (space, how, ids) =>
+    invalidate: (scope, how, ids) =>
       task(() => {
-        const records = recordsOf(space)
+        const records = recordsOf(scope)
         for (const id of ids) records[how === 'ended' ? 'end' : 'mark'](id)
-        announce(space, how, ids)
+        announce(scope, how, ids)
         return ids.map(() => true as const)
       }),
-    invalidateAll: (space) =>
+    invalidateAll: (scope) =>
       task(() => {
-        recordsOf(space).endAll()
-        publish({ _tag: 'All', resource: space.resource })
+        recordsOf(scope).endAll()
+        publish({ _tag: 'All', resource: scope.resource })
       }),
     checkTags: (_token, _keepMs, entries) => task(() => tags.check(entries)),
-    invalidateTag: (tag) =>
+    invalidateTags: (ended) =>
       task(() => {
-        tags.invalidate(tag)
-        publish({ _tag: 'Tag', tag })
+        for (const tag of ended) tags.invalidate(tag)
+        publish({ _tag: 'Tags', tags: ended })
       }),
-    pulse: () => task(() => true),
+    heartbeat: () => task(() => true),
     close() {
       listeners.delete(notices)
       notices.complete()

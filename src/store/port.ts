@@ -1,7 +1,7 @@
 import type { TaskEither } from 'fp-ts/lib/TaskEither.js'
 import type { Observable } from 'rxjs'
 import type { CacheError } from '../machine/errors.js'
-import type { Ask, Backoff, Content, Lease, Reply, Standing, Tagging } from '../machine/protocol.js'
+import type { Ask, Backoff, Content, Entry, Lease, LeaseStatus, Reply, Tagging } from '../machine/protocol.js'
 import type { Clock } from './clock.js'
 
 export type * from '../machine/protocol.js'
@@ -28,35 +28,37 @@ export interface Session {
   /** Runs `flush` once the requests of the current tick have been gathered. */
   defer(flush: () => void): void
 
+  /** The entry of each key, with no effect on the record. In doubt it may give none, and `acquire` then decides. */
+  read(scope: RecordScope, ids: readonly string[]): StoreTask<readonly (Entry | undefined)[]>
   /** Reads each key, or takes its lease, or reports who holds it. A repeat of `token` is granted again. */
-  acquire(space: Space, token: string, asks: readonly Ask[]): Batch<Reply>
+  acquire(scope: RecordScope, token: string, asks: readonly Ask[]): Batch<Reply>
   /** Extends leases. */
-  renew(space: Space, claims: readonly Claim[]): Batch<Standing>
+  renew(scope: RecordScope, claims: readonly Claim[]): Batch<LeaseStatus>
   /** Stores values and frees their leases. `true` if the value is the record's now. */
-  commit(space: Space, commits: readonly Commit[]): Batch<boolean>
+  commit(scope: RecordScope, commits: readonly Commit[]): Batch<boolean>
   /** Frees leases without a value. */
-  release(space: Space, releases: readonly Release[]): Batch<Standing>
+  release(scope: RecordScope, releases: readonly Release[]): Batch<LeaseStatus>
   /** The first half of `set`: ends every version's value and load, and grants the lease for a commit. */
-  write(space: Space, token: string, ids: readonly string[]): Batch<Lease>
+  write(scope: RecordScope, token: string, ids: readonly string[]): Batch<Lease>
   /** Ends every version's load, and either its value (`ended`) or only its freshness (`marked`). */
-  invalidate(space: Space, how: 'ended' | 'marked', ids: readonly string[]): Batch<true>
+  invalidate(scope: RecordScope, how: 'ended' | 'marked', ids: readonly string[]): Batch<true>
   /** Ends every record of the resource that existed when the task began. */
-  invalidateAll(space: Space): StoreTask<void>
+  invalidateAll(scope: RecordScope): StoreTask<void>
 
   /** Judges entries against the tag table, which it keeps for at least `keepMs`. */
   checkTags(token: string, keepMs: number, entries: readonly Tagging[]): StoreTask<TagReport>
-  invalidateTag(tag: string): StoreTask<void>
+  invalidateTags(tags: readonly string[]): StoreTask<void>
 
   /**
    * A heartbeat. `true` vouches that every notice published before the task began has been delivered, and
    * that the store has not been flushed, since the last `Gap`.
    */
-  pulse(): StoreTask<boolean>
+  heartbeat(): StoreTask<boolean>
   close(): void
 }
 
 /** One version of one resource. */
-export interface Space {
+export interface RecordScope {
   readonly resource: string
   readonly version: string
   readonly leaseMs: number
@@ -66,7 +68,7 @@ export interface Space {
 
 export interface TagReport {
   /** Changes with every tag invalidation, and when the table is lost. */
-  readonly mark: string
+  readonly checkpoint: string
   readonly valid: readonly boolean[]
 }
 
@@ -83,7 +85,10 @@ export interface Release extends Claim {
   readonly backoff: Backoff | undefined
 }
 
-/** A session hears what other sessions did, and releases by anyone. Notices may be lost, late or repeated. */
+/**
+ * A session hears what other sessions did, and releases by anyone. Notices may be lost, late or repeated. The commit of
+ * a first value needs none, unless somebody was told `Held`, or the lease was forced or taken for a known copy.
+ */
 export type Notice =
   | {
       readonly _tag: 'Keys'
@@ -94,7 +99,7 @@ export type Notice =
       readonly ids: readonly string[]
     }
   | { readonly _tag: 'All'; readonly resource: string }
-  | { readonly _tag: 'Tag'; readonly tag: string }
+  | { readonly _tag: 'Tags'; readonly tags: readonly string[] }
   /** Notices or records may have been lost. It also reports whether notices are arriving now. */
   | { readonly _tag: 'Gap'; readonly listening: boolean }
   /** The store, or a part of it, stopped answering; without `error`, all of it answers again. */

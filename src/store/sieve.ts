@@ -1,5 +1,5 @@
 import { withRoom } from './column.js'
-import { Regrets } from './regrets.js'
+import { EvictionSample } from './eviction-sample.js'
 
 export interface Bounds {
   readonly maxEntries: number
@@ -10,13 +10,13 @@ export interface Bounds {
  * A hand that keeps pace with new entries never returns to the old ones, and they stay although nobody reads them
  * any more. So it moves on once this share of the entries have been evicted only to come back.
  */
-const MOST_REGRETTED = 0.5
+const MOST_RETURNED = 0.5
 
-/** One of the maps that share a sieve's bounds. Read `places` directly, and change it through the sieve. */
-export interface Shelf<K> {
-  readonly places: Map<K, number>
-  /** Called when an entry has left, whose place may then be given to another. */
-  readonly onLeave: (key: K, place: number, evicted: boolean) => void
+/** One of the maps that share a sieve's bounds. Read `rows` directly, and change it through the sieve. */
+export interface Segment<K> {
+  readonly rows: Map<K, number>
+  /** Called when an entry has left, whose row may then be given to another. */
+  readonly onLeave: (key: K, row: number, evicted: boolean) => void
 }
 
 /**
@@ -24,112 +24,112 @@ export interface Shelf<K> {
  * those that were visited. A hit moves nothing, and a scan only evicts its own entries. A Map's own order is
  * the queue, and its iterator, which survives changes, is the hand.
  *
- * An entry is no object, but a place in a few arrays. It keeps that place for as long as it is held.
+ * An entry is no object, but a row in a few arrays. It keeps that row for as long as it is held.
  */
 export class Sieve<K, A> {
   entries = 0
   bytes = 0
   readonly #bounds: Bounds
-  readonly #shelves: Shelf<K>[] = []
+  readonly #segments: Segment<K>[] = []
   readonly #items: (A | undefined)[] = []
   #sizes = new Int32Array()
   #visited = new Uint8Array()
   readonly #vacant: number[] = []
   #hand: Iterator<[K, number]> | undefined
-  #handShelf = 0
+  #handSegment = 0
   #deletedSinceSweep = 0
-  readonly #regrets = new Regrets<K>()
+  readonly #sample = new EvictionSample<K>()
 
   constructor(bounds: Bounds) {
     this.#bounds = bounds
   }
 
-  shelf(onLeave: Shelf<K>['onLeave'] = () => {}): Shelf<K> {
-    const shelf = { places: new Map<K, number>(), onLeave }
-    this.#shelves.push(shelf)
-    return shelf
+  segment(onLeave: Segment<K>['onLeave'] = () => {}): Segment<K> {
+    const segment = { rows: new Map<K, number>(), onLeave }
+    this.#segments.push(segment)
+    return segment
   }
 
-  itemAt(place: number): A {
-    return this.#items[place] as A
+  itemAt(row: number): A {
+    return this.#items[row] as A
   }
 
-  bytesAt(place: number): number {
-    return this.#sizes[place] as number
+  bytesAt(row: number): number {
+    return this.#sizes[row] as number
   }
 
-  visit(place: number): void {
-    this.#visited[place] = 1
+  visit(row: number): void {
+    this.#visited[row] = 1
   }
 
-  /** The entry's place. If it could never fit, there is none, and nothing is held under `key`. */
-  put(shelf: Shelf<K>, key: K, item: A, bytes: number): number | undefined {
+  /** The entry's row. If it could never fit, there is none, and nothing is held under `key`. */
+  put(segment: Segment<K>, key: K, item: A, bytes: number): number | undefined {
     const { maxEntries, maxBytes } = this.#bounds
     if (maxEntries === 0 || bytes > maxBytes) {
-      this.delete(shelf, key)
+      this.delete(segment, key)
       return undefined
     }
-    const held = shelf.places.get(key)
+    const held = segment.rows.get(key)
     this.bytes += bytes - (held === undefined ? 0 : this.bytesAt(held))
     if (held === undefined) this.entries++
     while (this.entries > maxEntries || this.bytes > maxBytes) this.#evict(held)
 
-    const place = held ?? this.#occupy(shelf, key)
-    this.#items[place] = item
-    this.#sizes[place] = bytes
-    return place
+    const row = held ?? this.#occupy(segment, key)
+    this.#items[row] = item
+    this.#sizes[row] = bytes
+    return row
   }
 
-  delete(shelf: Shelf<K>, key: K): void {
-    const place = shelf.places.get(key)
-    if (place === undefined) return
-    this.#vacate(shelf, key, place, false)
+  delete(segment: Segment<K>, key: K): void {
+    const row = segment.rows.get(key)
+    if (row === undefined) return
+    this.#vacate(segment, key, row, false)
     // An iterator that stands still keeps every table that its Map has outgrown, so an idle hand is let go.
     if (++this.#deletedSinceSweep > this.entries) this.#hand = undefined
   }
 
-  #occupy(shelf: Shelf<K>, key: K): number {
-    const place = this.#vacant.pop() ?? this.#items.length
-    this.#sizes = withRoom(this.#sizes, place + 1)
-    this.#visited = withRoom(this.#visited, place + 1)
-    this.#visited[place] = 0
-    shelf.places.set(key, place)
-    this.#regrets.admitted(key)
-    return place
+  #occupy(segment: Segment<K>, key: K): number {
+    const row = this.#vacant.pop() ?? this.#items.length
+    this.#sizes = withRoom(this.#sizes, row + 1)
+    this.#visited = withRoom(this.#visited, row + 1)
+    this.#visited[row] = 0
+    segment.rows.set(key, row)
+    this.#sample.admitted(key)
+    return row
   }
 
-  #vacate(shelf: Shelf<K>, key: K, place: number, evicted: boolean): void {
-    shelf.places.delete(key)
+  #vacate(segment: Segment<K>, key: K, row: number, evicted: boolean): void {
+    segment.rows.delete(key)
     this.entries--
-    this.bytes -= this.bytesAt(place)
-    this.#items[place] = undefined
-    this.#vacant.push(place)
-    shelf.onLeave(key, place, evicted)
+    this.bytes -= this.bytesAt(row)
+    this.#items[row] = undefined
+    this.#vacant.push(row)
+    segment.onLeave(key, row, evicted)
   }
 
-  #nextShelf(): void {
+  #nextSegment(): void {
     this.#hand = undefined
-    this.#handShelf = (this.#handShelf + 1) % this.#shelves.length
-    this.#regrets.count = 0
+    this.#handSegment = (this.#handSegment + 1) % this.#segments.length
+    this.#sample.count = 0
   }
 
   #evict(spared: number | undefined): void {
     this.#deletedSinceSweep = 0
     for (;;) {
-      const shelf = this.#shelves[this.#handShelf] as Shelf<K>
-      const next = (this.#hand ??= shelf.places.entries()).next()
+      const segment = this.#segments[this.#handSegment] as Segment<K>
+      const next = (this.#hand ??= segment.rows.entries()).next()
       if (next.done) {
-        this.#nextShelf()
+        this.#nextSegment()
         continue
       }
-      const place = next.value[1]
-      if (this.#visited[place] === 1 || place === spared) {
-        this.#visited[place] = 0
+      const row = next.value[1]
+      if (this.#visited[row] === 1 || row === spared) {
+        this.#visited[row] = 0
         continue
       }
-      this.#regrets.evicted(next.value[0], this.entries)
-      if (this.#regrets.count >= MOST_REGRETTED * this.entries) this.#nextShelf()
-      return this.#vacate(shelf, next.value[0], place, true)
+      this.#sample.evicted(next.value[0], this.entries)
+      if (this.#sample.count >= MOST_RETURNED * this.entries) this.#nextSegment()
+      return this.#vacate(segment, next.value[0], row, true)
     }
   }
 }

@@ -3,7 +3,7 @@ import { Options } from '../encoding/options.js'
 import { type Cache, type CacheOptions, createCache, memoryStore } from '../index.js'
 import type { Clock } from '../store/clock.js'
 import { Host } from './host.js'
-import { Link, UNANSWERED_MS, type Weather } from './link.js'
+import { Network, UNANSWERED_MS, type Weather } from './network.js'
 import { seededRandom } from './random.js'
 import { Server } from './server.js'
 import { finiteMs, type VirtualClock, virtualClock } from './virtual-clock.js'
@@ -66,10 +66,10 @@ export function simulatedFleet(given?: FleetOptions): SimulatedFleet {
     clock,
     spawn(options) {
       const host = new Host(clock, 0)
-      const link = new Link(clock, host, fair)
+      const network = new Network(clock, host, fair)
       const cache = createCache({
         ...options,
-        store: { open: ({ prefix }) => link.carry(server, server.open(prefix)) },
+        store: { open: ({ prefix }) => network.carry(server, server.open(prefix)) },
         clock: host.clock,
         random,
       })
@@ -82,8 +82,8 @@ export function simulatedFleet(given?: FleetOptions): SimulatedFleet {
           running.delete(cache)
         },
         stall: (duration) => host.stall(finiteMs(duration, 'The duration of stall')),
-        partition: () => link.partition(),
-        heal: () => link.heal(),
+        partition: () => network.partition(),
+        heal: () => network.heal(),
       }
     },
     flush: () => server.flush(),

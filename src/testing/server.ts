@@ -2,7 +2,7 @@ import * as TE from 'fp-ts/lib/TaskEither.js'
 import { BehaviorSubject, filter, merge, type Observable, Subject, switchMap } from 'rxjs'
 import { CacheError } from '../machine/errors.js'
 import type { Clock } from '../store/clock.js'
-import type { Ask, Reply, Session, Space, Store } from '../store/port.js'
+import type { Ask, Reply, Session, RecordScope, Store } from '../store/port.js'
 
 type Opening = Parameters<Store['open']>[0]
 type Create = (clock: Clock) => Store
@@ -84,19 +84,20 @@ export class Server {
       direct: true,
       notices$: merge(...heard).pipe(filter(() => !this.#muted)),
       defer: (flush) => records$.value.defer(flush),
-      acquire: (space, token, asks) =>
-        this.full ? lookOnly(records$.value, space, token, asks) : records$.value.acquire(space, token, asks),
-      renew: (space, claims) => records$.value.renew(space, claims),
-      commit: (space, commits) =>
-        this.full ? TE.right(commits.map(refusal)) : records$.value.commit(space, commits),
-      release: (space, releases) => records$.value.release(space, releases),
-      write: (space, token, ids) =>
-        this.full ? TE.right(ids.map(refusal)) : records$.value.write(space, token, ids),
-      invalidate: (space, how, ids) => records$.value.invalidate(space, how, ids),
-      invalidateAll: (space) => records$.value.invalidateAll(space),
+      read: (scope, ids) => records$.value.read(scope, ids),
+      acquire: (scope, token, asks) =>
+        this.full ? lookOnly(records$.value, scope, token, asks) : records$.value.acquire(scope, token, asks),
+      renew: (scope, claims) => records$.value.renew(scope, claims),
+      commit: (scope, commits) =>
+        this.full ? TE.right(commits.map(refusal)) : records$.value.commit(scope, commits),
+      release: (scope, releases) => records$.value.release(scope, releases),
+      write: (scope, token, ids) =>
+        this.full ? TE.right(ids.map(refusal)) : records$.value.write(scope, token, ids),
+      invalidate: (scope, how, ids) => records$.value.invalidate(scope, how, ids),
+      invalidateAll: (scope) => records$.value.invalidateAll(scope),
       checkTags: (token, keepMs, entries) => tags$.value.checkTags(token, keepMs, entries),
-      invalidateTag: (tag) => tags$.value.invalidateTag(tag),
-      pulse: () => TE.right(true),
+      invalidateTags: (tags) => tags$.value.invalidateTags(tags),
+      heartbeat: () => TE.right(true),
       close: () => {
         this.#records.close(records$)
         this.#tags.close(tags$)
@@ -115,18 +116,18 @@ export class Server {
   }
 
   /** To the store, an eviction is an invalidation of which nobody hears. */
-  async evict(prefix: string, space: Space, id: string): Promise<void> {
+  async evict(prefix: string, scope: RecordScope, id: string): Promise<void> {
     const session = this.open(prefix)
     this.#muted = true
-    await session.invalidate(space, 'ended', [id])()
+    await session.invalidate(scope, 'ended', [id])()
     this.#muted = false
     session.close()
   }
 }
 
-function lookOnly(session: Session, space: Space, token: string, asks: readonly Ask[]) {
+function lookOnly(session: Session, scope: RecordScope, token: string, asks: readonly Ask[]) {
   const looks = asks.map((ask): Ask => ({ ...ask, take: 'never' }))
   return TE.map((replies: readonly (Reply | CacheError)[]) =>
     replies.map((reply, index) => denied(reply, asks[index]!)),
-  )(session.acquire(space, token, looks))
+  )(session.acquire(scope, token, looks))
 }

@@ -4,7 +4,7 @@ import { type Duration, toMs } from '../encoding/duration.js'
 import { Options } from '../encoding/options.js'
 import { CacheError } from '../machine/errors.js'
 import type { Clock } from '../store/clock.js'
-import { type Timer, TimerQueue } from './timer-queue.js'
+import { TimerQueue } from '../store/timer-queue.js'
 
 /** A clock that starts at 0 and moves only when it is told to. */
 export interface VirtualClock extends Clock {
@@ -34,45 +34,31 @@ export function finiteMs(duration: Duration, subject: string): number {
 
 /** A clock for `createCache` and `memoryStore`, with which an hour of expiries takes a few milliseconds. */
 export function virtualClock(): VirtualClock {
-  const queue = new TimerQueue()
+  const queue = new TimerQueue<() => void>()
   let nowMs = 0
-  let created = 0
-  let pending = 0
   /** How many timers, each set by the one before, led to the running one without time passing. */
   let chain = 0
-
-  const end = (timer: Timer): void => {
-    if (timer.action) pending--
-    timer.action = undefined
-  }
 
   const timer: Clock['timer'] = (action, delayMs) => {
     // Like `setTimeout`, a timer runs in the async context that set it.
     const context = new AsyncResource('VirtualTimer')
     const dueMs = delayMs > 0 ? nowMs + delayMs : nowMs
     const depth = dueMs === nowMs ? chain + 1 : 0
-    const entry: Timer = {
-      dueMs,
-      order: created++,
-      action() {
-        chain = depth > MAX_CHAIN ? 0 : depth
-        if (depth > MAX_CHAIN)
-          throw new Error(`Timers keep setting timers at ${nowMs} ms, so time cannot pass.`)
-        context.runInAsyncScope(action)
-      },
-    }
-    queue.add(entry)
-    pending++
-    return () => end(entry)
+    const entry = queue.add(dueMs, () => {
+      chain = depth > MAX_CHAIN ? 0 : depth
+      if (depth > MAX_CHAIN)
+        throw new Error(`Timers keep setting timers at ${nowMs} ms, so time cannot pass.`)
+      context.runInAsyncScope(action)
+    })
+    return () => queue.remove(entry)
   }
 
   const runUntil = async (limitMs: number, done: () => boolean): Promise<void> => {
     await settle()
-    for (let next = queue.next(); next && next.dueMs <= limitMs && !done(); next = queue.next()) {
-      const { action } = next
-      end(next)
-      nowMs = Math.max(nowMs, next.dueMs)
-      action?.()
+    for (let next = queue.first; next && next.at <= limitMs && !done(); next = queue.first) {
+      queue.remove(next)
+      nowMs = Math.max(nowMs, next.at)
+      next.item()
       await settle()
     }
     chain = 0
@@ -81,7 +67,7 @@ export function virtualClock(): VirtualClock {
   return {
     now: () => nowMs,
     timer,
-    pendingTimers: () => pending,
+    pendingTimers: () => queue.size,
     async sleep(duration) {
       const delayMs = toMs(duration, 'The duration of sleep')
       await new Promise<void>((resolve) => timer(resolve, delayMs))

@@ -139,12 +139,12 @@ test('what is not a record is said to be so, and exits with 1', async () => {
   const admin = connect(server)
   await admin.set('text', 'x')
   await admin.hset('hash', 'a', 'b')
-  await admin.hset('newer', 'freshet', '99 g')
-  await admin.hset('damaged', 'freshet', '1 g', 'meta:1', 'nonsense')
+  await admin.set('newer', 'F9000000000000aabcd}')
+  await admin.set('damaged', 'F2000000000000aabcd{1:v')
   const problems = {
     text: 'a string',
     hash: 'not a Freshet record',
-    newer: 'format 99',
+    newer: 'format 9',
     damaged: 'is damaged',
   }
   for (const [key, says] of Object.entries(problems))

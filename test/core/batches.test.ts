@@ -52,11 +52,14 @@ test.each([
   ['a key nobody asked for', () => new Map([[9, 1]]), 'not asked for'],
   ['an invalid key', () => new Map([[undefined, 1]]), 'not asked for'],
 ])('a loadMany that returns %s fails its keys and frees their leases', async (_, bad, message) => {
-  const { items } = define({ loadMany: vi.fn(doubles).mockImplementationOnce(bad as any) })
+  const loadMany = vi.fn(bad as any)
+  const { items } = define({ loadMany })
   await expect(items.getMany([1, 2])).rejects.toMatchObject({
     _tag: 'InvalidValue',
     message: expect.stringContaining(message),
   })
+  await pass()
+  loadMany.mockImplementation(doubles)
   expect(await items.getMany([1, 2])).toEqual([2, 4])
 })
 
@@ -64,7 +67,11 @@ test.each([
   ['throws', { tags: (value) => [value === 2 ? value.no.such : 't'] }, '`tags` function threw'],
   ['gives an empty tag', { tags: (value) => [value === 2 ? '' : 't'] }, 'non-empty'],
   ['gives a long tag', { tags: (value) => ['t'.repeat(value === 2 ? 1025 : 1024)] }, 'limit of 1 KiB'],
-  ['gives too many', { tags: (value) => times(value === 2 ? 257 : 256, String) }, 'limit of 256 tags'],
+  [
+    'gives too many',
+    { tags: (value) => times(value === 2 ? 20_001 : 20_000, String) },
+    'limit of 20000 tags',
+  ],
   ['gives no array', { tags: (value) => (value === 2 ? 't' : []) }, 'must return an array'],
   [
     'gives no duration',
@@ -157,7 +164,9 @@ test('callers go before preloads, and those before refreshes; a caller who left 
   const { items } = define({ load: source.load, staleFor: '1h', maxConcurrentLoads: 1 })
   await items.set('refresh', 'old')
   await pass(10_000)
-  for (const key of ['running', 'refresh']) void items.get(key)
+  void items.get('running')
+  await pass()
+  void items.get('refresh')
   collect(items.warm(['preload', 'promoted']))
   follow(items.get('left', { deadline: 5 }))
   await pass()

@@ -55,11 +55,11 @@ describe('callers', () => {
       let answering = Promise.resolve()
       const open = (options) => {
         const session = memoryStore().open(options)
-        const acquire =
+        const read =
           (...request) =>
           () =>
-            answering.then(session.acquire(...request))
-        return { ...session, direct: false, acquire }
+            answering.then(session.read(...request))
+        return { ...session, direct: false, read }
       }
       const { items } = define({ load: () => 'v', freshFor: '1h' }, { store: { open }, maxEntries: 0 })
       await items.get(1)
@@ -113,7 +113,7 @@ describe('callers', () => {
     expect(load).not.toHaveBeenCalled()
     expect([await task(), await task()]).toEqual(times(2, () => ({ _tag: 'Right', right: 'v' })))
     expect((await items.task(2)()).left).toMatchObject({ _tag: 'LoadFailed', cause: error })
-    expect((await items.task(undefined)()).left._tag).toBe('InvalidKey')
+    expect((await items.task(null)()).left._tag).toBe('InvalidKey')
     await expect(items.get(3)).rejects.toBe(error)
   })
 

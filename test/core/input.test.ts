@@ -4,7 +4,8 @@ import { describe, expect, test, vi } from 'vitest'
 import { z } from 'zod'
 import { toMs } from '../../src/encoding/duration.js'
 import { keyId } from '../../src/encoding/key.js'
-import { decodeValue, encodeValue } from '../../src/encoding/wire.js'
+import { registryOf } from '../../src/encoding/registry.js'
+import { valueFromText, valueToText } from '../../src/encoding/wire.js'
 import { createCache, deadline, memoryStore } from '../../src/index.js'
 import { redisStore } from '../../src/redis/index.js'
 import { define, memoryFleet, times } from './rig.js'
@@ -120,7 +121,7 @@ describe('keys', () => {
       { z: undefined },
       { z: 1, [long]: undefined },
     ]
-    expect(keys.map(keyId)).toEqual([
+    expect(keys.map((key) => keyId(key))).toEqual([
       '~("a":"2","z":"1")',
       '~("b":"2","z":"1")',
       '~("z":"1")',
@@ -132,10 +133,12 @@ describe('keys', () => {
   })
 
   test('they are readable, and never choose a Cluster slot', () => {
-    expect(['user:7', { tenant: 'a', id: 7 }, ['{x}', null, true, 7n, new Date(0)]].map(keyId)).toEqual([
+    expect(
+      ['user:7', { tenant: 'a', id: 7 }, ['{x}', null, true, 7n, new Date(0)]].map((key) => keyId(key)),
+    ).toEqual([
       'user:7',
       '~("id":"7","tenant":"a")',
-      '~["\\u007bx\\u007d",null,true,7n,1970-01-01T00:00:00.000Z]',
+      '~["\\u007bx\\u007d",null,true,"7",1970-01-01T00:00:00.000Z]',
     ])
   })
 
@@ -143,7 +146,7 @@ describe('keys', () => {
     [undefined, 'key is undefined'],
     [null, 'key is null'],
     [NaN, 'key is NaN'],
-    [{ a: [1, undefined] }, 'key.a[1] is undefined'],
+    [{ a: [1, Symbol()] }, 'key.a[1] is a symbol'],
     [{ at: new Date(NaN) }, 'key.at is an invalid Date'],
     [new Map(), 'instance of Map'],
     [() => 1, 'is a function'],
@@ -151,7 +154,7 @@ describe('keys', () => {
     [times(5000, () => 1), '4 KiB'],
     [circular, 'circular'],
   ])('a bad one (%#) is refused before any load or write', async (key, message) => {
-    const load = vi.fn()
+    const load = vi.fn((_key) => 1)
     const { items } = define({ load })
     for (const call of [items.get(key), items.getMany([1, key]), items.set(key, 1), items.invalidate(key)]) {
       await expect(call).rejects.toEqual(refusal('InvalidKey', message))
@@ -161,8 +164,8 @@ describe('keys', () => {
 })
 
 describe('values', () => {
-  test('plain JSON is stored as plain JSON', () => {
-    expect(encodeValue({ a: [1, 'é', null] })).toMatchObject({ text: '{"a":[1,"é",null]}', bytes: 19 })
+  test('plain JSON goes to a browser as plain JSON', () => {
+    expect(valueToText({ a: [1, 'é', null] }, registryOf())).toBe('{"a":[1,"é",null]}')
   })
 
   test.each([
@@ -210,9 +213,11 @@ describe('values', () => {
 
   test('a __proto__ property stays data, also in text from the store', () => {
     const value = Object.assign(JSON.parse('{"__proto__":{"admin":true}}'), { at: new Date(0) })
-    const back: any = decodeValue(encodeValue(value).text)
-    expect([back.admin, Object.keys(back)]).toEqual([undefined, ['__proto__', 'at']])
-    expect(() => decodeValue('~{}\n[["__proto__","polluted"]]\n[[1],1]')).toThrow(TypeError)
+    // A shape that is used often gets a compiled constructor, which must do the same.
+    for (let use = 0; use < 200; use++) {
+      const back: any = valueFromText(valueToText(value, registryOf()), registryOf())
+      expect([back.admin, Object.keys(back)]).toEqual([undefined, ['__proto__', 'at']])
+    }
   })
 })
 

@@ -29,7 +29,7 @@ test.each([0, -0, 7, -7, 1.5, 999_999_999, 1_000_000_000, 2 ** 31, 2 ** 53])(
 
 test('text that only resembles a number is a key of its own', async () => {
   const { items } = counted()
-  const keys = [0, 7, 10, '', '00', '07', '7 ', ' 7', '7.0', '+7', '-0', '1e1', '0x7', '0:', '1/', '٧', 7n]
+  const keys = [0, 7, 10, '', '00', '07', '7 ', ' 7', '7.0', '+7', '-0', '1e1', '0x7', '0:', '1/', '٧', '7n']
   const inOrder = times(keys.length, (index) => index + 1)
   expect(await items.getMany(keys)).toEqual(inOrder)
   expect(await Promise.all(keys.map((key) => items.get(key)))).toEqual(inOrder)
@@ -58,7 +58,7 @@ test('every copy keeps its own value and deadline while the tier grows', async (
 
 const move = fc.record({
   what: fc.constantFrom('put', 'put', 'visit', 'delete'),
-  shelf: fc.nat(1),
+  segment: fc.nat(1),
   key: fc.nat(7),
   bytes: fc.nat(45),
 })
@@ -68,17 +68,17 @@ property.prop([fc.array(move, { size: 'large' })], { seed: 1 })(
   (moves) => {
     const sieve = new Sieve({ maxEntries: 5, maxBytes: 40 })
     const held = [new Map(), new Map()]
-    const shelves = held.map((map) => sieve.shelf((key) => expect(map.delete(key)).toBe(true)))
+    const segments = held.map((map) => sieve.segment((key) => expect(map.delete(key)).toBe(true)))
     for (const item of moves) {
       const { what, key, bytes } = item
-      const shelf = shelves[item.shelf]
-      if (what === 'delete') sieve.delete(shelf, key)
-      if (what === 'visit' && shelf.places.has(key)) sieve.visit(shelf.places.get(key))
+      const segment = segments[item.segment]
+      if (what === 'delete') sieve.delete(segment, key)
+      if (what === 'visit' && segment.rows.has(key)) sieve.visit(segment.rows.get(key))
       if (what === 'put') {
-        expect(sieve.put(shelf, key, item, bytes) !== undefined).toBe(bytes <= 40)
-        if (bytes <= 40) held[item.shelf].set(key, item)
+        expect(sieve.put(segment, key, item, bytes) !== undefined).toBe(bytes <= 40)
+        if (bytes <= 40) held[item.segment].set(key, item)
       }
-      const contents = shelves.map(({ places }) => [...places].map(([k, place]) => [k, sieve.itemAt(place)]))
+      const contents = segments.map(({ rows }) => [...rows].map(([k, row]) => [k, sieve.itemAt(row)]))
       expect(contents.map((entries) => new Map(entries))).toEqual(held)
       const items = held.flatMap((map) => [...map.values()])
       expect([sieve.entries, sieve.bytes]).toEqual([

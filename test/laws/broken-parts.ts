@@ -1,5 +1,6 @@
 // Stores and caches with one fault each, made by wrapping the real ones.
 import * as E from 'fp-ts/lib/Either.js'
+import * as TE from 'fp-ts/lib/TaskEither.js'
 import { createCache, memoryStore } from '../../src/index.js'
 
 const overriding = (store, override) => ({
@@ -39,14 +40,14 @@ export const resourceWith = (override) => (options) => {
 
 const withLeaseMs = (change) =>
   storeWith((session) => ({
-    acquire: (space, ...rest) => session.acquire({ ...space, leaseMs: change(space.leaseMs) }, ...rest),
+    acquire: (scope, ...rest) => session.acquire({ ...scope, leaseMs: change(scope.leaseMs) }, ...rest),
   }))
 
 const withContent = (change) =>
   storeWith((session) => ({
-    commit: (space, commits) =>
+    commit: (scope, commits) =>
       session.commit(
-        space,
+        scope,
         commits.map((commit) => ({ ...commit, content: { ...commit.content, ...change(commit.content) } })),
       ),
   }))
@@ -54,22 +55,22 @@ const withContent = (change) =>
 /** Swaps the lease that a call names for the key's latest, which is a store that does not check the part swapped. */
 const trusting = (method, swap) =>
   storeWith((session, latest) => ({
-    acquire: (space, token, asks) => async () => {
-      const replies = await session.acquire(space, token, asks)()
+    acquire: (scope, token, asks) => async () => {
+      const replies = await session.acquire(scope, token, asks)()
       replies.right.forEach(
         ({ lease }, index) =>
-          lease && latest.set(`${space.resource} ${space.version} ${asks[index].id}`, lease),
+          lease && latest.set(`${scope.resource} ${scope.version} ${asks[index].id}`, lease),
       )
       return replies
     },
-    [method]: (space, claims) =>
+    [method]: (scope, claims) =>
       session[method](
-        space,
+        scope,
         claims.map((claim) => ({
           ...claim,
           lease: swap(
             claim.lease,
-            latest.get(`${space.resource} ${space.version} ${claim.id}`) ?? claim.lease,
+            latest.get(`${scope.resource} ${scope.version} ${claim.id}`) ?? claim.lease,
           ),
         })),
       ),
@@ -80,39 +81,50 @@ export const stores = {
   releasesWithoutToken: trusting('release', (own, latest) => ({ ...own, token: latest.token })),
   leasesNeverEnd: withLeaseMs(() => 1e9),
   noFence: trusting('commit', (_, latest) => latest),
-  keepsValuesLonger: withContent(({ freshMs }) => ({ freshMs: freshMs + 60_000 })),
-  manglesText: withContent(({ text }) => ({
-    text: text.replace(/"list":\[/, '$&0,').replace(/[^\0-\x7f]/gu, '?'),
+  // A reader bounds an entry by its age, so this store lies about that too.
+  keepsValuesLonger: (clock) =>
+    overriding(withContent(({ freshMs }) => ({ freshMs: freshMs + 60_000 }))(clock), (session) => {
+      const young = (entry) => entry && { ...entry, ageMs: 0 }
+      return {
+        read: (...args) => TE.map((entries) => entries.map(young))(session.read(...args)),
+        acquire: (...args) =>
+          TE.map((replies) => replies.map((reply) => ({ ...reply, entry: young(reply.entry) })))(
+            session.acquire(...args),
+          ),
+      }
+    }),
+  manglesText: withContent(({ payload: { text, size } }) => ({
+    payload: { text: text.replace('[0,', '$&0,').replace(/[^\0-\x7f]/gu, '?'), size },
   })),
   forgetsBackoff: storeWith((session) => ({
-    release: (space, releases) =>
+    release: (scope, releases) =>
       session.release(
-        space,
+        scope,
         releases.map((release) => ({ ...release, backoff: undefined })),
       ),
   })),
   newLeaseForRepeat: storeWith((session, shared) => ({
-    acquire: (space, token, asks) => session.acquire(space, `${token}-${shared.set(shared.size).size}`, asks),
+    acquire: (scope, token, asks) => session.acquire(scope, `${token}-${shared.set(shared.size).size}`, asks),
   })),
   ignoresPrefix: (clock) => {
     const store = memoryStore({ clock })
     return { open: (options) => store.open({ ...options, prefix: 'one' }) }
   },
   silentOnMissingRecords: storeWith((session) => ({
-    invalidate: (space, how, ids) => async () => {
+    invalidate: (scope, how, ids) => async () => {
       const asks = ids.map((id) => ({ id, take: 'never', known: 0, after: undefined }))
-      const found = (await session.acquire(space, 'look', asks)()).right.some(
+      const found = (await session.acquire(scope, 'look', asks)()).right.some(
         ({ _tag, entry }) => entry || _tag !== 'Free',
       )
-      return found || space.version !== '1'
-        ? session.invalidate(space, how, ids)()
+      return found || scope.version !== '1'
+        ? session.invalidate(scope, how, ids)()
         : E.right(ids.map(() => true))
     },
   })),
   ignoresAfter: storeWith((session) => ({
-    acquire: (space, token, asks) =>
+    acquire: (scope, token, asks) =>
       session.acquire(
-        space,
+        scope,
         token,
         asks.map((ask) => ({ ...ask, after: ask.after === Infinity ? Infinity : undefined })),
       ),

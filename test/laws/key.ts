@@ -13,14 +13,14 @@ export const FAILURE = new CacheError('LoadFailed', 'origin')
 export class Key {
   state = UNKNOWN
   now = 0
-  link = { era: 0, listening: true, vouchedEra: 0, vouchedAt: -Infinity }
+  notices = { era: 0, listening: true, heartbeatEra: 0, heartbeatAt: -Infinity }
   effects = []
 
   constructor({ staleMs = 0, errorMs = 0, ...policy } = {}) {
-    const terms = { staleMs, errorMs, marked: false, tags: undefined, offlineUntil: undefined }
+    const meta = { staleMs, errorMs, marked: false, tags: undefined, offlineUntil: undefined }
     this.policy = {
       name: 'thing',
-      terms,
+      meta,
       leaseMs: 3000,
       loadTimeoutMs: 30_000,
       offlineMs: 30_000,
@@ -32,7 +32,7 @@ export class Key {
   }
 
   get world() {
-    return { now: this.now, policy: this.policy, link: this.link }
+    return { now: this.now, policy: this.policy, notices: this.notices }
   }
 
   /** The state, as in `'Refreshing v1 self'`. */
@@ -57,30 +57,33 @@ export class Key {
   /** Moves to a time with every heartbeat vouching, or with none. */
   at(now, { vouched = true } = {}) {
     this.now = now
-    if (vouched) this.link = { ...this.link, vouchedEra: this.link.era, vouchedAt: now }
+    if (vouched) this.notices = { ...this.notices, heartbeatEra: this.notices.era, heartbeatAt: now }
     return this
   }
 
   send(_tag, fields = {}) {
-    const onFlight = !/^(Read|Heard|Stored|Tick|Gap|Unvouched|Watched|Unwatched|Draining|Closed)$/.test(_tag)
-    if (_tag === 'Gap') this.link = { ...this.link, era: this.link.era + 1 }
-    const event = { _tag, chance: 0, ...(onFlight && { flight: this.state.flights.at(-1)?.id }), ...fields }
-    const { state, effects, verdict } = step(this.state, event, this.world)
+    const onFlight =
+      !/^(Read|Heard|Write|Written|Tick|Gap|HeartbeatMissed|Watched|Unwatched|Draining|Closed)$/.test(_tag)
+    if (_tag === 'Gap') this.notices = { ...this.notices, era: this.notices.era + 1 }
+    const event = { _tag, random: 0, ...(onFlight && { flight: this.state.flights.at(-1)?.id }), ...fields }
+    const { state, effects, decision } = step(this.state, event, this.world)
     this.state = state
     this.effects = effects
-    return [...effects, ...(verdict ? [verdict] : [])].map(brief).filter(Boolean).join(', ')
+    return [...effects, ...(decision ? [decision] : [])].map(brief).filter(Boolean).join(', ')
   }
 
-  read(need = 'any', chance = 0) {
-    return this.send('Read', { need, chance })
+  read(need = 'any', random = 0) {
+    return this.send('Read', { need, random })
   }
 
-  hear(news) {
-    return this.send('Heard', { news })
+  /** `marking` is this process's own `markStale`. */
+  hear(change) {
+    if (change === 'marking') return this.send('Write', { kind: 'marked' })
+    return this.send('Heard', { change })
   }
 
   /** `stored` describes the entry: `v${stamp}`, fresh for a minute unless it says otherwise. */
-  reply(_tag, { stored, found, slot = true, flight, chance = 0, ...rest } = {}) {
+  reply(_tag, { stored, found, slot = true, flight, random = 0, ...rest } = {}) {
     const entry = stored && { ...this.#content(), stamp: 1, marked: false, tagging: undefined, ...stored }
     const usual = {
       lease: { token: 't', generation: 'g', stamp: 5 },
@@ -94,16 +97,19 @@ export class Key {
     const decoded = entry && { value: `v${entry.stamp}`, bytes: 1 }
     return this.send('Replied', {
       reply,
-      found: found === null ? undefined : (found ?? decoded),
+      found:
+        found === null
+          ? this.state.flights.find(({ id }) => id === (flight ?? this.state.flights.at(-1).id)).phase.known
+          : (found ?? decoded),
       slot,
-      chance,
+      random,
       ...(flight !== undefined && { flight }),
     })
   }
 
   loaded(content = {}, rest = {}) {
     return this.send('Loaded', {
-      product: { ...this.#content(), value: 'new', bytes: 1, ...content },
+      encoded: { ...this.#content(), value: 'new', bytes: 1, ...content },
       ...rest,
     })
   }
@@ -125,24 +131,23 @@ export class Key {
   /** Has had a load fail, as the fleet's `failures`th in a row. */
   failed(failures, reply = {}) {
     this.loading({ failures: failures - 1, ...reply }).send('Failed', { error: FAILURE })
-    this.send('Released', { standing: 'held' })
+    this.send('Released', { status: 'held' })
     return this
   }
 
   #content() {
-    const { staleMs, errorMs } = this.policy.terms
-    return { text: '', freshMs: 60_000, staleMs, errorMs, loadMs: 0 }
+    const { staleMs, errorMs } = this.policy.meta
+    return { cacheable: true, freshMs: 60_000, staleMs, errorMs, loadMs: 0 }
   }
 }
 
 /** An answer shows its value, the last tickets that it reaches for any/fresh/new reads, and any failure with its own. */
 function brief(effect) {
-  const { _tag, ask, answer, urgent } = effect
-  if (_tag === 'Ask')
-    return `Ask ${ask.take}${ask.after === undefined ? '' : ` after ${ask.after}`}${urgent ? '!' : ''}`
+  const { _tag, take, after, answer, urgent } = effect
+  if (_tag === 'Ask') return `Ask ${take}${after === undefined ? '' : ` after ${after}`}${urgent ? '!' : ''}`
   if (_tag === 'Enqueue') return `Enqueue${urgent ? '!' : ''}`
   if (_tag === 'Serve') return `Serve ${effect.value}${effect.stale ? ' stale' : ''}`
-  if (_tag === 'Flash') return `Flash ${effect.value}${effect.offline ? ' offline' : ''}`
+  if (_tag === 'ShowOnce') return `ShowOnce ${effect.value}${effect.offline ? ' offline' : ''}`
   if (_tag === 'Join') return effect.missed ? 'Join late' : 'Join'
   if (_tag === 'Report') return effect.what
   if (_tag === 'Abort' || _tag === 'Reject') return `${_tag} ${effect.error._tag}`

@@ -6,7 +6,7 @@ import { step, UNKNOWN } from '../../src/machine/step.js'
 const among = fc.constantFrom
 const tagged = (_tag, fields = {}) =>
   fc.record({ _tag: among(...[_tag].flat()), ...fields }, { noNullPrototype: true })
-const chance = among(0, 0.5, 0.999)
+const random = among(0, 0.5, 0.999)
 /** Stands for one of the key's flights, or for one that has ended. */
 const flight = among(0, 0, 0, 1, 1, 2, -1)
 const storeError = among(new CacheError('StoreUnavailable', 'down'), new CacheError('StoreRefused', 'full'))
@@ -16,18 +16,17 @@ const windows = {
   errorMs: among(0, 2000),
   loadMs: among(0, 100),
 }
-const product = fc.record({
+const encoded = fc.record({
   ...windows,
   value: fc.nat(),
   bytes: among(1),
-  text: among('1'),
+  cacheable: among(true, true, false),
   tags: among(undefined),
 })
 const entry = fc.option(
   fc.record({
     ...windows,
     freshMs: among(5000, 300, 0, -300),
-    text: among('1'),
     stamp: among(1, 2, 3),
     marked: among(false, false, true),
     tagging: among(undefined),
@@ -35,7 +34,7 @@ const entry = fc.option(
   { nil: undefined, freq: 2 },
 )
 const lease = fc.record({ token: fc.uuid(), generation: among('g'), stamp: among(2, 3, 4) })
-const standing = among('held', 'lost', 'fenced')
+const status = among('held', 'lost', 'fenced')
 
 const reply = fc.oneof(
   storeError,
@@ -49,41 +48,44 @@ const reply = fc.oneof(
 const found = among({ value: 'stored', bytes: 1 }, { value: 'other', bytes: 1 }, 'undecodable', 'tagEnded')
 
 const event = fc.oneof(
-  { weight: 6, arbitrary: tagged('Read', { need: among('any', 'any', 'fresh', 'new'), chance }) },
+  { weight: 6, arbitrary: tagged('Read', { need: among('any', 'any', 'fresh', 'new'), random }) },
   {
     weight: 9,
-    arbitrary: tagged('Replied', { flight, reply, found, slot: among(true, true, true, false), chance }),
+    arbitrary: tagged('Replied', { flight, reply, found, slot: among(true, true, true, false), random }),
   },
-  { weight: 4, arbitrary: tagged('Loaded', { flight, product, chance }) },
+  { weight: 4, arbitrary: tagged('Loaded', { flight, encoded, random }) },
   {
     weight: 2,
-    arbitrary: tagged('Failed', { flight, error: among(new CacheError('LoadFailed', 'origin')), chance }),
+    arbitrary: tagged('Failed', { flight, error: among(new CacheError('LoadFailed', 'origin')), random }),
   },
   {
     weight: 4,
     arbitrary: tagged('Committed', {
       flight,
-      verdict: fc.oneof(fc.boolean(), among(true), storeError),
-      chance,
+      stored: fc.oneof(fc.boolean(), among(true), storeError),
+      random,
     }),
   },
-  { weight: 3, arbitrary: tagged('Released', { flight, standing: fc.oneof(standing, storeError) }) },
+  { weight: 3, arbitrary: tagged('Released', { flight, status: fc.oneof(status, storeError) }) },
   { weight: 3, arbitrary: tagged(['Abandoned', 'Admitted', 'Admitted', 'Shed', 'Overtaken'], { flight }) },
   {
     weight: 3,
     arbitrary: tagged('Heard', {
-      news: among('ended', 'marked', 'marking', 'committed', 'released', 'doubted'),
+      change: among('ended', 'marked', 'committed', 'released', 'unknown'),
     }),
   },
-  { weight: 3, arbitrary: tagged('Tick', { chance }) },
-  { weight: 2, arbitrary: tagged(['Gap', 'Unvouched', 'Watched', 'Watched', 'Unwatched', 'Draining']) },
-  tagged('Renewed', { flight, standing }),
-  tagged('Stored', { product, stamp: among(5) }),
+  { weight: 3, arbitrary: tagged('Tick', { random }) },
+  { weight: 2, arbitrary: tagged(['Gap', 'HeartbeatMissed', 'Watched', 'Watched', 'Unwatched', 'Draining']) },
+  tagged('Renewed', { flight, status }),
+  tagged('Write', { kind: among('set', 'ended', 'marked') }),
+  tagged('Written', {
+    outcome: fc.oneof(among('applied', 'replaced', 'failed'), fc.record({ encoded, stamp: among(5) })),
+  }),
 )
 
 const policy = fc.record({
   name: among('thing'),
-  terms: fc.record({
+  meta: fc.record({
     staleMs: windows.staleMs,
     errorMs: windows.errorMs,
     marked: among(false),
@@ -114,13 +116,14 @@ function deepFreeze(node) {
 export function walk({ policy, moves }) {
   let state = UNKNOWN
   let now = 1000
-  let link = { era: 0, listening: true, vouchedEra: 0, vouchedAt: -Infinity }
+  let notices = { era: 0, listening: true, heartbeatEra: 0, heartbeatAt: -Infinity }
   const takes = new Map()
   return moves.map(({ afterMs, heartbeat, event: template }) => {
     now += afterMs
-    if (template._tag === 'Gap') link = { ...link, era: link.era + 1 }
-    else if (heartbeat) link = { ...link, vouchedEra: link.era, vouchedAt: now }
-    const event = { ...template, sent: { at: now, era: link.era, joined: 0 } }
+    if (template._tag === 'Gap') notices = { ...notices, era: notices.era + 1 }
+    else if (heartbeat) notices = { ...notices, heartbeatEra: notices.era, heartbeatAt: now }
+    const event = { ...template, sent: { at: now, era: notices.era, joined: 0 } }
+    if (event.outcome?.encoded) event.outcome = { ...event.outcome, sent: event.sent }
     if ('flight' in event) event.flight = state.flights[event.flight % state.flights.length]?.id ?? -1
     if (event._tag === 'Replied') {
       // The interpreter has a slot, and the store grants a lease, only for a request that asked for one.
@@ -129,12 +132,12 @@ export function walk({ policy, moves }) {
         event.reply = { _tag: 'Free', entry: event.reply.entry }
       if (!event.reply.entry) event.found = undefined
     }
-    const world = deepFreeze({ now, policy, link })
+    const world = deepFreeze({ now, policy, notices })
     const before = deepFreeze(state)
-    const { state: after, effects, verdict } = step(before, deepFreeze(event), world)
-    for (const { _tag, flight, ask } of effects) if (_tag === 'Ask') takes.set(flight, ask.take)
+    const { state: after, effects, decision } = step(before, deepFreeze(event), world)
+    for (const { _tag, flight, take } of effects) if (_tag === 'Ask') takes.set(flight, take)
     state = after
-    return { before, event, world, after, effects, verdict }
+    return { before, event, world, after, effects, decision }
   })
 }
 

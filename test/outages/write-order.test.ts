@@ -17,7 +17,7 @@ test.for(['invalidate', 'markStale'] as const)(
 
     await Promise.all([prices.set('tea', 1), prices[write]('tea')])
     // Had the two run in order, the set's commit would have been refused.
-    expect(await client.hexists('shop:price:tea', 'meta:1')).toBe(1)
+    expect(await client.get('shop:price:tea')).toContain('{1:v')
     const elsewhere = openShop(connect(server), new Database(), { staleFor: '1m' })
     expect([await prices.get('tea'), await elsewhere.prices.get('tea')]).toEqual([100, 100])
   },

@@ -22,6 +22,8 @@ const run = (cwd: string, command: string, ...args: string[]) =>
   )
 const install = (cwd: string, ...packages: string[]) =>
   run(cwd, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', ...packages)
+const compile = (cwd: string, ...files: string[]) =>
+  run(cwd, tool('tsc'), '--noEmit', '--strict', '--module', 'nodenext', '--types', 'node', ...files)
 
 async function project() {
   const folder = await mkdtemp(join(tmpdir(), 'freshet-consumer-'))
@@ -71,20 +73,22 @@ describe('the tarball', async () => {
     const { devDependencies } = JSON.parse(await readFile(join(root, 'package.json'), 'utf8'))
     await install(folder, ...['zod', '@types/node'].map((name) => `${name}@${devDependencies[name]}`))
     await cp(join(folder, 'types.mts'), join(folder, 'types.cts'))
-    expect(
-      await run(
-        folder,
-        tool('tsc'),
-        '--noEmit',
-        '--strict',
-        '--module',
-        'nodenext',
-        '--types',
-        'node',
-        'types.mts',
-        'types.cts',
-      ),
-    ).toBe('')
+    expect(await compile(folder, 'types.mts', 'types.cts', 'types-define.mts', 'types-values.mts')).toBe('')
+  }, 180_000)
+
+  test('has the compiler say what is wrong with the options of define', async () => {
+    const output = await compile(folder, 'mistakes.mts').catch(({ message }) => message)
+    const errors = output.split(/^(?=mistakes\.mts\()/m)
+    const lines = (await readFile(join(folder, 'mistakes.mts'), 'utf8')).split('\n')
+    for (const [index, line] of lines.entries()) {
+      const found = errors.filter((error) => error.startsWith(`mistakes.mts(${index + 1},`))
+      const expected = line.split('// → ')[1]
+      if (expected) expect(found, line).not.toEqual([])
+      expect(
+        found.filter((error) => !expected || !error.includes(expected)),
+        line,
+      ).toEqual([])
+    }
   }, 180_000)
 })
 

@@ -1,9 +1,9 @@
-// The short cuts that batches take on one server.
+// Batches on one server.
 import { describe, expect, test } from 'vitest'
-import { textOf } from '../../src/redis/text.js'
+import { textOf } from '../../src/redis/records/text.js'
 import { times } from '../core/rig.js'
 import { connect, drivers, startProxy, startRedis, until } from '../support/index.js'
-import { callsOf, contentOf, keyOf, openSession, tagsOf } from './session.js'
+import { callsOf, contentOf, itemsOf, keyOf, openSession, scope, tagsOf, textsOf } from './session.js'
 
 const ids = times(6, String)
 const all = <A>(each: A) => ids.map(() => each)
@@ -18,7 +18,7 @@ describe.each(drivers)('with $name', (driver) => {
   test('a cold batch is leased without a read of each key, and every record has a TTL', async () => {
     const { admin, store } = await setUp()
     expect(tagsOf(await store.acquire(ids))).toEqual(all('Granted'))
-    expect([await callsOf('hmget', admin), await callsOf('exists', admin)]).toEqual([0, 2])
+    expect(await callsOf('getrange', admin)).toBe(0)
     for (const id of ids) expect(await admin.pttl(keyOf(id))).toBeGreaterThan(100_000)
   })
 
@@ -43,7 +43,7 @@ describe.each(drivers)('with $name', (driver) => {
     const dropped = proxy.dropReplyTo(/shop:item:0/)
     const leases = await store.lease(ids)
     await dropped
-    expect(await callsOf('hmget', admin)).toBe(ids.length)
+    expect(await callsOf('set', admin)).toBeGreaterThanOrEqual(2 * ids.length)
     expect(await store.commit(ids, leases)).toEqual(all(true))
   })
 
@@ -54,7 +54,7 @@ describe.each(drivers)('with $name', (driver) => {
     expect(tagsOf(await store.acquire(['a', 'b']))).toEqual(['Denied', 'Denied'])
     expect(await admin.exists(keyOf('a'), keyOf('b'))).toBe(0)
     expect(tagsOf(await store.commit(ids, leases))).toEqual(all('StoreRefused'))
-    for (const id of ids) expect(await admin.hkeys(keyOf(id))).toEqual(['freshet'])
+    for (const id of ids) expect(await itemsOf(admin, id)).toBe('')
   })
 
   test('a key that a batch names twice gets one lease, and of two fences only the later stands', async () => {
@@ -66,13 +66,14 @@ describe.each(drivers)('with $name', (driver) => {
 
   test('commits that share a lease keep their own windows, load times and tags', async () => {
     const { admin, store } = await setUp()
-    const tagging = { mark: '1.1', tags: ['a b'] }
+    const tagging = { checkpoint: '1.1', tags: ['a b'] }
     const differences = [
       {},
       { freshMs: Infinity },
       { staleMs: 7 },
       { errorMs: 8 },
       { loadMs: 9 },
+      { computedMs: 10 },
       { tagging },
     ]
     const contents = differences.flatMap((difference) => [contentOf('same'), contentOf('other', difference)])
@@ -94,39 +95,55 @@ describe.each(drivers)('with $name', (driver) => {
     server.freeze()
     expect(tagsOf(await store.write(ids))).toEqual(all('StoreUnavailable'))
     server.thaw()
-    for (const id of ids) await until(async () => String(await admin.hkeys(keyOf(id))) === 'freshet')
+    for (const id of ids) await until(async () => (await itemsOf(admin, id)) === '')
   })
 
   test.for([{}, { keyPrefix: 'app:' }, { enableAutoPipelining: true }])(
-    'with %j, large values bypass Lua once they are known to be large, unless they are stale',
+    'with %j, a plain read is one MGET, and gives every entry that has a window open',
     async (options) => {
       const { admin, store } = await setUp(options)
       const large = (id: string) => `${id} é€😀`.repeat(1000)
       await store.fill(ids, (id) => contentOf(large(id), { staleMs: 60_000 }))
-      await store.acquire(ids)
-      await admin.config('RESETSTAT')
-      expect((await store.acquire(ids)).map(({ entry }) => entry.text)).toEqual(ids.map(large))
-      expect(await callsOf('evalsha', admin)).toBe(0)
-
       await store.invalidate(['1'], 'marked')
       await store.invalidate(['4'])
       await admin.config('RESETSTAT')
-      const replies = await store.acquire(ids)
-      expect(tagsOf(replies)).toEqual(['Hit', 'Free', 'Hit', 'Hit', 'Granted', 'Hit'])
-      expect(replies[1].entry).toMatchObject({ text: large('1'), marked: true })
-      expect(await callsOf('hmget', admin)).toBe(ids.length + 2)
+      const entries = await store.read(ids)
+      expect(textsOf(entries)).toEqual(ids.map((id) => (id === '4' ? undefined : large(id))))
+      expect(entries.map((entry) => entry?.marked)).toEqual([false, true, false, false, undefined, false])
+      expect(await Promise.all(['mget', 'eval', 'evalsha'].map((name) => callsOf(name, admin)))).toEqual([
+        1, 0, 0,
+      ])
     },
   )
 
-  test('Redis is asked for only a few very large values at a time', async () => {
+  test('Redis is asked for only a few very large values at a time, by a script and by a plain read', async () => {
     const { admin, store } = await setUp()
+    const areWhole = (entries) => textsOf(entries).map((text, id) => text === String(id).repeat(3_000_000))
     await store.fill(ids, (id) => contentOf(id.repeat(3_000_000)))
-    await store.acquire(ids)
+    await store.read(['0'])
     await admin.config('RESETSTAT')
-    const replies = await store.acquire(ids)
-    expect(replies.map(({ entry }, id) => entry.text === String(id).repeat(3_000_000))).toEqual(all(true))
-    // Each round asks the time once.
-    expect([await callsOf('time', admin), await callsOf('evalsha', admin)]).toEqual([3, 0])
+    expect(areWhole((await store.acquire(ids)).map(({ entry }) => entry))).toEqual(all(true))
+    expect(areWhole(await store.read(ids))).toEqual(all(true))
+    expect([await callsOf('evalsha', admin), await callsOf('mget', admin)]).toEqual([3, 3])
+  })
+
+  test('the lease, the backoff and the mark of a large value are written without copying it', async () => {
+    const { admin, store } = await setUp()
+    const text = 'x'.repeat(100_000)
+    await store.fill(['0'], () => contentOf(text, { freshMs: 0, staleMs: 60_000 }))
+    const [{ stamp }] = await store.read(['0'])
+    await admin.config('RESETSTAT')
+    const [{ lease }] = await store.acquire(['0'], { take: 'stale', known: stamp })
+    await store.session.renew(scope, [{ id: '0', lease }])()
+    await store.session.release(scope, [{ id: '0', lease, backoff: { failures: 1, waitMs: 0 } }])()
+    await store.acquire(['0'], { take: 'stale', known: stamp })
+    await store.invalidate(['0'], 'marked')
+    expect([
+      await callsOf('set', admin),
+      await callsOf('get', admin),
+      await callsOf('setrange', admin),
+    ]).toEqual([0, 0, 5])
+    expect(textsOf(await store.read(['0']))).toEqual([text])
   })
 
   test('a replica refuses to invalidate a tag, with or without a tag table', async () => {
@@ -136,7 +153,7 @@ describe.each(drivers)('with $name', (driver) => {
       const { admin, store } = await setUp()
       if (withTable) await store.session.checkTags('t', 60_000, [])()
       await admin.replicaof(primary.host, primary.port)
-      expect(await store.session.invalidateTag('a')()).toMatchObject({ left: { _tag: 'StoreRefused' } })
+      expect(await store.session.invalidateTags(['a'])()).toMatchObject({ left: { _tag: 'StoreRefused' } })
     }
   })
 })

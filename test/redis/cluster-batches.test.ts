@@ -1,9 +1,9 @@
-// A batch on a Cluster: a script for each key, sent straight to its node, and then one notice.
+// A batch on a Cluster: a script for each key, sent straight to its node, and then one notice from each node.
 import type { ClusterOptions } from 'ioredis'
 import { beforeAll, describe, expect, test } from 'vitest'
 import { times } from '../core/rig.js'
 import { cleanUp, connect, drivers, startCluster, until, type ClusterNode } from '../support/index.js'
-import { callsOf, keyOf, openSession, tagsOf } from './session.js'
+import { callsOf, itemsOf, keyOf, openSession, tagsOf, textsOf } from './session.js'
 
 const ids = times(30, String)
 const all = <A>(each: A) => ids.map(() => each)
@@ -33,11 +33,12 @@ describe.each(drivers)('with $name', (driver) => {
       const [, what, , , about] = JSON.parse(message)
       heard.push([what, about])
     })
-    await listener.psubscribe('shop:notices:*')
+    await listener.psubscribe('shop:notices:*', 'shop:slots:*')
     await onEach((admin) => admin.config('RESETSTAT'))
     const other = cluster.connect()
-    const fieldsOf = async (id: string) => String((await other.hkeys(keyOf(id))).sort())
-    return { client, store, heard, fieldsOf }
+    const items = (id: string) => itemsOf(other, id)
+    const about = (wanted: string) => heard.flatMap(([what, ids]) => (what === wanted ? ids : [])).sort()
+    return { client, store, heard, about, items }
   }
 
   async function idsOn(node: number) {
@@ -47,54 +48,55 @@ describe.each(drivers)('with $name', (driver) => {
 
   const published = () => callsOf('publish', ...cluster.primaries.map(({ admin }) => admin))
 
-  test('each kind of batch is announced once, and a lone key by its own script', async () => {
-    const { store, heard } = await setUp()
+  test('a batch is announced once by each node, a lone key by its own script, and first values not at all', async () => {
+    const { store, heard, about } = await setUp()
+    await store.fill(ids)
     const steps: [string, string[], () => Promise<unknown>][] = [
-      ['committed', ids, () => store.fill(ids)],
       ['marked', ids, () => store.invalidate(ids, 'marked')],
+      ['committed', ids, () => store.fill(ids)],
+      ['ended', ids, () => store.invalidate(ids)],
       ['released', ids, async () => store.release(ids, await store.lease(ids))],
       ['ended', ids, () => store.write(ids)],
-      ['ended', ids, () => store.invalidate(ids)],
-      ['committed', ['7'], () => store.fill(['7'])],
+      ['ended', ['7'], () => store.invalidate(['7'])],
     ]
-    for (const [done, [what, about, step]] of steps.entries()) {
+    for (const [what, changed, step] of steps) {
       await step()
-      expect(await until(() => heard[done])).toEqual([what, about])
+      await until(() => about(what).length >= changed.length)
+      expect([about(what), heard.splice(0).length]).toEqual([changed.toSorted(), changed.length > 1 ? 3 : 1])
     }
-    expect(await published()).toBe(steps.length)
+    expect(await published()).toBe(5 * 3 + 1)
   })
 
   test('no notice precedes its write, and a node that hangs holds back only its own', async () => {
-    const { store, heard, fieldsOf } = await setUp()
+    const { store, about, items } = await setUp()
     const late = await idsOn(1)
     const timely = ids.filter((id) => !late.includes(id))
     cleanUp(cluster.primaries[1]!.thaw)
     cluster.primaries[1]!.freeze()
     const results = await store.write(ids)
     expect(ids.filter((_, index) => results[index]._tag === 'StoreUnavailable')).toEqual(late)
-    await until(() => heard.length > 0)
-    expect(heard).toEqual([['ended', timely]])
+    await until(() => about('ended').length >= timely.length)
+    expect(about('ended')).toEqual(timely.toSorted())
 
     cluster.primaries[1]!.thaw()
-    const ended = () => heard.flatMap(([what, about]) => (what === 'ended' ? about : []))
-    await until(() => ended().length === ids.length)
-    expect(ended().sort()).toEqual(ids.toSorted())
-    for (const id of late) await until(async () => (await fieldsOf(id)) === 'freshet')
-    for (const id of timely) expect(await fieldsOf(id)).toBe('freshet,lease:1')
+    await until(() => about('ended').length === ids.length)
+    expect(about('ended')).toEqual(ids.toSorted())
+    for (const id of late) await until(async () => (await items(id)) === '')
+    for (const id of timely) expect(await items(id)).toBe('l')
   })
 
   test('a user who may not publish can fill, but its writes are refused and leave no lease', async () => {
-    const { store, fieldsOf } = await setUp({ redisOptions: { username: 'mute', password: 'secret' } })
+    const { store, items } = await setUp({ redisOptions: { username: 'mute', password: 'secret' } })
     const refused = all({ _tag: 'StoreRefused', message: expect.stringContaining('&shop:*') })
     expect(await store.fill(ids)).toEqual(all(true))
     expect(await store.invalidate(ids, 'marked')).toMatchObject(refused)
     expect(await store.invalidate(ids)).toMatchObject(refused)
     expect(await store.write(ids)).toMatchObject(refused)
-    for (const id of ids) await until(async () => (await fieldsOf(id)) === 'freshet')
+    for (const id of ids) await until(async () => (await items(id)) === '')
   })
 
   test('a full node refuses only its own keys, wakes their waiters, and still invalidates', async () => {
-    const { store, heard } = await setUp()
+    const { store, about } = await setUp()
     const leases = await store.lease(ids)
     const full = await idsOn(2)
     const { admin } = cluster.primaries[2]!
@@ -102,15 +104,16 @@ describe.each(drivers)('with $name', (driver) => {
     try {
       const results = await store.commit(ids, leases)
       expect(tagsOf(results)).toEqual(ids.map((id) => (full.includes(id) ? 'StoreRefused' : true)))
-      expect(await until(() => heard[0])).toEqual(['committed', ids])
+      await until(() => about('committed').length >= full.length)
+      expect(about('committed')).toEqual(full.toSorted())
       expect(await store.invalidate(full)).toEqual(full.map(() => true))
-      expect(await admin.dbsize()).toBe(0)
+      expect(await admin.keys('shop:item:*')).toEqual([])
     } finally {
       await admin.config('SET', 'maxmemory', 0)
     }
   })
 
-  test('a batch follows MOVED, for scripts and for plain reads', async () => {
+  test('a batch follows MOVED, after a plain read that found only the keys of one node', async () => {
     const { client, store } = await setUp()
     // The client believes that one node has every slot.
     const misroute = () => client.slots.forEach((_, slot) => (client.slots[slot] = [...client.slots[0]!]))
@@ -118,7 +121,9 @@ describe.each(drivers)('with $name', (driver) => {
     expect(await store.fill(ids)).toEqual(all(true))
     await store.acquire(ids)
     misroute()
-    expect((await store.acquire(ids)).map(({ entry }) => entry.text)).toEqual(ids)
+    const here = await idsOn(0)
+    expect(textsOf(await store.read(ids))).toEqual(ids.map((id) => (here.includes(id) ? id : undefined)))
+    expect(textsOf((await store.acquire(ids)).map(({ entry }) => entry))).toEqual(ids)
     expect(await cluster.primaries[0]!.admin.info('errorstats')).toContain('MOVED')
   })
 
@@ -151,10 +156,10 @@ describe.each(drivers)('with $name', (driver) => {
     async (options) => {
       const { store } = await setUp(options)
       await store.fill(ids)
-      const keys = (await onEach((admin) => admin.keys('*'))).flat()
+      const keys = (await onEach((admin) => admin.keys('*item*'))).flat()
       expect(keys.sort()).toEqual(ids.map((id) => `app:${keyOf(id)}`).sort())
-      for (const _ of ['by script', 'by plain reads'])
-        expect(tagsOf(await store.acquire(ids))).toEqual(all('Hit'))
+      expect(tagsOf(await store.acquire(ids))).toEqual(all('Hit'))
+      expect(textsOf(await store.read(ids))).toEqual(ids)
     },
   )
 })

@@ -21,9 +21,10 @@ async function setUp() {
     await redis.echo('done')
     await until(() => seen.some(({ args }) => args[0] === 'echo'))
     monitor.disconnect()
-    const own = seen.filter(({ args }) => !args.some((arg) => /^freshet:(:pulse|echo:)/.test(arg)))
+    const own = seen.filter(({ args }) => !args.some((arg) => /^freshet:(:heartbeat|echo:)/.test(arg)))
     return {
       scripts: own.filter(({ args }) => /^eval/i.test(args[0])).length,
+      plain: own.filter(({ source, args }) => source !== 'lua' && /get$/i.test(args[0])).length,
       commands: own.filter(({ source }) => source === 'lua').map(({ args }) => args[0]),
     }
   }
@@ -32,16 +33,14 @@ async function setUp() {
 
 const echo = (ids: number[]) => new Map(ids.map((id) => [id, id]))
 
-test('fifty cold keys cost one origin query and two scripts, and fifty stored keys one', async () => {
+test('fifty cold keys cost one origin query, one MGET and two scripts, and fifty stored keys only the MGET', async () => {
   const { define, trace } = await setUp()
   const loadMany = vi.fn(echo)
   const [a, b] = [define({ loadMany }), define({ loadMany })]
   const ids = times(50, (id) => id)
-  expect((await trace(() => a.getMany(ids))).scripts).toBe(2)
-  expect(await trace(() => b.getMany(ids))).toEqual({
-    scripts: 1,
-    commands: ['TIME', 'EXISTS', ...times(50, () => 'HMGET')],
-  })
+  const cold = await trace(() => a.getMany(ids))
+  expect([cold.plain, cold.scripts, cold.commands.includes('PUBLISH')]).toEqual([1, 2, false])
+  expect(await trace(() => b.getMany(ids))).toEqual({ scripts: 0, plain: 1, commands: [] })
   expect(loadMany).toHaveBeenCalledTimes(1)
 })
 
@@ -60,39 +59,53 @@ test('a waiter is woken by a notice, and does not poll', async () => {
   expect(scripts).toBeLessThanOrEqual(6)
 })
 
-test('a record in format 1 is readable, and one written by hand is served', async () => {
-  const { redis, define } = await setUp()
-  await define({ load: () => ({ name: 'kettle' }), staleFor: '1m', tags: () => ['a b'] }).get(7)
-  expect(await redis.hgetall('freshet:item:7')).toEqual({
-    freshet: expect.stringMatching(/^1 \S+$/),
-    'meta:1': expect.stringMatching(/^\d{13} 60000 0 \d{16} \d+ 0 \d+\.\d{16} \["a b"\]$/),
-    'value:1': '{"name":"kettle"}',
-  })
-
-  const value =
-    '~{"at":null,"n":[null]}\n[["at"],["n",0]]\n[[1,2],["Date","2020-01-01T00:00:00.000Z"],["BigInt","5"]]'
-  await redis.hset('freshet:item:~("id":"8")', {
-    freshet: '1 g',
-    'meta:1': 'Infinity 0 0 1700000000000000 3 0',
-    'value:1': value,
-  })
-  expect(await define({ load: () => 'loaded' }).get({ id: 8 })).toEqual({
-    at: new Date('2020-01-01'),
-    n: [5n],
-  })
-})
-
 test.each([
-  ['value', { 'value:1': '{' }],
-  ['meta', { 'meta:1': 'x' }],
-  ['tag list', { 'meta:1': 'Infinity 0 0 1700000000000000 3 0 1.1 [oops]' }],
-])('a record with a damaged %s is replaced', async (_, damage) => {
+  ['a value that is cut off', (record) => record.slice(0, -2)],
+  ['a head that is cut off', (record) => record.slice(0, 25)],
+  ['damaged fields', (record) => record.replace(/:v.*}/, ':vx}')],
+  ['a damaged list of tags', (record) => record.replace('}\n', '}[oops]\n')],
+  ['no body', (record) => record.replace(/}.*/s, '}')],
+  ['an unknown shape', (record) => record.replace(/"old"/, '[3,1]')],
+  [
+    'an array that declares a huge length',
+    (record) => record.replace(/"old"/, '[0,{"0":0,"length":4000000000}]'),
+  ],
+])('a record with %s is a miss, and is replaced', async (_, damage) => {
   const { redis, define } = await setUp()
   await define({ load: () => 'old' }).get(1)
-  await redis.hset('freshet:item:1', damage)
+  await redis.set('freshet:item:1', damage(await redis.get('freshet:item:1')))
   expect(await define({ load: () => 'new' }).get(1)).toBe('new')
-  expect(await redis.hget('freshet:item:1', 'value:1')).toBe('"new"')
+  expect(await define({ load: () => 'newer' }).get(1)).toBe('new')
 })
+
+test('a record of format 1 is a miss, and a load, a set or an invalidation replaces it', async () => {
+  const { redis, define } = await setUp()
+  const fields = { freshet: '1 g', 'meta:1': 'Infinity 0 0 1700000000000000 3 0', 'value:1': '"old"' }
+  for (const id of [1, 2, 3, 4]) await redis.hset(`freshet:item:${id}`, fields)
+  const items = define({ load: () => 'new' })
+  await Promise.all([items.get(1), items.set(2, 'set'), items.invalidate(3), items.markStale(4)])
+  expect(await Promise.all([1, 2, 3, 4].map((id) => redis.type(`freshet:item:${id}`)))).toEqual([
+    'string',
+    'string',
+    'none',
+    'none',
+  ])
+  expect(await define({ load: () => 'newer' }).getMany([1, 2])).toEqual(['new', 'set'])
+})
+
+test.each(['', 'text', 'F3000000000000aabcd}'])(
+  'the string %j is not overwritten, and only a record is deleted',
+  async (text) => {
+    const { redis, define } = await setUp()
+    await redis.set('freshet:item:1', text)
+    const items = define({ load: () => 'loaded' })
+    expect(await items.get(1)).toBe('loaded')
+    await expect(items.set(1, 'set')).rejects.toMatchObject({ _tag: 'StoreRefused' })
+    expect(await redis.get('freshet:item:1')).toBe(text)
+    await items.invalidate(1)
+    expect(await redis.get('freshet:item:1')).toBe(text.startsWith('F3') ? null : text)
+  },
+)
 
 test('every key has a TTL that outlasts its windows, unless a window is Infinity', async () => {
   const { redis, define } = await setUp()
@@ -109,37 +122,36 @@ test('every key has a TTL that outlasts its windows, unless a window is Infinity
   const ttl = (key) => redis.pttl(`freshet:${key}`)
   expect(await ttl('item:hour')).toBeGreaterThan(7_190_000)
   expect(await ttl('item:ever')).toBe(-1)
-  for (const key of ['item:failed', ':tags', ':pulse']) expect(await ttl(key)).toBeGreaterThan(0)
+  for (const key of ['item:failed', ':tags', ':heartbeat']) expect(await ttl(key)).toBeGreaterThan(0)
   await items.markStale('ever')
   expect(await ttl('item:ever')).toBeGreaterThan(3_590_000)
 })
 
 test('a refresh drops the values of versions that have expired', async () => {
   const { redis, define } = await setUp()
-  await define({ load: () => 1, version: 1, freshFor: 0 }).get(1)
-  await define({ load: () => 2, version: 2 }).get(1)
-  const third = define({ load: () => 3, version: 3 })
+  await define({ load: () => 'first', version: 1, freshFor: 0 }).get(1)
+  await define({ load: () => 'second', version: 2 }).get(1)
+  const third = define({ load: () => 'third', version: 3 })
   await third.get(1)
   await third.refresh(1)
-  expect((await redis.hkeys('freshet:item:1')).sort()).toEqual([
-    'freshet',
-    'meta:2',
-    'meta:3',
-    'value:2',
-    'value:3',
-  ])
+  expect((await redis.get('freshet:item:1'))!.match(/first|second|third/g)).toEqual(['third', 'second'])
 })
 
-test('a batch of large values is read whole, in several replies', async () => {
-  const { define, trace } = await setUp()
+test('a version whose value has long expired leaves nothing in the record', async () => {
+  const { redis, start, define } = await setUp()
+  await define({ load: () => 1, version: 1, freshFor: 0 }).get(1)
+  const second = define({ load: () => 2, version: 2, loadTimeout: 100 }, start({ leaseFor: 100 }))
+  await until(async () => (await second.refresh(1)) && !(await redis.get('freshet:item:1'))!.includes('{1:'))
+  expect(await define({ load: () => 'reloaded', version: 2 }).get(1)).toBe(2)
+})
+
+test('a batch of large values is read whole', async () => {
+  const { define } = await setUp()
   const load = (id) => String(id).repeat(3_000_000)
   const ids = times(5, (id) => id)
   await define({ load }).getMany(ids)
-  const reader = define({ load: () => 'reloaded' })
-  const { scripts } = await trace(async () =>
-    expect((await reader.getMany(ids)).map((text, id) => text === load(id))).toEqual(ids.map(() => true)),
-  )
-  expect(scripts).toBe(3)
+  const texts = await define({ load: () => 'reloaded' }).getMany(ids)
+  expect(texts.map((text, id) => text === load(id))).toEqual(ids.map(() => true))
 })
 
 test('invalidateTag runs the same commands for 10 entries and for 100,000', async () => {
@@ -212,15 +224,15 @@ test('invalidateAll takes only its own resource, whatever its name holds', async
   expect((await redis.keys('freshet:it*')).sort()).toEqual(['freshet:it*[m]?:theirs', 'freshet:itemx:1'])
 })
 
-test('lone hits need no script, keep their deadline, and give way to one for anything but a fresh entry', async () => {
+test('hits need no script, keep their deadline, and give way to one for anything but a fresh entry', async () => {
   const { redis, define, trace } = await setUp()
   await define({ loadMany: echo, staleFor: '1h' }).getMany([1, 2, 3, 4, 5])
-  const meta = (await redis.hget('freshet:item:5', 'meta:1'))!
-  await redis.hset('freshet:item:5', 'meta:1', meta.replace(/^\d+/, String(Date.now() - 1)))
+  const record = (await redis.get('freshet:item:5'))!
+  await redis.set('freshet:item:5', record.replace(/(:v\w*,\w*,)\w+/, '$1'))
   const reader = define({ load: () => 'loaded' })
   const { scripts } = await trace(async () => {
     for (const id of [1, 2, 3, 4]) expect(await reader.get(id)).toBe(id)
   })
-  expect([scripts, reader.peek(4)._tag]).toEqual([1, 'Fresh'])
+  expect([scripts, reader.peek(4)._tag]).toEqual([0, 'Fresh'])
   expect(await reader.get(5, { fresh: true })).toBe('loaded')
 })

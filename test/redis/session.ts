@@ -2,20 +2,21 @@
 import type { Cluster, Redis } from 'ioredis'
 import { redisStore } from '../../src/redis/index.js'
 import { systemClock } from '../../src/store/clock.js'
-import type { Ask, Batch, Content, Lease, Space } from '../../src/store/port.js'
+import type { Ask, Batch, Content, Lease, RecordScope } from '../../src/store/port.js'
 import { cleanUp } from '../support/index.js'
 
-const space: Space = { resource: 'item', version: '1', leaseMs: 60_000, commitWithinMs: 120_000 }
+export const scope: RecordScope = { resource: 'item', version: '1', leaseMs: 60_000, commitWithinMs: 120_000 }
 let tokens = 0
 
 export const keyOf = (id: string) => `shop:item:${id}`
 
 export const contentOf = (text: string, more: Partial<Content> = {}): Content => ({
-  text,
+  payload: { text, size: text.length },
   freshMs: 3_600_000,
   staleMs: 0,
   errorMs: 0,
   loadMs: 0,
+  computedMs: 0,
   tagging: undefined,
   ...more,
 })
@@ -32,12 +33,12 @@ async function run(batch: Batch<unknown>): Promise<any[]> {
 export async function openSession(client: Redis | Cluster) {
   const session = redisStore(client).open({ prefix: 'shop', clock: systemClock })
   cleanUp(() => session.close())
-  await session.pulse()()
+  await session.heartbeat()()
 
   const acquire = (ids: string[], ask: Partial<Ask> = {}, token = `t${tokens++}`) =>
     run(
       session.acquire(
-        space,
+        scope,
         token,
         ids.map((id) => ({ id, take: 'miss', known: 0, after: undefined, ...ask })),
       ),
@@ -45,13 +46,14 @@ export async function openSession(client: Redis | Cluster) {
   const commit = (ids: string[], leases: Lease[], content = (id: string) => contentOf(id)) =>
     run(
       session.commit(
-        space,
+        scope,
         ids.map((id, index) => ({ id, lease: leases[index]!, content: content(id) })),
       ),
     )
   const lease = async (ids: string[]): Promise<Lease[]> => (await acquire(ids)).map((reply) => reply.lease)
   return {
     session,
+    read: (ids: string[]) => run(session.read(scope, ids)),
     acquire,
     commit,
     lease,
@@ -59,13 +61,13 @@ export async function openSession(client: Redis | Cluster) {
     release: (ids: string[], leases: Lease[]) =>
       run(
         session.release(
-          space,
+          scope,
           ids.map((id, index) => ({ id, lease: leases[index]!, backoff: undefined })),
         ),
       ),
-    write: (ids: string[]) => run(session.write(space, `t${tokens++}`, ids)),
+    write: (ids: string[]) => run(session.write(scope, `t${tokens++}`, ids)),
     invalidate: (ids: string[], how: 'ended' | 'marked' = 'ended') =>
-      run(session.invalidate(space, how, ids)),
+      run(session.invalidate(scope, how, ids)),
   }
 }
 
@@ -75,3 +77,11 @@ export async function callsOf(command: string, ...admins: Redis[]) {
   const calls = new RegExp(`cmdstat_${command}:calls=(\\d+)`)
   return stats.reduce((sum, text) => sum + Number(calls.exec(text)?.[1] ?? 0), 0)
 }
+
+/** The kinds of the items in a record's head: `v` for a value, `l` for a lease and `b` for a backoff. */
+export async function itemsOf(client: Redis | Cluster, id: string) {
+  const [head] = (await client.get(keyOf(id)))!.split('}')
+  return [...head!.matchAll(/:(\w)/g)].map(([, kind]) => kind).join('')
+}
+
+export const textsOf = (entries: readonly any[]) => entries.map((entry) => entry?.payload.text)

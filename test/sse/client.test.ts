@@ -72,21 +72,21 @@ describe('values', () => {
   })
 
   test('a class instance needs its codec on the client, and says so', async () => {
-    const Url = new t.Type(
-      'Url',
-      (input) => input instanceof URL,
-      (input) => t.success(new URL(input)),
-      String,
+    const Pattern = new t.Type(
+      'Pattern',
+      (input) => input instanceof RegExp,
+      (input) => t.success(new RegExp(input)),
+      ({ source }) => source,
     )
-    const settings = { define: { value: Url, load: () => new URL('https://example.com/') } }
-    const { remote } = await setUp(settings, { codecs: { item: Url } })
-    expect(await firstValueFrom(remote.value$(1))).toEqual(new URL('https://example.com/'))
+    const settings = { define: { value: Pattern, load: () => /^tea/ } }
+    const { remote } = await setUp(settings, { codecs: { item: Pattern } })
+    expect(await firstValueFrom(remote.value$(1))).toEqual(/^tea/)
     await expect(firstValueFrom((await setUp(settings)).remote.value$(1))).rejects.toThrow(/"item".*"codecs"/)
   })
 
   test('a value that cannot be sent fails its key alone, and is reported on the server', async () => {
     const value = {
-      '~standard': { validate: (id) => ({ value: id === 1 ? new URL('https://example.com') : id }) },
+      '~standard': { validate: (id) => ({ value: id === 1 ? /^tea/ : id }) },
     }
     const { remote, errors } = await setUp({ define: { value, load: (id) => id } })
     const [bad, good] = [record(remote.value$(1)), record(remote.value$(2))]

@@ -61,3 +61,11 @@ expectTypeOf(useResource(client.resource('product'), 1).value).toEqualTypeOf<Pro
 expectTypeOf(useResource(products, undefined).value).toEqualTypeOf<Product | undefined>()
 // @ts-expect-error the key is a number
 useResource(products, '1')
+
+// In a process, `frozen: false` gives each reader a copy. A client shares one value, so it stays readonly.
+const lists = cache.define('list', { key: t.number, load: (id: number) => [id], freshFor: 1, frozen: false })
+expectTypeOf(useResource(lists, 1).value).toEqualTypeOf<number[] | undefined>()
+const listing = fetchHandler({ list: expose(lists, { authorize: (_, id) => id > 0 }) })
+expectTypeOf(connect<typeof listing>('/').resource('list').value$(1)).toEqualTypeOf<
+  Observable<readonly number[]>
+>()

@@ -1,5 +1,5 @@
 // What may be seen after a write.
-import { UNANSWERED_MS } from '../../../src/testing/link.js'
+import { UNANSWERED_MS } from '../../../src/testing/network.js'
 import { CONFIRMED_MS, ROUNDING_MS } from '../contract.js'
 import {
   type Breach,

@@ -1,5 +1,5 @@
 // How long a value lives, and what a read may wait for meanwhile.
-import { UNANSWERED_MS } from '../../../src/testing/link.js'
+import { UNANSWERED_MS } from '../../../src/testing/network.js'
 import { CONFIRMED_MS, ROUNDING_MS } from '../contract.js'
 import {
   type Evidence,

@@ -1,5 +1,5 @@
 // What subscribers see.
-import { UNANSWERED_MS } from '../../../src/testing/link.js'
+import { UNANSWERED_MS } from '../../../src/testing/network.js'
 import { CONFIRMED_MS } from '../contract.js'
 import { type Breach, type Evidence, HAMPERED, type Predicate } from '../evidence.js'
 import type { Emission, Load, Watch, Write } from '../history.js'

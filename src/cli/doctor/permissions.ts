@@ -8,8 +8,16 @@ import { fail, ok, skipped, type Finding } from './finding.js'
 export const NEEDED = [
   ['EVAL s 1 @', 'EVALSHA s 1 @', 'PING', 'TIME', 'SCAN 0'],
   ['EXISTS @', 'DEL @', 'GET @', 'SET @ v', 'PTTL @', 'PEXPIRE @ 1', 'PERSIST @'],
-  ['HGET @ f', 'HMGET @ f', 'HKEYS @', 'HSET @ f v', 'HDEL @ f'],
-  ['ZSCORE @ m', 'ZCARD @', 'ZRANGE @ 0 0', 'ZREVRANGE @ 0 0', 'ZADD @ 1 m', 'ZREM @ m'],
+  ['MGET @', 'GETRANGE @ 0 1', 'SETRANGE @ 0 v', 'HGET @ f'],
+  [
+    'ZSCORE @ m',
+    'ZCARD @',
+    'ZRANGE @ 0 0',
+    'ZREVRANGE @ 0 0',
+    'ZADD @ 1 m',
+    'ZREM @ m',
+    'ZREMRANGEBYRANK @ 0 0',
+  ],
 ]
   .flat()
   .map((call) => call.split(' '))

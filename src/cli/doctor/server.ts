@@ -1,7 +1,7 @@
 // Checks of the server's own state and settings.
 import type { Redis } from 'ioredis'
-import { NOEVICTION_ADVICE } from '../../redis/eviction.js'
-import { SILENCE_MS } from '../../redis/silence.js'
+import { NOEVICTION_ADVICE } from '../../redis/connections/eviction.js'
+import { SILENCE_MS } from '../../redis/connections/silence.js'
 import { fail, ifAllowed, ok, skipped, warn, type Finding } from './finding.js'
 
 const MIB = 2 ** 20

@@ -1,4 +1,4 @@
-import { FORMAT, millisOf, parseRecord } from '../../redis/record.js'
+import { FORMAT, millisOf, parseRecord } from '../../redis/records/format.js'
 import type { Outcome } from '../outcome.js'
 import { atOwner, type Send } from './owner.js'
 import { describeReport } from './report.js'
@@ -9,13 +9,13 @@ import { checkTags } from './tags.js'
 export async function inspect(url: string, key: string): Promise<Outcome> {
   const name = JSON.stringify(key)
   const none = (problem: string): Outcome => ({ ok: false, data: { key, problem }, text: problem })
-  const { type, fields, ttlMs, nowMs } = await atOwner(url, (send) => fetchKey(send, key))
+  const { type, text, ttlMs, nowMs } = await atOwner(url, (send) => fetchKey(send, key))
   if (type === 'none')
     return none(`There is no key ${name}. A record's is <keyPrefix><prefix>:<resource>:<key>.`)
 
   let record
   try {
-    record = parseRecord(fields, nowMs)
+    record = text ? parseRecord(text, nowMs) : undefined
   } catch {
     return none(`The record ${name} is damaged. The next read replaces it.`)
   }
@@ -36,8 +36,8 @@ export async function inspect(url: string, key: string): Promise<Outcome> {
 
 async function fetchKey(send: Send, key: string) {
   const type = await send((client) => client.type(key))
-  const fields = type === 'hash' ? await send((client) => client.hgetall(key)) : {}
+  const text = type === 'string' ? await send((client) => client.getBuffer(key)) : null
   const ttlMs = await send((client) => client.pttl(key))
   const nowMs = millisOf(await send((client) => client.time()))
-  return { type: ttlMs === -2 ? 'none' : type, fields, ttlMs: ttlMs === -1 ? Infinity : ttlMs, nowMs }
+  return { type: ttlMs === -2 ? 'none' : type, text, ttlMs: ttlMs === -1 ? Infinity : ttlMs, nowMs }
 }

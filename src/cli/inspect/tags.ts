@@ -1,5 +1,5 @@
 // Whether a tagged value still stands. A record does not know: `invalidateTag` writes only to the tag table.
-import { tagTableKey } from '../../redis/record.js'
+import { tagTableKey } from '../../redis/records/format.js'
 import { CHECK_TAGS } from '../../redis/scripts/tags.js'
 import type { Tagging } from '../../store/port.js'
 import { isReply } from '../connection.js'
@@ -15,16 +15,20 @@ export type TagCheck =
 
 /**
  * A keyPrefix may hold colons and so may a key, so any colon could be the one that ends the prefix. Trying each
- * is safe, because a mark holds its table's random epoch and no other table accepts it.
+ * is safe, because a checkpoint holds its table's random epoch and no other table accepts it.
  */
 const possibleTables = (key: string): string[] =>
   [...key.matchAll(/:/g)].slice(0, -1).map(({ index }) => tagTableKey(key.slice(0, index)))
 
-/** Nothing, if this is not the table that knows the mark. */
-async function askTable(send: Send, table: string, { mark, tags }: Tagging): Promise<TagCheck | undefined> {
+/** Nothing, if this is not the table that knows the checkpoint. */
+async function askTable(
+  send: Send,
+  table: string,
+  { checkpoint, tags }: Tagging,
+): Promise<TagCheck | undefined> {
   if ((await send((client) => client.type(table))) !== 'zset') return undefined
-  // The first entry has no tags, so only the mark can fail it.
-  const entries = JSON.stringify([[mark, []], ...tags.map((tag) => [mark, [tag]])])
+  // The first entry has no tags, so only the checkpoint can fail it.
+  const entries = JSON.stringify([[checkpoint, []], ...tags.map((tag) => [checkpoint, [tag]])])
   // The store's own script judges. It would make a table of a set that is none, which read-only mode stops.
   const reply = await send((client) => client.eval_ro(CHECK_TAGS, 1, table, '', 0, entries)).catch(
     (error: unknown) => (/read-only script/.test(messageOf(error)) ? undefined : Promise.reject(error)),

@@ -1,99 +1,96 @@
-import { LIFETIMES, NEW_RECORD, OBSTACLE, READ_META } from './prelude.js'
+import { FORMAT_OF, ITEMS, NEW_RECORD, READ_BODIES, READ_HEAD, READ_VALUE, SAVE_HEAD } from './prelude.js'
 
 /** A reply ends with the value that takes it beyond this. */
 export const REPLY_BYTES = 4 * 1024 * 1024
 
 /**
- * Reads each key, or takes its lease, or reports the holder.
+ * Takes each key's lease, or reports its value or its holder.
  *
  * - KEYS: records, all different.
- * - ARGV: version, token, lease ms, ms to keep a leased record, and then for each key
+ * - ARGV: version, token, nonce, lease ms, ms to keep a leased record, and then for each key
  *   `<take> <known stamp> [<after>]`. An empty or absent one means `miss 0`.
- * - Reply: a report, and then the value, or nil, of each key. The report's first line is now, and two follow for each
- *   key: its outcome, and its meta if it has a live entry. It stops early once it is large.
- * - Outcomes: `H` hit, `G <generation> <stamp> <failures>` granted, `W <stamp> <round> <ms>` held,
- *   `B <ms>` backing off, `F` free, `E <error>`.
+ * - Reply: a report, and then the body, or nil, of each key. The report's first line is the time in microseconds, and
+ *   each key has a line: its outcome, and after a tab its generation and its value's item if it has a live one.
+ * - Outcomes: `N` granted on a new record, `G <generation> <stamp> <failures>` granted, `H` hit,
+ *   `W <stamp> <round> <ms>` held, `B <ms>` backing off, `F` free, `E <error>`, `?` not looked at because the reply is large.
  */
 export const ACQUIRE = /* lua */ `${NEW_RECORD}
-local report, created = { format('%d', now) }, 'G ' .. newGeneration .. ' ' .. nowDigits .. ' 0'
+local report, created, left = { format('%d', nowUs) }, newRecord(nowUs), {}
 
-local function create(key)
-  local written = try('HSET', key, HEAD, newHead, LEASE, newLease)
-  if type(written) == 'table' then return 'E ' .. written.err end
-  call('PEXPIRE', key, keepMs)
-  return created
+-- A key that its process knows nothing about has just been missed by a plain read, so it probably has no record.
+local placeholder = created .. '}'
+for index = 1, #KEYS do
+  local set = (ARGV[5 + index] or '') == '' and try('SET', KEYS[index], placeholder, 'NX', 'PX', keepMs)
+  if set and set.ok then report[1 + index] = 'N' else left[#left + 1] = index end
+end
+if #left == 0 then return { table.concat(report, '\\n') } end
+${READ_HEAD}${ITEMS}${READ_VALUE}${READ_BODIES}${SAVE_HEAD}${FORMAT_OF}
+local awaited = {}
+
+-- flag is ! if other processes may hold a copy that the commit replaces.
+local function grant(key, head, size, stamp, failures, flag)
+  local err = errorOf(saveHead(key, without(head, LEASE) .. LEASE .. format('%s,%d,%d%s', token, stamp, now + leaseMs, flag), size))
+  if err then return 'E ' .. err end
+  keep(key, keepMs + 0)
+  return format('G %s %d %s', sub(head, 3, 19), stamp, failures)
 end
 
--- A cold batch has nothing to read. Its first key is tried alone, which spares a batch of hits the second look.
-if #ARGV == 4 and try('EXISTS', KEYS[1]) == 0 and (#KEYS == 1 or try('EXISTS', unpack(KEYS)) == 0) then
-  for index = 1, #KEYS do
-    report[2 * index], report[2 * index + 1] = create(KEYS[index]), ''
-  end
-  return { table.concat(report, '\\n') }
-end
-${LIFETIMES}${READ_META}${OBSTACLE}
-local function grant(key, generation, stamp, failures)
-  local written = try('HSET', key, LEASE, format('%s %d %d', token, stamp, now + leaseMs))
-  if type(written) == 'table' then return 'E ' .. written.err end
-  keep(key, tonumber(keepMs))
-  return format('G %s %d %s', generation, stamp, failures)
-end
+local function decide(key, head, size, take, after, flag)
+  local stamp, freshUntil, staleUntil, _, marked = readValue(head, item(head, VALUE))
+  local servable = now < staleUntil
+  local holder, leaseStamp, leaseUntil, flagged = match(item(head, LEASE) or '', '^([^,]*),(%d+),(%d+)(!?)')
+  local backoffUntil, failures, lastStamp = match(item(head, BACKOFF) or '', '^(%d+),(%d+),(%d+)')
+  local round = format('%s/%d/%s', sub(head, 3, 19), stamp, failures == '0' and lastStamp or '0')
+  if take == 'force' or not failures then backoffUntil, failures = 0, '0' end
 
--- Returns the outcome, and whether the entry is live.
-local function decide(key, take, after, head, meta, lease)
-  if not head then return take == 'never' and 'F' or create(key) end
-
-  local freshUntil, staleUntil, deadAt, stamp, marked = readMeta(meta or '')
-  local live, servable = now < deadAt, now < staleUntil
-  local holder, leaseStamp, leaseUntil = match(lease or '', '^(%S+) (%d+) (%d+)')
-  local hit = servable and (after and stamp > after and not marked or not after and now < freshUntil)
-  if hit and holder ~= token then return 'H', live end
-
-  local generation = string.sub(head, #FORMAT + 1)
-  local backoffUntil, failures = match(take ~= 'force' and call('HGET', key, BACKOFF) or '0 0', '^(%d+) (%d+)')
-  backoffUntil, failures = tonumber(backoffUntil) or 0, failures or '0'
   -- This request was sent again, and has the lease already.
-  if holder == token then return grant(key, generation, tonumber(leaseStamp), failures), live end
-  if holder and now < tonumber(leaseUntil) then
-    return format('W %s %s/%d %d', leaseStamp, generation, stamp, leaseUntil - now), live
+  if holder == token then return grant(key, head, size, leaseStamp + 0, failures, flagged) end
+  if servable and (after and stamp > after and not marked or not after and now < freshUntil) then return 'H' end
+  if holder and now < leaseUntil + 0 then
+    if flagged == '' then awaited[key] = { without(head, LEASE) .. LEASE .. item(head, LEASE) .. '!', size } end
+    return format('W %s %s %d', leaseStamp, round, leaseUntil - now)
   end
-  if now < backoffUntil then return format('B %d', backoffUntil - now), live end
-  if take == 'never' or (take == 'miss' and servable and not after) then return 'F', live end
+  if now < backoffUntil + 0 then return format('B %d', backoffUntil - now) end
+  if take == 'never' or (take == 'miss' and servable and not after) then return 'F' end
+  stamp = math.max(nowUs, stamp + 1, (leaseStamp or lastStamp or 0) + 1)
+  return grant(key, take == 'force' and without(head, BACKOFF) or head, size, stamp, failures, flag)
+end
 
-  local outcome = grant(key, generation, math.max(nowUs, stamp + 1, (leaseStamp or 0) + 1), failures)
-  if take == 'force' then try('HDEL', key, BACKOFF) end
-  return outcome, live
+-- If the asker has the value, only the body's line of tags is needed, and that is nearly always close to the head.
+local function bodyOf(key, head, size, known)
+  local _, earlier = string.gsub(sub(head, 1, (find(head, VALUE, 1, true))), ':v', '')
+  local _, all = string.gsub(head, ':v', '')
+  local line = known and earlier + 1 == all and match(call('GETRANGE', key, size, size + 255), '^[^\\n]*\\n')
+  local body = line or bodiesOf(key, size)[earlier + 1] or ''
+  return known and sub(body, 1, find(body, '\\n', 1, true) or 0) or body
 end
 
 local reply, bytes = { '' }, 0
-for index = 1, #KEYS do
-  local key, ask = KEYS[index], ARGV[4 + index]
-  local take, known, after = 'miss', 0, nil
-  if ask and ask ~= '' then
-    take, known, after = match(ask, '^(%a+) (%d+) ?(.*)')
-    known, after = tonumber(known), tonumber(after)
+for _, index in ipairs(left) do
+  local key, ask = KEYS[index], ARGV[5 + index] or ''
+  local take, known, after = match(ask == '' and 'miss 0' or ask, '^(%a+) (%d+) ?(.*)')
+  local flag = (take == 'force' or known ~= '0') and '!' or ''
+  local start = bytes <= ${REPLY_BYTES} and peek(key)
+  local head, size = headOf(key, start or '')
+  local line = start and not head and (obstacle(key, start) or take == 'never' and 'F')
+  if head then
+    local value = item(head, VALUE)
+    local stamp, _, _, deadAt = readValue(head, value)
+    local body = now < deadAt and bodyOf(key, head, size, stamp == known + 0)
+    line = decide(key, head, size, take, after == 'Infinity' and math.huge or tonumber(after), flag)
+    if now < deadAt then line = line .. '\\t' .. sub(head, 3, 19) .. value end
+    for at = #reply + 1, index do reply[at] = false end
+    reply[1 + index], bytes = body, bytes + #(body or '')
+  elseif start and not line then
+    local err = errorOf(try('SET', key, created .. flag .. '}', 'PX', keepMs))
+    line = err and 'E ' .. err or 'N'
   end
+  report[1 + index] = line or '?'
+end
 
-  local fields = known == 0 and try('HMGET', key, HEAD, META, LEASE, VALUE) or try('HMGET', key, HEAD, META, LEASE)
-  local head, meta, lease, value = fields[1], fields[2], fields[3], fields[4]
-  local outcome, live = obstacle(key, head, fields.err), false
-  if not outcome then
-    -- The usual hit, which decide would find too, at several times the cost.
-    if meta and not lease and not after and now < (tonumber(match(meta, '^(%S+) %S+ %S+ %d+ %d+ 0')) or 0) then
-      outcome, live = 'H', true
-    else
-      outcome, live = decide(key, take, after, head, meta, lease)
-    end
-  end
-
-  if not live then
-    value = false
-  elseif known == 0 or select(4, readMeta(meta)) ~= known then
-    value = value or call('HGET', key, VALUE) or ''
-    bytes = bytes + #value
-  end
-  report[2 * index], report[2 * index + 1], reply[1 + index] = outcome, live and meta or '', value or false
-  if bytes > ${REPLY_BYTES} then break end
+-- Last, because after keep a full Redis would grant leases too. A replica refuses it, and the wait is then longer.
+for key, saved in pairs(awaited) do
+  if pcall(keep, key, 0) then saveHead(key, saved[1], saved[2]) end
 end
 reply[1] = table.concat(report, '\\n')
 return reply

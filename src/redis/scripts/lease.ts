@@ -1,49 +1,49 @@
-import { LIFETIMES, RECORD, STANDING } from './prelude.js'
+import { ANNOUNCE_KEYS, ITEMS, READ_HEAD, SAVE_HEAD, TIME } from './prelude.js'
 
 /**
- * Extends each lease that is still its token's.
+ * Extends each lease that is still its token's. It works on a full Redis.
  *
  * - KEYS: records.
- * - ARGV: version, lease ms, and then `<head> <token>` for each key.
+ * - ARGV: version, lease ms, and then `<generation> <token>` for each key.
  * - Reply: a line for each key: `held`, `lost` or `fenced`.
  */
-export const RENEW = /* lua */ `${RECORD}${STANDING}
-local standings = {}
+export const RENEW = /* lua */ `${TIME}${READ_HEAD}${ITEMS}${SAVE_HEAD}
+local statuses = {}
 for index, key in ipairs(KEYS) do
-  local standing, _, lease = standingOf(key, match(ARGV[2 + index], '^(%S+ %S+) (%S+)'))
-  if standing == 'held' then
-    -- Deleting first lets a full Redis renew too, and the record does not grow.
-    call('HDEL', key, LEASE)
-    call('HSET', key, LEASE, format('%s %d', match(lease, '^%S+ %d+'), now + ARGV[2]))
+  local head, size = headOf(key, peek(key))
+  local status, lease = statusOf(head, match(ARGV[2 + index], '^(%S+) (%S+)'))
+  if status == 'held' then
+    local holder, flag = match(lease, '^([^,]*,%d*),%d*(!?)')
+    keep(key, 0)
+    saveHead(key, without(head, LEASE) .. LEASE .. format('%s,%d%s', holder, now + ARGV[2], flag), size)
   end
-  standings[index] = standing
+  statuses[index] = status
 end
-return table.concat(standings, '\\n')
+return table.concat(statuses, '\\n')
 `
 
 /**
- * Frees each lease that is still its token's, and starts the fleet's backoff after a failure.
+ * Frees each lease that is still its token's, and starts the fleet's backoff after a failure. It works on a full Redis.
  *
  * - KEYS: records.
- * - ARGV: version, ms to keep a record beyond its backoff, `<head> <token> [<failures> <wait ms>]` for each key,
- *   and perhaps a channel and a notice.
+ * - ARGV: version, ms to keep a record beyond its backoff, `<generation> <token> <stamp> [<failures> <wait ms>]` for
+ *   each key, and perhaps a notice.
  * - Reply: as for `RENEW`.
  */
-export const RELEASE = /* lua */ `${RECORD}${STANDING}${LIFETIMES}
-local standings, changed = {}, false
+export const RELEASE = /* lua */ `${TIME}${READ_HEAD}${ITEMS}${SAVE_HEAD}${ANNOUNCE_KEYS}
+local statuses, freed = {}, {}
 for index, key in ipairs(KEYS) do
-  local head, token, failures, waitMs = match(ARGV[2 + index], '^(%S+ %S+) (%S+) ?(%d*) ?(%d*)')
-  standings[index] = standingOf(key, head, token)
-  if standings[index] == 'held' then
-    changed = true
-    call('HDEL', key, LEASE)
-    if failures ~= '' then
-      call('HSET', key, BACKOFF, digits(now + waitMs) .. ' ' .. failures)
-      keep(key, waitMs + ARGV[2])
-    end
+  local generation, token, stamp, failures, waitMs = match(ARGV[2 + index], '^(%S+) (%S+) (%d+) ?(%d*) ?(%d*)')
+  local head, size = headOf(key, peek(key))
+  statuses[index] = statusOf(head, generation, token)
+  if statuses[index] == 'held' then
+    head = without(head, LEASE)
+    if failures ~= '' then head = without(head, BACKOFF) .. BACKOFF .. format('%d,%s,%s', now + waitMs, failures, stamp) end
+    keep(key, failures == '' and 0 or waitMs + ARGV[2])
+    saveHead(key, head, size)
+    freed[#freed + 1] = key
   end
 end
-local channel, notice = ARGV[#KEYS + 3], ARGV[#KEYS + 4]
-if changed and channel then try('PUBLISH', channel, notice) end
-return table.concat(standings, '\\n')
+announce(try, #KEYS + 3, freed)
+return table.concat(statuses, '\\n')
 `

@@ -1,11 +1,15 @@
 // The tag table is one sorted set, so it is evicted whole or not at all. `#<tag>` has the time of the tag's last
-// invalidation. `epoch` (random) and `floor` (marks from before it are invalid) are negated, so they sort first.
-// A mark is `<epoch>.<latest invalidation>`.
+// invalidation. `epoch` (random) and `floor` (checkpoints from before it are invalid) are negated, so they sort first.
+// A checkpoint is `<epoch>.<latest invalidation>`.
 import { MAX_TRACKED_TAGS } from '../../store/port.js'
-import { LIFETIMES, TIME } from './prelude.js'
+import { KEEP, TIME } from './prelude.js'
 
 const TABLE = /* lua */ `${TIME}
 local tags = KEYS[1]
+
+local function digits(number)
+  return format('%d', number)
+end
 
 local function score(member)
   return tonumber(call('ZSCORE', tags, member))
@@ -17,14 +21,14 @@ end
 `
 
 /**
- * Judges entries, making a new table if there is none. No mark from a lost table is valid in a new one.
+ * Judges entries, making a new table if there is none. No checkpoint from a lost table is valid in a new one.
  *
  * - KEYS: the table.
- * - ARGV: token, ms to keep the table, entries as JSON: `[[mark, [tag, …]], …]`.
- * - Reply: the table's mark, and a `1` or `0` for each entry.
+ * - ARGV: token, ms to keep the table, entries as JSON: `[[checkpoint, [tag, …]], …]`.
+ * - Reply: the table's checkpoint, and a `1` or `0` for each entry.
  */
-export const CHECK_TAGS = /* lua */ `${TABLE}${LIFETIMES}
-local keepMs = tonumber(ARGV[2])
+export const CHECK_TAGS = /* lua */ `${TABLE}${KEEP}
+local keepMs = ARGV[2] == 'Infinity' and math.huge or ARGV[2] + 0
 local epoch = score('epoch')
 if not epoch then
   epoch = -tonumber(string.sub(redis.sha1hex(ARGV[1] .. digits(nowUs)), 1, 12), 16)
@@ -53,32 +57,34 @@ return { stem .. '.' .. digits(latest(floor)), table.concat(verdicts) }
 `
 
 /**
- * Records a tag's invalidation. Without a table no entry is valid, so there is nothing to record.
+ * Records the invalidation of tags. Without a table no entry is valid, so there is nothing to record.
  *
  * - KEYS: the table.
- * - ARGV: channel, notice, tag.
+ * - ARGV: a notice, the tags, and last the channel.
  */
-export const INVALIDATE_TAG = /* lua */ `${TABLE}
-local channel, notice, member = ARGV[1], ARGV[2], '#' .. ARGV[3]
+export const INVALIDATE_TAGS = /* lua */ `${TABLE}
+local notice, channel = ARGV[1], ARGV[#ARGV]
 local negatedFloor = score('floor')
 if not negatedFloor then
   -- A replica must still refuse: its primary may have the table.
-  call('ZREM', tags, member)
+  call('ZREM', tags, '')
   return call('PUBLISH', channel, notice)
 end
 
--- Later than any mark, even after a failover has lost the last invalidations or the clock has gone back.
-local at = format('%d', math.max(nowUs, latest(-negatedFloor) + 1))
-local added = try('ZADD', tags, at, member)
+-- Later than any checkpoint, even after a failover has lost the last invalidations or the clock has gone back.
+local at, members = digits(math.max(nowUs, latest(-negatedFloor) + 1)), {}
+for index = 2, #ARGV - 1 do members[2 * index - 3], members[2 * index - 2] = at, '#' .. ARGV[index] end
+local added = try('ZADD', tags, unpack(members))
 if type(added) == 'table' then
   -- Deleting first lets a full Redis write too. Any other refusal comes again.
   call('ZREM', tags, '')
-  added = call('ZADD', tags, at, member)
+  added = call('ZADD', tags, unpack(members))
 end
-if added == 1 and call('ZCARD', tags) > ${MAX_TRACKED_TAGS} + 2 then
-  local oldest = call('ZRANGE', tags, '2', '2', 'WITHSCORES')
-  call('ZREM', tags, oldest[1])
-  call('ZADD', tags, format('%d', -tonumber(oldest[2])), 'floor')
+local excess = added > 0 and call('ZCARD', tags) - 2 - ${MAX_TRACKED_TAGS} or 0
+if excess > 0 then
+  local newest = call('ZRANGE', tags, excess + 1, excess + 1, 'WITHSCORES')
+  call('ZREMRANGEBYRANK', tags, '2', excess + 1)
+  call('ZADD', tags, digits(-newest[2]), 'floor')
 end
 return call('PUBLISH', channel, notice)
 `

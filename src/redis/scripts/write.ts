@@ -1,52 +1,54 @@
-import { CALLS, HEAD, NEW_RECORD, OBSTACLE, RECORD, TIDY } from './prelude.js'
+import {
+  ANNOUNCE_KEYS,
+  CALLS,
+  FORMAT_OF,
+  NEW_RECORD,
+  READ_HEAD,
+  READ_VALUE,
+  SAVE_HEAD,
+  TIME,
+} from './prelude.js'
 
 /**
- * The fence of a `set`: replaces each record with a new generation that holds only the writer's lease.
+ * The first half of a `set`: replaces each record with a new generation that holds only the writer's lease.
  *
  * - KEYS: records, all different.
- * - ARGV: version, token, lease ms, ms to keep the record, and perhaps a channel and a notice.
- * - Reply: lines: the generation, the stamp, and then `1` or `E <error>` for each key.
+ * - ARGV: version, token, nonce, lease ms, ms to keep the record, and perhaps a notice.
+ * - Reply: the time in microseconds, and a line for each key: `N`, `G <generation> <stamp>` or `E <error>`.
  */
-export const FENCE = /* lua */ `${NEW_RECORD}${OBSTACLE}
-local channel, notice = ARGV[5], ARGV[6]
+export const RESERVE = /* lua */ `${NEW_RECORD}${READ_HEAD}${FORMAT_OF}${ANNOUNCE_KEYS}
 -- First, so that a user who may not publish changes nothing.
-if channel then call('PUBLISH', channel, notice) end
+announce(call, 6, KEYS)
 
-local reply = { newGeneration, nowDigits }
+local report, placeholder, nowHex = { format('%d', nowUs) }, newRecord(nowUs) .. '}', format('%013x', nowUs)
 for index = 1, #KEYS do
-  local key = KEYS[index]
-  local head = try('HGET', key, HEAD)
-  local outcome = obstacle(key, head, type(head) == 'table' and head.err)
+  local key, text = KEYS[index], placeholder
+  local start = peek(key)
+  local outcome = obstacle(key, start)
   if not outcome then
-    -- Written first, because a full Redis would not refuse it after a deletion. The key itself must stay, or a
-    -- slot that is migrating would refuse to make it again.
-    call('HSET', key, HEAD, newHead, LEASE, newLease)
-    if head then
-      local names = call('HKEYS', key)
-      for at = 1, #names do
-        if names[at] ~= HEAD and names[at] ~= LEASE then call('HDEL', key, names[at]) end
-      end
+    outcome = 'N'
+    -- The clock has not moved since the last generation began.
+    if not start.err and sub(start, 3, 15) >= nowHex then
+      local stamp = tonumber(sub(start, 3, 15), 16) + 1
+      text, outcome = newRecord(stamp) .. '}', format('G %013x%s %d 0', stamp, nonce, stamp)
     end
-    call('PEXPIRE', key, keepMs)
+    call('SET', key, text, 'PX', keepMs)
   end
-  reply[2 + index] = outcome or '1'
+  report[1 + index] = outcome
 end
-return table.concat(reply, '\\n')
+return table.concat(report, '\\n')
 `
 
-/** Finds `records`, the keys that hold one in any format, and their `heads`. Other keys are left alone. */
-const FIND = /* lua */ `
-local records, heads = {}, {}
+/** Finds `records`, the keys that hold one in any format, and their `starts`. Other keys are left alone. */
+const FIND = /* lua */ `${READ_HEAD}${FORMAT_OF}${ANNOUNCE_KEYS}
+local records, starts = {}, {}
 for index = 1, #KEYS do
-  local head = try('HGET', KEYS[index], HEAD)
-  if type(head) == 'string' then
-    records[#records + 1], heads[#records + 1] = KEYS[index], head
-  elseif not head then
-    -- There is nothing to end, but a replica must still refuse: its primary may have the record.
-    call('HDEL', KEYS[index], HEAD)
-  elseif not string.find(head.err, 'WRONGTYPE') then
-    return head
-  end
+  local key = KEYS[index]
+  local start = peek(key)
+  local found, err = formatOf(key, start)
+  if err then return start end
+  -- A key that holds nothing is deleted too, because a replica must refuse: its primary may have the record.
+  if found ~= 'foreign' then records[#records + 1], starts[#records + 1] = key, start end
 end
 `
 
@@ -54,40 +56,41 @@ end
  * Deletes records. It works on a full Redis.
  *
  * - KEYS: records.
- * - ARGV: perhaps a channel and a notice.
+ * - ARGV: perhaps a notice.
  */
-export const END = /* lua */ `${CALLS}${HEAD}${FIND}
-local channel, notice = ARGV[1], ARGV[2]
+export const END = /* lua */ `${CALLS}${FIND}
 if #records > 0 then call('DEL', unpack(records)) end
-if channel then call('PUBLISH', channel, notice) end
+announce(call, 1, KEYS)
 `
 
 /**
  * Ends the freshness and the loads of records, and deletes those of another format. It works on a full Redis.
  *
  * - KEYS: records.
- * - ARGV: version, the least ms to keep a marked record, and perhaps a channel and a notice.
+ * - ARGV: nonce, the least ms to keep a marked record, and perhaps a notice.
  */
-export const MARK = /* lua */ `${RECORD}${TIDY}${FIND}
-local leastMs, channel, notice = tonumber(ARGV[2]), ARGV[3], ARGV[4]
-
-local function mark(key)
-  call('HDEL', key, LEASE)
-  call('HSET', key, HEAD, format('%s%d.marked', FORMAT, nowUs))
-  for _, name in ipairs(call('HKEYS', key)) do
-    if match(name, '^lease:') or match(name, '^backoff:') then
-      call('HDEL', key, name)
-    elseif match(name, '^meta:') then
-      local meta = call('HGET', key, name)
-      local middle, tagging = match(meta, '^%S+( %S+ %S+ %d+ %d+ )[01](.*)')
-      if middle then call('HSET', key, name, digits(math.min(now, (readMeta(meta)))) .. middle .. '1' .. tagging) end
-    end
+export const MARK = /* lua */ `${TIME}${FIND}${READ_VALUE}${SAVE_HEAD}
+local function mark(key, head, size)
+  local marked = format('F2%013x%s', math.max(nowUs, number(sub(head, 3, 15)) + 1), ARGV[1]) .. match(head, '^[^{]*', 20)
+  local lifeMs = ARGV[2] + 0
+  for name, value in string.gmatch(head, '({[^:]*:v)([^{]*)') do
+    local delay, fresh, stale, fallback, rest = match(value, '^!?%x*,(%x*),(%w*),(%w*),(%w*)(.*)')
+    if not delay then return call('DEL', key) end
+    local stamp = readValue(head, value)
+    local committedAt = math.floor(stamp / 1000) + number(delay)
+    local freshMs = math.max(0, math.min(number(fresh), now - committedAt))
+    marked = marked .. name .. format('!%x,%s,%x,%s,%s', stamp, delay, freshMs, stale, fallback) .. rest
+    lifeMs = math.max(lifeMs, committedAt + freshMs + number(stale) + number(fallback) - now)
   end
-  tidy(key, leastMs)
+  -- This comes first for a full Redis, and gives a TTL to a record that no longer lives for ever.
+  if lifeMs == math.huge then call('PERSIST', key) else call('PEXPIRE', key, format('%d', lifeMs)) end
+  local err = errorOf(saveHead(key, marked, size))
+  if err then error(err) end
 end
 
 for index, key in ipairs(records) do
-  if string.sub(heads[index], 1, #FORMAT) == FORMAT then mark(key) else call('DEL', key) end
+  local head, size = headOf(key, starts[index])
+  if head then mark(key, head, size) else call('DEL', key) end
 end
-if channel then call('PUBLISH', channel, notice) end
+announce(call, 3, KEYS)
 `

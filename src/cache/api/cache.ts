@@ -1,0 +1,59 @@
+import type { Observable } from 'rxjs'
+import type { Duration } from '../../encoding/duration.js'
+import type { Types } from '../../encoding/types.js'
+import type { Clock } from '../../store/clock.js'
+import type { Store } from '../../store/port.js'
+import type { CacheEvent, CacheStats } from './events.js'
+import type { Define } from './define.js'
+import type { Tag } from './resource-options.js'
+
+/** The options of `createCache`. */
+export interface CacheOptions {
+  /** Default: a `memoryStore()` of this cache's own. */
+  readonly store?: Store | undefined
+  /** Starts every Redis key and channel. Default: `'freshet'`. */
+  readonly prefix?: string | undefined
+  /** How many copies the local tier holds; `0` turns it off. Default: 10,000. */
+  readonly maxEntries?: number | undefined
+  /** How many encoded bytes the local tier holds. Default: 64 MiB. */
+  readonly maxBytes?: number | undefined
+  /** The classes whose instances may be in keys and values, by name. `URL` needs no entry. */
+  readonly types?: Types | undefined
+  /** How soon a crashed holder is replaced. A lease is renewed while its load runs. Default: `'3s'`. */
+  readonly leaseFor?: Duration | undefined
+  /** Is handed work that outlives its caller, for serverless hosts. */
+  readonly waitUntil?: ((work: Promise<void>) => void) | undefined
+  readonly clock?: Clock | undefined
+  /** Gives numbers in [0, 1) for jitter. Default: `Math.random`. */
+  readonly random?: (() => number) | undefined
+}
+
+/** Runs around each loader call, in its async context. It must call `load`, whose outcome is what counts. */
+export type LoadWrapper = (
+  call: {
+    readonly resource: string
+    readonly keys: number
+    /** Whether it is a refresh or a preload, for which nobody was waiting. */
+    readonly background: boolean
+    /** Whether a watched key began it, in the async context of its first subscriber. */
+    readonly byWatch: boolean
+    /** The loader's signal. If the cache gives the load up, its `reason` says why. */
+    readonly signal: AbortSignal
+  },
+  load: () => Promise<unknown>,
+) => Promise<unknown>
+
+/** A set of resources that share a store and a local tier. */
+export interface Cache {
+  /** Defines a resource. The types of its keys and values follow from the loader and the codec. */
+  define: Define
+  /** Invalidates every value that carries the tag, or any of the tags, in all resources under this prefix. */
+  invalidateTag(tags: Tag | Iterable<Tag>): Promise<void>
+  /** What the cache does. It costs nothing without a subscriber. */
+  readonly events$: Observable<CacheEvent>
+  stats(): CacheStats
+  /** Adds a wrapper, as tracing needs, and returns a function that removes it. */
+  wrapLoads(wrapper: LoadWrapper): () => void
+  /** Lets running loads finish for up to `drain` (5 s), frees leases and completes streams. */
+  close(options?: { readonly drain?: Duration | undefined }): Promise<void>
+}

@@ -1,0 +1,169 @@
+// Checks what users pass, and fills in the defaults.
+import { describe, isOverdue } from '../../encoding/duration.js'
+import { Options } from '../../encoding/options.js'
+import { registryOf } from '../../encoding/registry.js'
+import { isValueSchema } from '../../encoding/schema.js'
+import type { Types } from '../../encoding/types.js'
+import { CacheError } from '../../machine/errors.js'
+import type { Need } from '../../machine/model.js'
+import type { Jitter } from '../../machine/timing.js'
+import { type Clock, systemClock } from '../../store/clock.js'
+import { memoryStore } from '../../store/memory.js'
+import type { Store } from '../../store/port.js'
+import type { CacheOptions } from './cache.js'
+import type { LoadContext, LoadManyContext } from './loader.js'
+import type { Resource } from './resource.js'
+
+const NAME = /^[^:{}\p{Surrogate}]{1,200}$/u
+const NAME_RULE = 'text of 1 to 200 characters without `:`, `{` or `}`'
+const isName = (name: unknown): boolean => typeof name === 'string' && NAME.test(name)
+
+const DEFAULT_ENTRIES = 10_000
+const DEFAULT_BYTES = 64 * 1024 * 1024
+
+export type CacheSettings = ReturnType<typeof cacheSettings>
+
+export function cacheSettings(given: unknown) {
+  const known = [
+    'store',
+    'prefix',
+    'maxEntries',
+    'maxBytes',
+    'leaseFor',
+    'waitUntil',
+    'clock',
+    'random',
+    'types',
+  ]
+  const options = new Options(given, 'createCache', known)
+  const maxEntries = options.count('maxEntries', 0) ?? DEFAULT_ENTRIES
+  const maxBytes = options.count('maxBytes', 0) ?? DEFAULT_BYTES
+  const isRecord = (setting: unknown): boolean =>
+    typeof setting === 'object' && setting !== null && !Array.isArray(setting)
+  const types = options.get<Types>('types', 'an object of classes by name, such as `{ Order }`', isRecord)
+  return {
+    types,
+    registry: registryOf(types),
+    store:
+      options.instance<Store>('store', 'a store, such as `redisStore(client)`', 'open') ??
+      memoryStore({
+        maxEntries: Math.max(maxEntries, DEFAULT_ENTRIES),
+        maxBytes: Math.max(maxBytes, DEFAULT_BYTES),
+      }),
+    prefix: options.get<string>('prefix', NAME_RULE, isName) ?? 'freshet',
+    maxEntries,
+    maxBytes,
+    leaseMs: options.finiteDuration('leaseFor', 1) ?? 3000,
+    waitUntil: options.callback<CacheOptions['waitUntil']>('waitUntil'),
+    clock:
+      options.instance<Clock>('clock', 'an object with `now` and `timer`', 'now', 'timer') ?? systemClock,
+    random: options.callback<() => number>('random') ?? Math.random,
+  }
+}
+
+const RESOURCE_OPTIONS = (
+  'load loadMany maxBatch batchAcrossCallers value key version freshFor staleFor staleIfErrorFor softTimeout ' +
+  'offlineFor missingFor jitter refreshAhead loadTimeout onAbandon maxConcurrentLoads tags shouldCache frozen'
+).split(' ')
+
+type Codecs = Resource<unknown, unknown>['codecs']
+export type ResourceSettings = ReturnType<typeof resourceSettings>
+
+export function resourceSettings(name: string, given: unknown, types: Types | undefined) {
+  if (!isName(name)) {
+    throw new CacheError(
+      'InvalidOption',
+      `The name of a resource must be ${NAME_RULE}; it is ${describe(name)}.`,
+    )
+  }
+  const options = new Options(given, `resource "${name}"`, RESOURCE_OPTIONS)
+  const load = options.callback<(key: unknown, context: LoadContext) => unknown>('load')
+  const loadMany =
+    options.callback<(keys: unknown[], context: LoadManyContext<unknown>) => unknown>('loadMany')
+  if (!load && !loadMany) throw options.refusal('load', 'is required, unless there is `loadMany`')
+
+  const lifetime = (option: string) =>
+    typeof options.raw(option) === 'function'
+      ? options.callback<(value: unknown) => unknown>(option)
+      : options.duration(option)
+  const freshFor = lifetime('freshFor')
+  if (freshFor === undefined) throw options.refusal('freshFor', 'is required')
+  const fixedFreshMs = typeof freshFor === 'number' ? freshFor : Infinity
+
+  const isVersion = (version: unknown): boolean => Number.isFinite(version) || isName(version)
+  const isOnAbandon = (setting: unknown): boolean => setting === 'finish' || setting === 'abort'
+  const codecs: Codecs = {
+    types,
+    key: options.get<Codecs['key']>(
+      'key',
+      'an io-ts codec',
+      (key) => isValueSchema(key) && !('~standard' in key),
+    ),
+    value: options.get<Codecs['value']>(
+      'value',
+      'an io-ts codec or a Standard Schema validator',
+      isValueSchema,
+    ),
+  }
+  return {
+    name,
+    load,
+    loadMany,
+    codecs,
+    maxBatch: options.count('maxBatch', 1) ?? 500,
+    batchAcrossCallers: options.flag('batchAcrossCallers'),
+    version: String(options.get<number | string>('version', `a number, or ${NAME_RULE}`, isVersion) ?? 1),
+    freshFor,
+    staleFor: lifetime('staleFor') ?? 0,
+    errorMs: options.duration('staleIfErrorFor') ?? 0,
+    softTimeoutMs: options.finiteDuration('softTimeout'),
+    offlineMs: options.finiteDuration('offlineFor') ?? 30_000,
+    missingMs: options.duration('missingFor') ?? Math.min(fixedFreshMs, 30_000),
+    jitter: jitterOf(options, fixedFreshMs),
+    refreshAhead: options.flag('refreshAhead'),
+    loadTimeoutMs: options.finiteDuration('loadTimeout', 1) ?? 30_000,
+    abortWhenAbandoned: options.get('onAbandon', "'finish' or 'abort'", isOnAbandon) === 'abort',
+    maxConcurrentLoads: options.count('maxConcurrentLoads', 1),
+    tags: options.callback<(value: unknown, key: unknown) => unknown>('tags'),
+    shouldCache: options.callback<(value: unknown, key: unknown) => unknown>('shouldCache'),
+    frozen: options.raw('frozen') === undefined || options.flag('frozen'),
+  }
+}
+
+function jitterOf(options: Options, freshMs: number): Jitter {
+  if (typeof options.raw('jitter') !== 'string') {
+    const isFraction = (n: unknown): boolean => typeof n === 'number' && n >= 0 && n < 1
+    return {
+      fraction:
+        options.get('jitter', "a fraction below 1, or a duration as text such as '2m'", isFraction) ?? 0.1,
+    }
+  }
+  const spanMs = options.finiteDuration('jitter') ?? 0
+  if (spanMs > freshMs)
+    throw options.refusal('jitter', 'must not be longer than `freshFor`, which it shortens')
+  return { spanMs }
+}
+
+export interface ReadSettings {
+  readonly need: Need
+  readonly deadlineMs: number | undefined
+  readonly signal: AbortSignal | undefined
+}
+
+export const PLAIN_READ: ReadSettings = { need: 'any', deadlineMs: undefined, signal: undefined }
+const READ_OPTIONS = ['deadline', 'signal', 'fresh']
+
+/** `third` is the call's third argument. With an array there, the call is from `keys.map(resource.get)`. */
+export function readSettings(given: unknown, owner: string, third?: unknown): ReadSettings {
+  if (given === undefined || (typeof given === 'number' && Array.isArray(third))) return PLAIN_READ
+  const options = new Options(given, owner, READ_OPTIONS)
+  return {
+    need: options.flag('fresh') ? 'fresh' : 'any',
+    // What is left of a request's budget may be less than nothing.
+    deadlineMs: isOverdue(options.raw('deadline')) ? 0 : options.duration('deadline'),
+    signal:
+      options.raw('signal') === null
+        ? undefined
+        : options.instance<AbortSignal>('signal', 'an AbortSignal', 'addEventListener'),
+  }
+}

@@ -1,0 +1,230 @@
+import { Observable, type Subscriber } from 'rxjs'
+import { CacheError } from '../../machine/errors.js'
+import type { Answer, Copy, Effect, EncodedValue, KeyEvent } from '../../machine/model.js'
+import type { CallerContext } from '../load/caller-context.js'
+import type { LimitedLoad, LoadBatch, LoadLimiter } from '../load/limiter.js'
+import type { LoaderCall } from '../load/loader-call.js'
+import type { Connection } from '../remote/connection.js'
+import type { Acquired } from '../remote/lease-steps.js'
+import type { StoreClient } from '../remote/store-client.js'
+import type { Runtime } from '../runtime/runtime.js'
+import type { Meter } from '../runtime/telemetry.js'
+import { Shared } from './shared.js'
+
+export interface FlightDeps {
+  readonly client: StoreClient
+  readonly connection: Pick<Connection, 'tagLog' | 'noteFailure'>
+  readonly limiter: LoadLimiter
+  readonly runtime: Runtime
+  readonly meter: Meter
+}
+
+/** The key that a flight belongs to. */
+export interface FlightOwner {
+  readonly id: string
+  readonly key: unknown
+  readonly watched: boolean
+  readonly fallback: Copy | undefined
+  /** Settles with the writes of the key that are under way, if there are any. */
+  writesSettled(): Promise<void> | undefined
+  dispatch(event: Extract<KeyEvent, { flight: number }>): void
+}
+
+/** Carries out one flight's effects, and reports what came of them to the machine. */
+export class FlightRunner implements LimitedLoad {
+  readonly flight: number
+  readonly caller: CallerContext
+  /**
+   * This is single-flight. Every reader subscribes here, `shareReplay` gives them all one subscription to the flight's
+   * answers, and the flight is abandoned when the last of them has left.
+   */
+  readonly answers = new Shared(
+    new Observable<Answer>((subscriber) => {
+      this.#readers = subscriber
+      return () => {
+        if (this.#readers !== subscriber) return
+        this.#readers = undefined
+        this.#owner.dispatch({ _tag: 'Abandoned', flight: this.flight })
+      }
+    }),
+  )
+  batch: LoadBatch | undefined = undefined
+  dueWith: LoadBatch | undefined = undefined
+  call: LoaderCall | undefined = undefined
+  hasCaller = false
+  readonly #owner: FlightOwner
+  readonly #deps: FlightDeps
+  #readers: Subscriber<Answer> | undefined
+  #onEnd: (() => void) | undefined
+  #handlingReply = false
+  /** The stamp of an entry that has been reported as undecodable. */
+  #reportedStamp = 0
+  /** The store's tag table, and this process's log of tags, as they stood at the last request for a lease. */
+  #checkpoint = ''
+  #tagPosition = 0
+
+  constructor(flight: number, owner: FlightOwner, caller: CallerContext, deps: FlightDeps) {
+    this.flight = flight
+    this.caller = caller
+    this.#owner = owner
+    this.#deps = deps
+  }
+
+  get id(): string {
+    return this.#owner.id
+  }
+
+  get key(): unknown {
+    return this.#owner.key
+  }
+
+  get watched(): boolean {
+    return this.#owner.watched
+  }
+
+  get previous(): Copy | undefined {
+    return this.#owner.fallback
+  }
+
+  /** Gives the rest of the flight to `waitUntil`, once. */
+  handOver(): void {
+    if (!this.#onEnd) this.#deps.runtime.handOver?.(new Promise((resolve) => (this.#onEnd = resolve)))
+  }
+
+  /** A flight that a preload began moves up the queue for a caller. */
+  joinedByCaller(): void {
+    this.hasCaller = true
+    if (this.batch?.state === 'queued') this.#deps.limiter.enqueue(this, true)
+  }
+
+  perform(effect: Extract<Effect, { flight: number }>): void {
+    const { client, limiter } = this.#deps
+    const { flight, id } = this
+    const owner = this.#owner
+    switch (effect._tag) {
+      case 'Ask':
+        return this.#ask(effect)
+      case 'Enqueue':
+        if (!limiter.enqueue(this, effect.urgent)) owner.dispatch({ _tag: 'Shed', flight })
+        return
+      case 'Load':
+        return limiter.start(this)
+      case 'Abort':
+        this.dueWith = undefined
+        return this.call?.abort(this, effect.error)
+      case 'Renew':
+        return client.renewals.add({
+          id,
+          lease: effect.lease,
+          done(status) {
+            if (!(status instanceof CacheError))
+              owner.dispatch({ _tag: 'Renewed', flight, status, sent: effect.sent })
+          },
+        })
+      case 'Commit':
+        return this.#commit(effect)
+      case 'Release':
+        return client.releases.add({
+          id,
+          lease: effect.lease,
+          backoff: effect.backoff,
+          done: (status) => owner.dispatch({ _tag: 'Released', flight, status }),
+        })
+      case 'Answer':
+        return this.#answer(effect.answer)
+    }
+  }
+
+  admitted(): void {
+    this.#owner.dispatch({ _tag: 'Admitted', flight: this.flight })
+  }
+
+  loaded(encoded: EncodedValue | CacheError): void {
+    const { flight } = this
+    const random = this.#deps.runtime.random()
+    if (encoded instanceof CacheError)
+      return this.#owner.dispatch({ _tag: 'Failed', flight, error: encoded, random })
+    this.#catchUpOnTags(encoded.tags)
+    this.#owner.dispatch({ _tag: 'Loaded', flight, encoded, random })
+  }
+
+  #ask({ take, copy, after, urgent }: Extract<Effect, { _tag: 'Ask' }>): void {
+    const { limiter, client, connection } = this.#deps
+    if (take === 'never' || this.#handlingReply) limiter.leave(this)
+    this.#handlingReply = false
+    const slot = take !== 'never' && limiter.claim(this, urgent)
+    const { id, key } = this.#owner
+    const done = (result: Acquired | CacheError): void => this.#replied(result, slot)
+    const request = {
+      id,
+      key,
+      copy,
+      take: slot ? take : 'never',
+      known: copy?.stamp ?? 0,
+      after,
+      done,
+    } as const
+    this.#tagPosition = connection.tagLog.position
+    // The store may run a request before a write that was sent first, so a read waits for this process's writes.
+    const writing = this.#owner.writesSettled()
+    if (writing) void writing.then(() => client.acquire(request))
+    else client.acquire(request)
+  }
+
+  #replied(result: Acquired | CacheError, slot: boolean): void {
+    const { limiter, connection, runtime } = this.#deps
+    const reply = result instanceof CacheError ? result : result.reply
+    if (result instanceof CacheError) connection.noteFailure(result)
+    const found = result instanceof CacheError ? undefined : this.#takeNote(result)
+    this.#tagPosition = connection.tagLog.position
+    this.#handlingReply = true
+    this.#owner.dispatch({
+      _tag: 'Replied',
+      flight: this.flight,
+      reply,
+      found,
+      slot,
+      random: runtime.random(),
+    })
+    // Unless the reply led to a load or to another request, the slot goes to someone else.
+    if (this.#handlingReply && slot && this.batch?.state !== 'queued') limiter.leave(this)
+    this.#handlingReply = false
+  }
+
+  #takeNote({ reply, found, checkpoint }: Acquired): Extract<KeyEvent, { _tag: 'Replied' }>['found'] {
+    this.#checkpoint = checkpoint
+    this.#catchUpOnTags(reply.entry?.tagging?.tags)
+    if (reply._tag === 'Denied') this.#deps.runtime.telemetry.warn(reply.error.message)
+    if (!(found instanceof CacheError)) return typeof found === 'number' ? 'tagEnded' : found
+    if (reply.entry?.stamp !== this.#reportedStamp)
+      this.#deps.meter.note('Undecodable', this.id, { error: found })
+    this.#reportedStamp = reply.entry?.stamp ?? 0
+    return 'undecodable'
+  }
+
+  #commit({ lease, encoded }: Extract<Effect, { _tag: 'Commit' }>): void {
+    const { client, connection, runtime } = this.#deps
+    const done = (stored: boolean | CacheError): void => {
+      this.#catchUpOnTags(encoded.tags)
+      if (stored instanceof CacheError) connection.noteFailure(stored)
+      this.#owner.dispatch({ _tag: 'Committed', flight: this.flight, stored, random: runtime.random() })
+    }
+    client.commit({ id: this.id, lease, encoded, checkpoint: this.#checkpoint, done })
+  }
+
+  /** Tells the machine of a write that it could not know was about this key. */
+  #catchUpOnTags(tags: readonly string[] | undefined): void {
+    if (this.#deps.connection.tagLog.endedSince(this.#tagPosition, tags))
+      this.#owner.dispatch({ _tag: 'Overtaken', flight: this.flight })
+  }
+
+  /** After a final answer, nobody's leaving abandons anything. */
+  #answer(answer: Answer): void {
+    const readers = this.#readers
+    if (!answer.final) return readers?.next(answer)
+    this.#readers = undefined
+    this.#deps.limiter.leave(this)
+    readers?.next(answer)
+    this.#onEnd?.()
+  }
+}

@@ -1,0 +1,126 @@
+import { Subject } from 'rxjs'
+import type { CacheError } from '../../machine/errors.js'
+import type { Change, Copy, KeyState, NoticeStatus, Policy, StepContext } from '../../machine/model.js'
+import { atRest, UNKNOWN } from '../../machine/step.js'
+import type { Copies } from '../local/copies.js'
+import { TagIndex } from '../local/tag-index.js'
+import { ActiveKey, type KeyDeps, type KeyHolder } from './active-key.js'
+
+/** Keys whose backoff is remembered while they are at rest. Beyond it the store's own memory of it takes over. */
+const MOST_BACKOFFS = 10_000
+
+/** The keys of one resource in this process: the active ones, and the copies and backoffs of the rest. */
+export class KeyTable implements KeyHolder {
+  /** The id of each key that becomes active or is known to have changed, or `undefined` for all of them. */
+  readonly touched$ = new Subject<string | undefined>()
+  readonly #policy: Policy
+  readonly #notices: NoticeStatus
+  readonly #copies: Copies
+  readonly #deps: KeyDeps
+  readonly #active = new Map<string, ActiveKey>()
+  /** An active key keeps its copy even if the tier evicts it, so those copies have an index of their own. */
+  readonly #activeTags = new TagIndex()
+  #backoffs = new Map<string, Pick<KeyState, 'loadBackoff' | 'decodeBackoff'>>()
+
+  constructor(policy: Policy, notices: NoticeStatus, copies: Copies, deps: KeyDeps) {
+    this.#policy = policy
+    this.#notices = notices
+    this.#copies = copies
+    this.#deps = deps
+  }
+
+  get activeCount(): number {
+    return this.#active.size
+  }
+
+  /** A snapshot, since stepping one key can start or end another. */
+  activeKeys(): ActiveKey[] {
+    return [...this.#active.values()]
+  }
+
+  context(): StepContext {
+    return { now: Math.floor(this.#deps.runtime.clock.now()), policy: this.#policy, notices: this.#notices }
+  }
+
+  active(id: string): ActiveKey | undefined {
+    return this.#active.get(id)
+  }
+
+  /** Whether this process has nothing on the key but perhaps a copy. */
+  isIdle(id: string): boolean {
+    return !this.#active.has(id) && !(this.#backoffs.size > 0 && this.#backoffs.has(id))
+  }
+
+  stateOf(id: string): KeyState {
+    return this.#active.get(id)?.state ?? this.#restingState(id)
+  }
+
+  /** The caller must dispatch to the key, which lets it rest again if there is nothing to do. */
+  activate(id: string): ActiveKey {
+    let key = this.#active.get(id)
+    if (key) return key
+    key = new ActiveKey(id, this.#restingState(id), this, this.#deps)
+    this.#active.set(id, key)
+    this.#activeTags.add(id, key.state.copy?.meta.tags)
+    this.#deps.runtime.lifecycle.beginWork()
+    this.touched$.next(id)
+    return key
+  }
+
+  copyChanged(id: string, before: Copy | undefined, after: Copy | undefined): void {
+    if (before?.meta.tags !== after?.meta.tags) {
+      this.#activeTags.remove(id, before?.meta.tags)
+      this.#activeTags.add(id, after?.meta.tags)
+    }
+    this.#copies.put(id, after)
+  }
+
+  rest(key: ActiveKey): void {
+    const { id } = key
+    const { copy, loadBackoff, decodeBackoff } = key.state
+    if (this.#active.get(id) !== key) return
+    this.#active.delete(id)
+    this.#activeTags.remove(id, copy?.meta.tags)
+    if (this.#backoffs.size > 0) this.#backoffs.delete(id)
+    if (loadBackoff ?? decodeBackoff) {
+      if (this.#backoffs.size >= MOST_BACKOFFS)
+        this.#backoffs = new Map([...this.#backoffs].slice(MOST_BACKOFFS / 2))
+      this.#backoffs.set(id, { loadBackoff, decodeBackoff })
+    }
+    this.#deps.runtime.lifecycle.endWork()
+  }
+
+  /** Passes on a change of a record, if this process knows anything about its key. */
+  hear(id: string, change: Change): void {
+    if (!this.isIdle(id) || this.#copies.has(id)) this.activate(id).dispatch({ _tag: 'Heard', change })
+    else this.touched$.next(id)
+  }
+
+  endAll(): void {
+    this.touched$.next(undefined)
+    this.#backoffs.clear()
+    this.#copies.dropAll()
+    for (const { id } of this.activeKeys()) this.hear(id, 'ended')
+  }
+
+  endTags(tags: readonly string[]): void {
+    const ids = tags.flatMap((tag) => [...this.#copies.taggedWith(tag), ...this.#activeTags.idsOf(tag)])
+    for (const id of new Set(ids)) this.hear(id, 'ended')
+  }
+
+  tellActive(event: { readonly _tag: 'Gap' | 'HeartbeatMissed' }): void {
+    for (const key of this.activeKeys()) if (this.#active.get(key.id) === key) key.dispatch(event)
+  }
+
+  /** See `ActiveKey.close`. */
+  close(error?: CacheError): void {
+    this.#copies.dropAll()
+    for (const key of this.activeKeys()) key.close(error)
+  }
+
+  #restingState(id: string): KeyState {
+    const copy = this.#copies.get(id)
+    const backoffs = this.#backoffs.size > 0 ? this.#backoffs.get(id) : undefined
+    return copy || backoffs ? atRest(copy, backoffs) : UNKNOWN
+  }
+}

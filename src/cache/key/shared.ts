@@ -1,0 +1,28 @@
+import { type Observable, type Observer, shareReplay, type Subscription } from 'rxjs'
+
+const BRANCH_WIDTH = 256
+
+const replayLatest = <A>(source: Observable<A>): Observable<A> =>
+  shareReplay<A>({ bufferSize: 1, refCount: true })(source)
+
+/**
+ * One subscription to `source` for any number of observers, under `shareReplay`. A Subject searches an array to
+ * remove an observer, so a crowd is split over branches, and leaving takes linear time for all of it.
+ */
+export class Shared<A> {
+  readonly #root: Observable<A>
+  #branch: Observable<A>
+  #onBranch = 0
+
+  constructor(source: Observable<A>) {
+    this.#root = this.#branch = replayLatest(source)
+  }
+
+  subscribe(observer: Partial<Observer<A>>): Subscription {
+    if (++this.#onBranch > BRANCH_WIDTH) {
+      this.#branch = replayLatest(this.#root)
+      this.#onBranch = 1
+    }
+    return this.#branch.subscribe(observer)
+  }
+}

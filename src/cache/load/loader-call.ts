@@ -1,0 +1,175 @@
+import { firstValueFrom, fromEvent, isObservable, takeUntil } from 'rxjs'
+import { clone } from '../../encoding/build.js'
+import type { EntryFormat } from '../../encoding/entry.js'
+import type { TypeRegistry } from '../../encoding/registry.js'
+import type { ValueFormat } from '../../encoding/value.js'
+import { CacheError } from '../../machine/errors.js'
+import type { Copy, EncodedValue } from '../../machine/model.js'
+import type { LoadOutcome } from '../api/events.js'
+import type { ResourceSettings } from '../api/settings.js'
+import type { Runtime } from '../runtime/runtime.js'
+import type { Meter } from '../runtime/telemetry.js'
+import type { CallerContext } from './caller-context.js'
+import { LoadFailure, outcomesOfMany } from './load-many.js'
+import type { LoadWrappers } from './wrappers.js'
+
+export interface LoaderDeps {
+  readonly settings: ResourceSettings
+  readonly entries: EntryFormat
+  readonly values: ValueFormat
+  readonly types: TypeRegistry
+  readonly wrappers: LoadWrappers
+  readonly runtime: Runtime
+  readonly meter: Meter
+}
+
+/** One key of a loader call. */
+export interface KeyLoad {
+  readonly id: string
+  readonly key: unknown
+  readonly caller: CallerContext
+  /** The copy that the load replaces, if the loader may see it. */
+  readonly previous: Copy | undefined
+  /** The call whose outcome it is waiting for. */
+  call: LoaderCall | undefined
+  loaded(outcome: EncodedValue | CacheError): void
+}
+
+const CALL = Symbol('call')
+
+/** An AbortController is costly and most loaders ignore it, so it is made on first use. Spreading the context works. */
+const LAZY_SIGNAL: PropertyDescriptor = {
+  enumerable: true,
+  get(this: { [CALL]: LoaderCall }) {
+    return this[CALL].signal
+  },
+}
+
+/** One call of `load` or `loadMany`, and the sorting of its outcome to the keys that it is for. */
+export class LoaderCall {
+  readonly #deps: LoaderDeps
+  readonly #loads: readonly KeyLoad[]
+  readonly #onEnd: () => void
+  #wanted: number
+  #startedAt: number | undefined
+  #controller: AbortController | undefined
+  #onAbort: ((error: CacheError) => void) | undefined
+
+  /** `onEnd` is called once, when the loader has settled or nobody wants its outcome any more. */
+  constructor(deps: LoaderDeps, loads: readonly KeyLoad[], onEnd: () => void) {
+    this.#deps = deps
+    this.#loads = loads
+    this.#onEnd = onEnd
+    this.#wanted = loads.length
+    for (const load of loads) load.call = this
+  }
+
+  get signal(): AbortSignal {
+    return (this.#controller ??= new AbortController()).signal
+  }
+
+  start(background: boolean): void {
+    if (this.#wanted === 0) return
+    const { settings, types, runtime } = this.#deps
+    const loads = this.#loads
+    const deliver = (outcomes: readonly unknown[]): void => this.#deliver(outcomes)
+    this.#startedAt = runtime.clock.now()
+    if (settings.load && loads.length === 1) {
+      return void this.#call(loads, background).then(
+        (result) => deliver([result]),
+        (cause: unknown) => deliver([LoadFailure.thrown(settings.name, cause)]),
+      )
+    }
+    const loadMany = (some: readonly KeyLoad[]) => this.#call(some, background)
+    void outcomesOfMany(loads, loadMany, settings.name, types).then(deliver)
+  }
+
+  /** The signal is only aborted for the last key of a batch. */
+  abort(load: KeyLoad, error: CacheError): void {
+    if (this.#startedAt !== undefined)
+      this.#report(load, error._tag === 'LoadTimedOut' ? 'timedOut' : 'aborted', error, this.#elapsedMs())
+    load.call = undefined
+    if (--this.#wanted > 0) return
+    this.#onAbort?.(error)
+    this.#controller ??= new AbortController()
+    this.#controller.abort(error)
+    this.#onEnd()
+  }
+
+  #call(loads: readonly KeyLoad[], background: boolean): Promise<unknown> {
+    const { wrappers, settings } = this.#deps
+    if (this.#wanted === 0) return Promise.reject(this.signal.reason)
+    if (wrappers.isEmpty) return this.#invoke(loads)
+    const byWatch = loads[0]?.caller.kind === 'watch'
+    const about = this.#withSignal({ resource: settings.name, keys: loads.length, background, byWatch })
+    // A wrapper must see the end of a load that is given up, even if the loader never settles.
+    return wrappers.around(
+      about,
+      () =>
+        new Promise((resolve, reject) => {
+          this.#onAbort = reject
+          this.#invoke(loads).then(resolve, reject)
+        }),
+    )
+  }
+
+  #invoke(loads: readonly KeyLoad[]): Promise<unknown> {
+    const { settings, values, types } = this.#deps
+    const deadline = Date.now() + settings.loadTimeoutMs
+    try {
+      // A loader may change its key, which must not change what the next load is given.
+      const keys = loads.map(({ key }) => clone(key, types))
+      let result: unknown
+      if (settings.load && this.#loads.length === 1) {
+        const copy = loads[0]?.previous
+        result = settings.load(
+          keys[0],
+          this.#withSignal({ deadline, previous: copy && values.asLoaded(copy.value) }),
+        )
+      } else {
+        const previous = new Map<unknown, unknown>()
+        loads.forEach(
+          ({ previous: copy }, index) => copy && previous.set(keys[index], values.asLoaded(copy.value)),
+        )
+        result = settings.loadMany?.(keys, this.#withSignal({ deadline, previous }))
+      }
+      if (!isObservable(result)) return Promise.resolve(result)
+      return firstValueFrom(result.pipe(takeUntil(fromEvent(this.signal, 'abort'))))
+    } catch (cause) {
+      return Promise.reject(cause)
+    }
+  }
+
+  #withSignal<A extends object>(fields: A & { [CALL]?: LoaderCall }): A & { readonly signal: AbortSignal } {
+    fields[CALL] = this
+    return Object.defineProperty(fields, 'signal', LAZY_SIGNAL) as A & { readonly signal: AbortSignal }
+  }
+
+  #deliver(outcomes: readonly unknown[]): void {
+    if (this.#wanted === 0) return
+    const elapsedMs = this.#elapsedMs()
+    this.#loads.forEach((load, index) => {
+      if (load.call !== this) return
+      load.call = undefined
+      const outcome = outcomes[index]
+      const encoded =
+        outcome instanceof LoadFailure
+          ? outcome.error
+          : this.#deps.entries.encode('load', load.key, outcome, Math.ceil(elapsedMs))
+      if (encoded instanceof CacheError) this.#report(load, 'failed', encoded, elapsedMs)
+      else this.#report(load, 'loaded', undefined, elapsedMs)
+      load.loaded(encoded)
+    })
+    this.#onEnd()
+  }
+
+  #elapsedMs(): number {
+    return this.#deps.runtime.clock.now() - (this.#startedAt ?? 0)
+  }
+
+  #report({ id }: KeyLoad, outcome: LoadOutcome, error: CacheError | undefined, durationMs: number): void {
+    const { meter } = this.#deps
+    if (outcome === 'failed' || outcome === 'timedOut') meter.counts.failedLoads++
+    meter.note('Load', id, { outcome, error, durationMs })
+  }
+}

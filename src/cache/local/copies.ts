@@ -1,0 +1,82 @@
+import { isPlainHit } from '../../machine/copy.js'
+import type { Copy, NoticeStatus, Policy } from '../../machine/model.js'
+import type { Segment } from '../../store/sieve.js'
+import type { Runtime } from '../runtime/runtime.js'
+import type { Meter } from '../runtime/telemetry.js'
+import { type Handle, handleOf } from './handle.js'
+import { TagIndex } from './tag-index.js'
+import type { Tier } from './tier.js'
+
+/** Stands for no value, since `undefined` is one. */
+export const NO_HIT = Symbol('no hit')
+
+/** One resource's part of the local tier, and the tags of the copies in it. */
+export class Copies {
+  readonly #tier: Tier
+  readonly #policy: Policy
+  readonly #notices: NoticeStatus
+  readonly #runtime: Runtime
+  readonly #meter: Meter
+  readonly #segment: Segment<Handle>
+  readonly #tagIndex = new TagIndex()
+
+  constructor(tier: Tier, policy: Policy, notices: NoticeStatus, runtime: Runtime, meter: Meter) {
+    this.#tier = tier
+    this.#policy = policy
+    this.#notices = notices
+    this.#runtime = runtime
+    this.#meter = meter
+    this.#segment = tier.segment((handle, { tags }, evicted) => {
+      if (evicted) meter.note('Eviction', handle)
+      if (tags) this.#tagIndex.remove(String(handle), tags)
+    })
+  }
+
+  /** The local hit: a look-up, a reading of the clock, and no machine. It gives a shared value, or `NO_HIT`. */
+  hit(handle: Handle): unknown {
+    const row = this.#segment.rows.get(handle)
+    if (row === undefined) return NO_HIT
+    const now = this.#runtime.clock.now()
+    const copy = this.#tier.viewAt(row)
+    if (!isPlainHit(copy, this.#policy, this.#notices, now)) return NO_HIT
+    this.#tier.countRead(row)
+    this.#meter.hit(handle, 'local', false)
+    return copy.value
+  }
+
+  /** Counts a use of the copy that the machine has decided on. */
+  countRead(id: string): void {
+    const row = this.#segment.rows.get(handleOf(id))
+    if (row !== undefined) this.#tier.countRead(row)
+  }
+
+  has(id: string): boolean {
+    return this.#segment.rows.has(handleOf(id))
+  }
+
+  get(id: string): Copy | undefined {
+    const row = this.#segment.rows.get(handleOf(id))
+    return row === undefined ? undefined : this.#tier.copyAt(row)
+  }
+
+  taggedWith(tag: string): string[] {
+    return this.#tagIndex.idsOf(tag)
+  }
+
+  forEachCount(visit: (reads: number, handle: Handle) => void): void {
+    this.#segment.rows.forEach((row, handle) => visit(this.#tier.readsAt(row), handle))
+  }
+
+  /** Replaces the key's copy, or drops it. A cache that is closing keeps none. */
+  put(id: string, copy: Copy | undefined): void {
+    const handle = handleOf(id)
+    if (!copy || this.#runtime.lifecycle.state !== 'open') return this.#tier.delete(this.#segment, handle)
+    const row = this.#tagIndex.isEmpty ? undefined : this.#segment.rows.get(handle)
+    if (row !== undefined) this.#tagIndex.remove(id, this.#tier.viewAt(row).meta.tags)
+    if (this.#tier.put(this.#segment, handle, copy)) this.#tagIndex.add(id, copy.meta.tags)
+  }
+
+  dropAll(): void {
+    for (const handle of this.#segment.rows.keys()) this.#tier.delete(this.#segment, handle)
+  }
+}

@@ -1,0 +1,104 @@
+// The plain read of the store, which every key passes through unless this process already has work on it or can serve it.
+import { copyOfEntry, isPlainHit, isServable } from '../../machine/copy.js'
+import type { Copy, Need, NoticeStatus, Policy, Seen } from '../../machine/model.js'
+import type { KeyTable } from '../key/key-table.js'
+import type { Copies } from '../local/copies.js'
+import { type Found, isOpened } from '../remote/lease-steps.js'
+import type { PlainRead, ReadBatch, StoreClient } from '../remote/store-client.js'
+import type { TagLog } from '../remote/tag-log.js'
+import type { Lifecycle } from '../runtime/lifecycle.js'
+
+export interface StoreReader {
+  readonly id: string
+  readonly key: unknown
+  storeHit(shared: unknown): void
+  /** The key must enter the machine. `found` says whether the store had a value for it. */
+  storeMiss(seen: Seen | undefined, found: boolean): void
+}
+
+export interface StoreReadDeps {
+  readonly policy: Policy
+  readonly notices: NoticeStatus
+  readonly tagLog: TagLog
+  readonly client: StoreClient
+  readonly copies: Copies
+  readonly keys: KeyTable
+  readonly lifecycle: Lifecycle
+}
+
+export class StoreReads {
+  readonly #deps: StoreReadDeps
+  /** A key leaves when it is touched, so a reply that is older than a write neither fills the tier nor gains readers. */
+  readonly #pending = new Map<string, PendingRead>()
+
+  constructor(deps: StoreReadDeps) {
+    this.#deps = deps
+    deps.keys.touched$.subscribe((id) =>
+      id === undefined ? this.#pending.clear() : this.#pending.delete(id),
+    )
+  }
+
+  get count(): number {
+    return this.#pending.size
+  }
+
+  has(id: string): boolean {
+    return this.#pending.has(id)
+  }
+
+  /** False if the key is the machine's business at once. A read that is `attached` is sent with the next one. */
+  add(reader: StoreReader, need: Need, attached: boolean): boolean {
+    const { keys, copies, client, lifecycle } = this.#deps
+    const { id } = reader
+    if (need === 'new' || !keys.isIdle(id) || client.bypasses(id)) return false
+    const copy = copies.get(id)
+    if (copy && isServable(copy, need, keys.context())) return false
+    const pending = this.#pending.get(id)
+    if (pending) (pending.others ??= []).push(reader)
+    else {
+      const read = new PendingRead(this, reader, copy)
+      this.#pending.set(id, read)
+      lifecycle.beginWork()
+      client.read(read, attached)
+    }
+    return true
+  }
+
+  replied(read: PendingRead, found: Found, { sent, tagPosition, now }: ReadBatch): void {
+    const { policy, notices, tagLog, copies, lifecycle } = this.#deps
+    const { id, first, others } = read
+    const current = this.#pending.get(id) === read && this.#pending.delete(id)
+    const usable = current && isOpened(found) && !tagLog.endedSince(tagPosition, found.entry.tagging?.tags)
+    const copy = usable ? copyOfEntry(found, found.entry, sent, policy) : undefined
+    if (copy && isPlainHit(copy, policy, notices, now)) {
+      copies.put(id, copy)
+      first.storeHit(copy.value)
+      if (others) for (const reader of others) reader.storeHit(copy.value)
+    } else {
+      first.storeMiss({ copy, endedStamp: current && typeof found === 'number' ? found : undefined }, usable)
+      if (others) for (const reader of others) reader.storeMiss(undefined, usable)
+    }
+    lifecycle.endWork()
+  }
+}
+
+class PendingRead implements PlainRead {
+  readonly id: string
+  readonly key: unknown
+  readonly copy: Copy | undefined
+  readonly first: StoreReader
+  others: StoreReader[] | undefined = undefined
+  readonly #reads: StoreReads
+
+  constructor(reads: StoreReads, first: StoreReader, copy: Copy | undefined) {
+    this.id = first.id
+    this.key = first.key
+    this.copy = copy
+    this.first = first
+    this.#reads = reads
+  }
+
+  done(found: Found, batch: ReadBatch): void {
+    this.#reads.replied(this, found, batch)
+  }
+}

@@ -1,0 +1,147 @@
+// One resource's traffic with the store. It gathers the requests of a tick into batches, and hands each its result.
+import type { EntryFormat } from '../../encoding/entry.js'
+import { CacheError } from '../../machine/errors.js'
+import type { Sent, WriteKind } from '../../machine/model.js'
+import type { Ask, Batch, Claim, LeaseStatus, RecordScope, Release } from '../../store/port.js'
+import type { Runtime } from '../runtime/runtime.js'
+import { Batcher } from './batcher.js'
+import type { Connection } from './connection.js'
+import {
+  type Acquired,
+  type Found,
+  LeaseSteps,
+  type Offer,
+  type Reserved,
+  type Wanted,
+} from './lease-steps.js'
+
+export interface Done<A> {
+  done(result: A | CacheError): void
+}
+
+export interface WriteRequest extends Done<Reserved | true> {
+  readonly id: string
+  readonly kind: WriteKind
+}
+
+/** What the keys of one plain read share. */
+export interface ReadBatch {
+  readonly sent: Sent
+  readonly tagPosition: number
+  /** When the reply was handled. */
+  readonly now: number
+}
+
+export interface PlainRead extends Wanted {
+  /** It finds nothing if the store fails. The request for a lease that follows deals with that. */
+  done(found: Found, batch: ReadBatch): void
+}
+
+export class StoreClient {
+  readonly #connection: Connection
+  readonly #scope: RecordScope
+  readonly #runtime: Runtime
+  readonly #steps: LeaseSteps
+  readonly #reads: Batcher<PlainRead>
+  readonly #asks: Batcher<Ask & Wanted & Done<Acquired>>
+  readonly #commits: Batcher<Offer & Done<boolean>>
+  readonly #skips: Batcher<Offer & Done<boolean>>
+  readonly renewals: Batcher<Claim & Done<LeaseStatus>>
+  readonly releases: Batcher<Release & Done<LeaseStatus>>
+  /** One batcher for all kinds, so that writes are sent in the order they were made. */
+  readonly writes: Batcher<WriteRequest>
+
+  constructor(
+    connection: Connection,
+    scope: RecordScope,
+    entries: EntryFormat,
+    tagged: boolean,
+    runtime: Runtime,
+  ) {
+    const { session, failedWrites } = connection
+    const steps = new LeaseSteps(session, scope, entries, tagged, () => connection.token())
+    const defer = (flush: () => void): void => session.defer(flush)
+    if (tagged) failedWrites.tagged.add(scope)
+    this.#connection = connection
+    this.#scope = scope
+    this.#runtime = runtime
+    this.#steps = steps
+    this.#reads = new Batcher(defer, (items) => this.#read(items))
+    this.#asks = new Batcher(defer, (items) => settle(items, steps.acquire(items)))
+    this.#commits = new Batcher(defer, (items) => settle(items, steps.commit(items)))
+    this.#skips = new Batcher(defer, (items) => settle(items, steps.skip(items)))
+    this.renewals = new Batcher(defer, (items) => settle(items, session.renew(scope, items)))
+    this.releases = new Batcher(defer, (items) => settle(items, session.release(scope, items)))
+    this.writes = new Batcher(defer, (items) => this.#write(items))
+  }
+
+  /** Whether the store must not be asked about the key, because a write of it has failed. */
+  bypasses(id: string): boolean {
+    return this.#connection.failedWrites.blocks(this.#scope, id) !== undefined
+  }
+
+  /** A read that is `attached` is sent with the next one. */
+  read(request: PlainRead, attached: boolean): void {
+    this.#reads.add(request, attached)
+  }
+
+  acquire(request: Ask & Wanted & Done<Acquired>): void {
+    const { failedWrites, heartbeat, session } = this.#connection
+    const error = failedWrites.blocks(this.#scope, request.id)
+    heartbeat.start()
+    if (error) session.defer(() => request.done(error))
+    else this.#asks.add(request)
+  }
+
+  commit(request: Offer & Done<boolean>): void {
+    if (request.encoded?.cacheable === false) this.#skips.add(request)
+    else this.#commits.add(request)
+  }
+
+  noteFailedWrite(id: string, error: CacheError): void {
+    this.#connection.failedWrites.addKey(this.#scope, id, error)
+  }
+
+  async #read(items: readonly PlainRead[]): Promise<void> {
+    const { notices, tagLog, heartbeat } = this.#connection
+    const { clock } = this.#runtime
+    const sent = { at: Math.floor(clock.now()), era: notices.era }
+    const tagPosition = tagLog.position
+    heartbeat.start()
+    const result = await this.#steps.read(items)()
+    const batch = { sent, tagPosition, now: clock.now() }
+    items.forEach((item, index) =>
+      item.done(result._tag === 'Right' ? result.right[index] : undefined, batch),
+    )
+  }
+
+  async #write(items: readonly WriteRequest[]): Promise<void> {
+    const runs: WriteRequest[][] = []
+    for (const item of items) {
+      const run = runs.at(-1)
+      if (run?.[0]?.kind === item.kind) run.push(item)
+      else runs.push([item])
+    }
+    await Promise.all(
+      runs.map((run) => {
+        const { kind } = run[0] as WriteRequest
+        const ids = run.map(({ id }) => id)
+        const { session } = this.#connection
+        return settle<Reserved | true>(
+          run,
+          kind === 'set' ? this.#steps.reserve(ids) : session.invalidate(this.#scope, kind, ids),
+        )
+      }),
+    )
+  }
+}
+
+async function settle<A>(items: readonly Done<A>[], task: Batch<A>): Promise<void> {
+  const results = await task()
+  items.forEach((item, index) =>
+    item.done(results._tag === 'Left' ? results.left : (results.right[index] ?? noResult())),
+  )
+}
+
+const noResult = (): CacheError =>
+  new CacheError('StoreUnavailable', 'The store gave too few results for a batch.')

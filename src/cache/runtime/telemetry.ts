@@ -1,0 +1,95 @@
+import { Observable, Subject } from 'rxjs'
+import type { CacheEvent, Counts } from '../api/events.js'
+
+const MOST_WARNINGS = 100
+/** The keys, names and numbers that a message quotes. Warnings that differ only in these have one cause. */
+const PARTICULARS = /"(?:[^"\\]|\\.)*"|(?<!\w)'.*?'(?!\w)|\d+/g
+
+const noCounts = (): Counts => ({
+  localHits: 0,
+  storeHits: 0,
+  staleHits: 0,
+  misses: 0,
+  loads: 0,
+  failedLoads: 0,
+  leaseWaits: 0,
+  refusedCommits: 0,
+  writes: 0,
+  evictions: 0,
+  undecodable: 0,
+})
+
+/** The source of `events$`. Callers look at `observed` before they build an event. */
+export class Telemetry {
+  observed = false
+  readonly #events = new Subject<CacheEvent>()
+  /** The first message for each cause. */
+  readonly #warnings = new Map<string, string>()
+  readonly #undelivered: CacheEvent[] = []
+
+  readonly events$ = new Observable<CacheEvent>((subscriber) => {
+    for (const message of this.#warnings.values()) subscriber.next({ _tag: 'Warning', message })
+    const subscription = this.#events.subscribe(subscriber)
+    this.observed = this.#events.observed
+    subscription.add(() => (this.observed = this.#events.observed))
+  })
+
+  /** Subscribers run a microtask later, so one that calls the cache never finds it in the middle of a change. */
+  emit(event: CacheEvent): void {
+    if (this.observed && this.#undelivered.push(event) === 1) void Promise.resolve().then(this.#deliver)
+  }
+
+  readonly #deliver = (): void => {
+    for (const event of this.#undelivered.splice(0)) this.#events.next(event)
+  }
+
+  warn(message: string, cause = message.replace(PARTICULARS, '')): void {
+    if (this.#warnings.has(cause) || this.#warnings.size >= MOST_WARNINGS) return
+    this.#warnings.set(cause, message)
+    this.emit({ _tag: 'Warning', message })
+  }
+
+  complete(): void {
+    this.#deliver()
+    this.#events.complete()
+  }
+}
+
+/** One resource's counts, and its events about keys. */
+export class Meter {
+  readonly counts = noCounts()
+  readonly #telemetry: Telemetry
+  readonly #resource: string
+
+  constructor(telemetry: Telemetry, resource: string) {
+    this.#telemetry = telemetry
+    this.#resource = resource
+  }
+
+  hit(key: string | number, tier: 'local' | 'store', stale: boolean): void {
+    if (tier === 'local') this.counts.localHits++
+    else this.counts.storeHits++
+    if (stale) this.counts.staleHits++
+    if (this.#telemetry.observed)
+      this.#telemetry.emit({ _tag: 'Hit', resource: this.#resource, key: String(key), tier, stale })
+  }
+
+  /** Counts an event about a key, and emits it with `details`. */
+  note<T extends keyof typeof COUNTED>(tag: T, key: string | number, details?: Details<T>): void {
+    this.counts[COUNTED[tag]]++
+    if (!this.#telemetry.observed) return
+    this.#telemetry.emit({ _tag: tag, resource: this.#resource, key: String(key), ...details } as CacheEvent)
+  }
+}
+
+type Details<T> = Omit<Extract<CacheEvent, { _tag: T; key: string }>, '_tag' | 'resource' | 'key'>
+
+const COUNTED = {
+  Miss: 'misses',
+  Load: 'loads',
+  LeaseWait: 'leaseWaits',
+  CommitRefused: 'refusedCommits',
+  Write: 'writes',
+  Eviction: 'evictions',
+  Undecodable: 'undecodable',
+} as const

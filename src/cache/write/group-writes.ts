@@ -1,0 +1,43 @@
+import { type CacheError, closedError, inResource } from '../../machine/errors.js'
+import type { RecordScope } from '../../store/port.js'
+import type { Connection } from '../remote/connection.js'
+import { Barrier } from '../runtime/barrier.js'
+import type { Runtime } from '../runtime/runtime.js'
+
+/** Invalidations of tags and of whole resources. */
+export class GroupWrites {
+  /** The `set`s that are under way. A group write comes after those that were called before it. */
+  readonly sets = new Barrier()
+  readonly #connection: Connection
+  readonly #runtime: Runtime
+
+  constructor(connection: Connection, runtime: Runtime) {
+    this.#connection = connection
+    this.#runtime = runtime
+  }
+
+  async invalidateAll(scope: RecordScope): Promise<void> {
+    const error = await this.#inOrder(() => this.#connection.invalidateAll(scope))
+    if (error) throw inResource(scope.resource, error)
+    this.#runtime.telemetry.emit({ _tag: 'Write', kind: 'invalidateAll', resource: scope.resource })
+  }
+
+  async invalidateTags(tags: readonly string[]): Promise<void> {
+    const error = await this.#inOrder(async () =>
+      tags.length > 0 ? this.#connection.invalidateTags(tags) : undefined,
+    )
+    if (error) throw error
+    for (const tag of tags) this.#runtime.telemetry.emit({ _tag: 'Write', kind: 'invalidateTag', tag })
+  }
+
+  async #inOrder(write: () => Promise<CacheError | undefined>): Promise<CacheError | undefined> {
+    const { lifecycle } = this.#runtime
+    if (lifecycle.state !== 'open') throw closedError()
+    lifecycle.beginWork()
+    const earlier = this.sets.settled()
+    if (earlier) await earlier
+    const error = await write()
+    lifecycle.endWork()
+    return error
+  }
+}

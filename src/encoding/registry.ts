@@ -1,0 +1,118 @@
+// The `types` option: which class instances a cache can carry, and how.
+import { CacheError } from '../machine/errors.js'
+import { classOf } from './kinds.js'
+import type { Types } from './types.js'
+
+export interface RegisteredType {
+  readonly name: string
+  is(value: object): boolean
+  encode(value: object): unknown
+  /** `data` is a copy that nobody else holds. */
+  decode(data: unknown): unknown
+}
+
+type Fields = Record<string, unknown>
+
+const URL_TYPE: RegisteredType = {
+  name: 'URL',
+  is: (value) => value instanceof URL,
+  encode: String,
+  decode: (href) => new URL(href as string),
+}
+
+/** Private fields as they are written, or as compilers rewrite them, and the internals of built-in classes. */
+const UNREACHABLE_STATE = /\.#[\p{L}_$]|_(classPrivateField|private)(Get|Set|Add|Init)|\[native code\]/u
+
+function hasUnreachableState(prototype: object | null): boolean {
+  if (prototype === null || Object.getPrototypeOf(prototype) === null) return false
+  const own = Object.hasOwn(prototype, 'constructor') && UNREACHABLE_STATE.test(String(prototype.constructor))
+  return own || hasUnreachableState(Object.getPrototypeOf(prototype) as object | null)
+}
+
+const codecExample = (name: string): string =>
+  `\`${name}: { is: (x) => x instanceof ${name}, encode: (x) => data, decode: (data) => instance }\``
+
+/** Its data is an object of its own properties, or a pair of the enumerable ones and the others. */
+const classType = (name: string, prototype: object): RegisteredType => ({
+  name,
+  is: (value) => Object.getPrototypeOf(value) === prototype,
+  encode(value) {
+    const shown = { ...value }
+    const hidden = Object.getOwnPropertyNames(value).filter((field) => !Object.hasOwn(shown, field))
+    if (hidden.length === 0) return shown
+    return [shown, Object.fromEntries(hidden.map((field) => [field, (value as Fields)[field]]))]
+  },
+  decode(data) {
+    const [shown, hidden] = (Array.isArray(data) ? data : [data]) as [Fields, Fields?]
+    if (Object.getPrototypeOf(shown) !== Object.prototype)
+      throw new TypeError(`A stored ${name} has no properties.`)
+    for (const field in hidden)
+      Object.defineProperty(shown, field, { value: hidden[field], writable: true, configurable: true })
+    return Object.setPrototypeOf(shown, prototype) as unknown
+  },
+})
+
+function typeOf(name: string, setting: unknown): RegisteredType {
+  const refusal = (problem: string): CacheError =>
+    new CacheError('InvalidOption', `Option \`types.${name}\` ${problem} ${codecExample(name)}.`)
+  const given = Object(setting) as RegisteredType & { prototype?: object }
+  if (typeof setting === 'function' && given.prototype) {
+    if (!hasUnreachableState(given.prototype)) return classType(name, given.prototype)
+    throw refusal(
+      'is a class with private fields or a built-in base, so its properties are not all of it. Write',
+    )
+  }
+  if (!(['is', 'encode', 'decode'] as const).every((method) => typeof given[method] === 'function'))
+    throw refusal('must be a class, or have three functions:')
+  return {
+    name,
+    is: (value) => given.is(value),
+    encode: (value) => given.encode(value),
+    decode: (data) => given.decode(data),
+  }
+}
+
+export class TypeRegistry {
+  readonly #types: readonly RegisteredType[]
+
+  /** Throws `InvalidOption`. */
+  constructor(given: Types = {}) {
+    this.#types = [...Object.entries(given).map(([name, setting]) => typeOf(name, setting)), URL_TYPE]
+  }
+
+  of(value: object): RegisteredType | undefined {
+    for (const type of this.#types) if (type.is(value)) return type
+    return undefined
+  }
+
+  named(name: unknown): RegisteredType {
+    for (const type of this.#types) if (type.name === name) return type
+    throw new CacheError('InvalidValue', `The type "${String(name).slice(0, 60)}" is not in \`types\`.`)
+  }
+}
+
+const registries = new WeakMap<Types, TypeRegistry>()
+const NO_TYPES: Types = {}
+
+/** The registry of a `types` option. */
+export function registryOf(types: Types = NO_TYPES): TypeRegistry {
+  let registry = registries.get(types)
+  if (!registry) registries.set(types, (registry = new TypeRegistry(types)))
+  return registry
+}
+
+/** Says what to add to `types`. It offers the class alone only if that would bring the instance back whole. */
+export function unregistered(instance: object): string {
+  const name = classOf(instance)
+  const label = /^[\w$]+$/.test(name) && name !== 'Object' ? name : 'Name'
+  const fields = Reflect.ownKeys(instance).map(
+    (field) => [field, Object.getOwnPropertyDescriptor(instance, field)] as const,
+  )
+  const isPlain =
+    label === name &&
+    fields.length > 0 &&
+    fields.every(([field, about]) => typeof field === 'string' && typeof about?.value !== 'function') &&
+    !hasUnreachableState(Object.getPrototypeOf(instance) as object | null)
+  const advice = isPlain ? `\`types: { ${name} }\`, or for a form of your own ` : ''
+  return `is an instance of ${name}. Register it in the \`types\` of createCache: ${advice}${codecExample(label)}`
+}

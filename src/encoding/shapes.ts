@@ -1,0 +1,122 @@
+// The shape of an object is the list of its property names. A stored value names each of its shapes once, and a
+// shape that keeps coming back gets a compiled constructor, which is what makes decoding faster than JSON.
+
+/** Turns each item of a row into a property's value. */
+interface ItemReader {
+  read(item: unknown): unknown
+}
+
+type Constructor = (row: readonly unknown[], reader: ItemReader) => Record<string, unknown>
+
+const SIMPLE_NAME = /^[\w$]+$/
+/** A longer list is a dictionary's, and is not expected to come back. */
+const MOST_NAMES = 256
+const MOST_CACHED_CHARS = 256 * 1024
+/** About what a cached shape takes beside its names. */
+const OVERHEAD_CHARS = 64
+const USES_BEFORE_COMPILING = 64
+const CANDIDATES = 6
+
+/** A page's content security policy may forbid compiling and report each attempt, so a page never tries. */
+let mayCompile = !('document' in globalThis)
+
+export class Shape {
+  readonly names: readonly string[]
+  /** The names with commas between them, or as a JSON array if one of them is not a simple word. */
+  readonly text: string
+  /** For the text of a key: the names in sorted order, each with what goes before its value. */
+  keyFields: readonly { readonly name: string; readonly first: string; readonly later: string }[] | undefined
+  uses = 0
+  #compiled: Constructor | undefined
+
+  constructor(names: readonly string[], text: string) {
+    this.names = names
+    this.text = text
+  }
+
+  /** The object whose values are the items of `row` from the second on. */
+  construct(row: readonly unknown[], reader: ItemReader): Record<string, unknown> {
+    if (++this.uses === USES_BEFORE_COMPILING) this.#compiled ??= compile(this.names)
+    if (this.#compiled) return this.#compiled(row, reader)
+    const { names } = this
+    const object: Record<string, unknown> = {}
+    for (let index = 0; index < names.length; index++) {
+      const name = names[index] as string
+      const value = reader.read(row[index + 1])
+      if (name !== '__proto__') object[name] = value
+      else
+        Object.defineProperty(object, name, { value, enumerable: true, writable: true, configurable: true })
+    }
+    return object
+  }
+}
+
+/** The names enter the code as JSON strings, so they stay text whatever they hold. */
+function compile(names: readonly string[]): Constructor | undefined {
+  if (!mayCompile || names.length > MOST_NAMES) return undefined
+  const fields = names.map((name, index) => {
+    const label = name === '__proto__' ? '["__proto__"]' : JSON.stringify(name)
+    return `${label}: typeof (item = row[${index + 1}]) === 'object' ? reader.read(item) : item`
+  })
+  try {
+    // oxlint-disable-next-line typescript/no-implied-eval
+    return new Function('row', 'reader', `let item; return { ${fields.join(', ')} }`) as Constructor
+  } catch {
+    mayCompile = false
+    return undefined
+  }
+}
+
+const byText = new Map<string, Shape>()
+/** The latest shapes that begin with each name. Finding one here saves joining the names. */
+const byFirstName = new Map<string | undefined, Shape[]>()
+let cachedChars = 0
+
+function remember(shape: Shape): Shape {
+  const chars = shape.text.length + OVERHEAD_CHARS
+  if (shape.names.length > MOST_NAMES || chars > MOST_CACHED_CHARS / 16) return shape
+  if ((cachedChars += chars) > MOST_CACHED_CHARS) forgetRareShapes()
+  byText.set(shape.text, shape)
+  return shape
+}
+
+function forgetRareShapes(): void {
+  byFirstName.clear()
+  cachedChars = 0
+  for (const [text, shape] of byText) {
+    if (shape.uses < USES_BEFORE_COMPILING || cachedChars > MOST_CACHED_CHARS / 2) byText.delete(text)
+    else cachedChars += text.length + OVERHEAD_CHARS
+    shape.uses = 0
+  }
+}
+
+function sameNames(a: readonly string[], b: readonly string[]): boolean {
+  if (a.length !== b.length) return false
+  for (let index = a.length - 1; index > 0; index--) if (a[index] !== b[index]) return false
+  return true
+}
+
+export function shapeOf(object: object): Shape {
+  const names = Object.keys(object)
+  const candidates = byFirstName.get(names[0]) ?? []
+  for (const shape of candidates) if (sameNames(shape.names, names)) return shape
+  const simple =
+    names.length > 0 && names.length <= MOST_NAMES && names.every((name) => SIMPLE_NAME.test(name))
+  const text = simple ? names.join() : JSON.stringify(names)
+  const known = byText.get(text)
+  if (!known) return remember(new Shape(names, text))
+  byFirstName.set(names[0], [known, ...candidates.slice(0, CANDIDATES - 1)])
+  return known
+}
+
+/** Throws if the text is not a shape's. */
+export function shapeFromText(slice: string): Shape {
+  const known = byText.get(slice)
+  if (known) return known
+  // A slice of a value's text would keep all of that text alive in the cache, so the names are parsed anew.
+  const isJson = slice.startsWith('[')
+  const names = JSON.parse(isJson ? slice : JSON.stringify(slice.split(','))) as unknown[]
+  if (!names.every((name) => typeof name === 'string')) throw new TypeError('A property name is not text.')
+  if (names.length > MOST_NAMES) return new Shape(names, slice)
+  return remember(new Shape(names, isJson ? JSON.stringify(names) : names.join()))
+}

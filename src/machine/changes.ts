@@ -1,0 +1,91 @@
+// How a key learns of changes to its record: from notices and from its own flights.
+import { confirmedAt, deadAt, markedStale } from './copy.js'
+import type { Copy, Flight, Change } from './model.js'
+import { inPhase, mainOf, type Transition } from './transition.js'
+import { RELOAD_EVERY_MS } from './watching.js'
+
+export function heard(next: Transition, change: Change): void {
+  const { copy, notices, now } = next
+  next.writes &&= { ...next.writes, raced: true }
+  switch (change) {
+    case 'ended':
+      return written(next, undefined)
+    case 'marked':
+      // The notice may be late, so the windows are counted from when the copy was last known to be unmarked.
+      return written(next, copy && markedStale(copy, Math.min(now, confirmedAt(copy, notices))))
+    case 'committed':
+      next.loadBackoff = undefined
+      rest(next)
+      return changed(next)
+    case 'unknown':
+      return changed(next)
+    case 'released':
+      return next.askAgain()
+  }
+}
+
+/** A write leaves `copy`. Nothing that was under way before it may fill the tier, or serve later readers. */
+export function written(next: Transition, copy: Copy | undefined): void {
+  next.copy = living(next, copy)
+  next.loadBackoff = undefined
+  wake(next)
+  for (const flight of next.flights) overtake(next, flight)
+  // A throttled watcher can still look for the value of a `set`.
+  if (next.watch && !next.copy && next.now < next.watch.loadAfter) next.check()
+}
+
+/** A flight learns of its tags' end only with its value, and cannot tell which of its readers came after that. */
+export function overtakeByTag(next: Transition, flight: Flight): void {
+  const { phase } = flight
+  if (phase._tag === 'Asking') next.put(inPhase(flight, { ...phase, cut: phase.sent.joined }))
+  else if (phase._tag === 'Loading' || phase._tag === 'Committing') {
+    overtake(next, next.put(inPhase(flight, { ...phase, load: { ...phase.load, overtaken: true } })))
+  }
+}
+
+function overtake(next: Transition, flight: Flight): void {
+  const phase = flight.phase._tag
+  if (phase === 'Asking') return cutShort(next, flight)
+  if (phase === 'Waiting') return void next.ask(flight)
+  // A retired load still commits: the notice may be a late one, and only the store can tell.
+  if (flight.role === 'main' && phase !== 'Queued' && phase !== 'Parked')
+    next.put({ ...flight, role: 'retired' })
+}
+
+function cutShort(next: Transition, flight: Flight): void {
+  const { phase } = flight
+  if (phase._tag === 'Asking') next.put(inPhase(flight, { ...phase, cut: phase.cut ?? flight.joined }))
+}
+
+function changed(next: Transition): void {
+  next.unconfirm()
+  for (const flight of next.flights) {
+    const { phase } = flight
+    if (phase._tag === 'Asking' || phase._tag === 'Committing')
+      next.put(inPhase(flight, { ...phase, changed: true }))
+    else if (phase._tag === 'Waiting' || phase._tag === 'Queued' || phase._tag === 'Parked') next.ask(flight)
+  }
+  if (next.watch && !mainOf(next)) next.check()
+}
+
+/** Takes a flight's word for the record. A check that is still under way knows less, and must not undo that. */
+export function fill(next: Transition, by: Flight, copy: Copy | undefined): void {
+  if (copy && copy.stamp !== next.copy?.stamp) rest(next)
+  next.copy = living(next, copy)
+  // A value that was gone before it could be read gives watchers nothing to rest on.
+  if (!copy) wake(next)
+  for (const flight of next.flights)
+    if (flight.role === 'check' && flight.id !== by.id) cutShort(next, flight)
+}
+
+const living = (next: Transition, copy: Copy | undefined): Copy | undefined =>
+  copy && next.now < deadAt(copy) ? copy : undefined
+
+/** Counting from anyone's commit keeps a fleet of watchers to the rate of one. */
+function rest(next: Transition): void {
+  next.watch &&= { ...next.watch, restUntil: next.now + RELOAD_EVERY_MS }
+}
+
+function wake(next: Transition): void {
+  next.watch &&= { ...next.watch, restUntil: -Infinity }
+}

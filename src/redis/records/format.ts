@@ -1,0 +1,189 @@
+// How a record looks in Redis: one string, of a head and then a body for each value. The scripts write it, and this
+// file reads it.
+//
+//   F2<generation>[,<more>]<item>…<spaces>}<body>[0xFF<body>]…
+//
+//   generation   13 hex digits of the microsecond at which it began, and 4 random letters or digits
+//   value item   {<version>:v[!]<stamp>,<ms from the stamp to the commit>,<fresh>,<stale>,<error>,<load>[,<computed>]
+//   lease item   {<version>:l<token>,<stamp>,<until>[!]
+//   backoff item {<version>:b<until>,<failures>,<stamp of the last lease>
+//   body         <the JSON of [checkpoint, tags], or nothing>\n<payload>
+//
+// A value's numbers are hex, where nothing means 0 and `z` for ever; a stamp of nothing is the generation's time, and `!`
+// means that it is marked stale. Other numbers are decimal, and `!` after a lease means that its commit must be
+// published. Times are of Redis's clock. The bodies are in the reverse order of their items, and 0xFF is never in UTF-8.
+// Readers pass over further fields, items and elements that they do not know, and the scripts keep `<more>`.
+import type { Content, Entry, Tagging } from '../../store/port.js'
+import { textOf } from './text.js'
+
+export const FORMAT = 2
+
+const GENERATION_AT = 2
+const GENERATION_LENGTH = 17
+const TIME_DIGITS = 13
+const BODY_SEPARATOR = 0xff
+/** A large value's head has room for a lease and a backoff, so that a script need not copy the value to add them. */
+const PADDED_FROM = 4096
+const PADDING = ' '.repeat(128)
+
+/** No resource has an empty name, so this is no record's key. */
+export const tagTableKey = (prefix: string): string => `${prefix}::tags`
+
+/** A reply to `TIME`, in the milliseconds that a record's times are in. */
+export const millisOf = ([seconds, micros]: readonly unknown[]): number =>
+  Number(seconds) * 1000 + Math.floor(Number(micros) / 1000)
+
+export const generationOf = (micros: number, nonce: string): string =>
+  micros.toString(16).padStart(TIME_DIGITS, '0') + nonce
+
+/** What a version's value item begins with. */
+export const valueItemOf = (version: string): string => `{${version}:v`
+
+const hex = (ms: number): string => (ms === 0 ? '' : ms === Infinity ? 'z' : ms.toString(16))
+
+/** A record from its value's fresh ms on. The script that commits it writes what comes before. */
+export function recordTail({
+  payload,
+  freshMs,
+  staleMs,
+  errorMs,
+  loadMs,
+  computedMs,
+  tagging,
+}: Content): string {
+  const { text } = payload
+  const computed = computedMs === 0 ? '' : `,${hex(computedMs)}`
+  const padding = text.length < PADDED_FROM ? '' : PADDING
+  const tags = tagging ? JSON.stringify([tagging.checkpoint, tagging.tags]) : ''
+  return `${hex(freshMs)},${hex(staleMs)},${hex(errorMs)},${hex(loadMs)}${computed}${padding}}${tags}\n${text}`
+}
+
+/** Reads the hex numbers of an item, one after the other. */
+class Fields {
+  readonly #text: string
+  #at: number
+
+  constructor(text: string, at: number) {
+    this.#text = text
+    this.#at = at
+  }
+
+  skip(char: string): boolean {
+    const found = this.#text[this.#at] === char
+    if (found) this.#at++
+    return found
+  }
+
+  next(mostDigits = Infinity): number {
+    let number = this.skip('z') ? Infinity : 0
+    for (let count = 0; count < mostDigits; count++, this.#at++) {
+      const code = this.#text.charCodeAt(this.#at)
+      const digit = code >= 48 && code <= 57 ? code - 48 : code >= 97 && code <= 102 ? code - 87 : -1
+      if (digit < 0) break
+      number = number * 16 + digit
+    }
+    this.skip(',')
+    return number
+  }
+}
+
+/** `head` has a generation at `generationAt`, and a value's fields at `fieldsAt`. `now` is Redis's time. */
+function entryOf(head: string, generationAt: number, fieldsAt: number, body: string, now: number): Entry {
+  const fields = new Fields(head, fieldsAt)
+  const marked = fields.skip('!')
+  const stamp = fields.next() || new Fields(head, generationAt).next(TIME_DIGITS)
+  const ageMs = now - Math.floor(stamp / 1000) - fields.next()
+  const freshMs = fields.next() - ageMs
+  const [staleMs, errorMs, loadMs, computedMs] = [fields.next(), fields.next(), fields.next(), fields.next()]
+  const textAt = body.indexOf('\n') + 1
+  const tagging = textAt > 1 ? taggingOf(body.slice(0, textAt - 1)) : undefined
+  // A damaged body gives a payload that does not decode, so that it is reported and replaced.
+  const text = textAt === 0 || (textAt > 1 && !tagging) ? '' : body.slice(textAt)
+  const payload = { text, size: text.length }
+  return { payload, stamp, marked, ageMs, freshMs, staleMs, errorMs, loadMs, computedMs, tagging }
+}
+
+function taggingOf(json: string): Tagging | undefined {
+  try {
+    const [checkpoint, tags] = JSON.parse(json) as [unknown, unknown[]]
+    const valid = typeof checkpoint === 'string' && tags.every((tag) => typeof tag === 'string')
+    return valid ? { checkpoint, tags } : undefined
+  } catch {
+    return undefined
+  }
+}
+
+/** The entry in a script's report, which is a generation and then a value's fields. */
+export const entryInReport = (line: string, at: number, body: string, now: number): Entry =>
+  entryOf(line, at, at + GENERATION_LENGTH, body, now)
+
+const START = /^F(\d)[\da-f]{13}[\da-z]{4}/
+
+/** A version's entry in a record, even if its windows have ended. `valueItem` is from `valueItemOf`. */
+export function entryInRecord(record: Buffer, valueItem: string, now: number): Entry | undefined {
+  const text = textOf(record)
+  const bodyAt = text.indexOf('}') + 1
+  const head = text.slice(0, bodyAt)
+  const itemAt = head.indexOf(valueItem)
+  if (itemAt < 0 || !head.startsWith(`F${FORMAT}`) || !START.test(head)) return undefined
+  const fieldsAt = itemAt + valueItem.length
+  const alone = head.indexOf(':v') === fieldsAt - 2 && !head.includes(':v', fieldsAt)
+  const body = alone
+    ? text.slice(bodyAt)
+    : bodyAmongOthers(record, head.slice(fieldsAt).split(':v').length - 1)
+  return entryOf(head, GENERATION_AT, fieldsAt, body, now)
+}
+
+function bodyAmongOthers(record: Buffer, before: number): string {
+  let from = record.indexOf('}') + 1
+  for (; before > 0 && from > 0; before--) from = record.indexOf(BODY_SEPARATOR, from) + 1
+  const to = record.indexOf(BODY_SEPARATOR, from)
+  return from === 0 ? '' : textOf(record.subarray(from, to < 0 ? undefined : to))
+}
+
+export interface RecordVersion {
+  readonly version: string
+  /** It is there even when its windows have ended. */
+  readonly entry: Entry | undefined
+  /** The remaining times are negative once they have passed. */
+  readonly lease: { readonly token: string; readonly stamp: number; readonly remainingMs: number } | undefined
+  readonly backoff: { readonly failures: number; readonly remainingMs: number } | undefined
+}
+
+export interface ParsedRecord {
+  readonly format: number
+  readonly generation: string
+  /** Empty for a format other than this one. */
+  readonly versions: readonly RecordVersion[]
+}
+
+/** All of a record at Redis's time `now`, or nothing if the string is not a record. Throws if its head is cut off. */
+export function parseRecord(record: Buffer, now: number): ParsedRecord | undefined {
+  const format = Number(START.exec(record.toString('latin1', 0, GENERATION_AT + GENERATION_LENGTH))?.[1])
+  if (Number.isNaN(format)) return undefined
+  if (format === FORMAT && !record.includes('}')) throw new SyntaxError('The head of the record has no end.')
+  const head = record.toString('utf8', 0, record.indexOf('}'))
+  const items = format === FORMAT ? head.trimEnd().split('{').slice(1) : []
+  const fieldsOf = (name: string) =>
+    items
+      .find((item) => item.startsWith(name))
+      ?.slice(name.length)
+      .split(',') ?? []
+  const versions = [...new Set(items.map((item) => item.split(':')[0] as string))].sort().map((version) => {
+    const [token, stamp, leaseUntil = ''] = fieldsOf(`${version}:l`)
+    const [backoffUntil, failures] = fieldsOf(`${version}:b`)
+    return {
+      version,
+      entry: entryInRecord(record, valueItemOf(version), now),
+      lease:
+        token === undefined
+          ? undefined
+          : { token, stamp: Number(stamp), remainingMs: Number.parseInt(leaseUntil) - now },
+      backoff:
+        Number(failures) > 0
+          ? { failures: Number(failures), remainingMs: Number(backoffUntil) - now }
+          : undefined,
+    }
+  })
+  return { format, generation: head.slice(GENERATION_AT, GENERATION_AT + GENERATION_LENGTH), versions }
+}

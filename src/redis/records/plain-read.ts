@@ -1,0 +1,96 @@
+// Reading records with no script: `MGET` on one server, and `GET`s in one write to each node of a Cluster.
+import type { Redis } from 'ioredis'
+import type { Entry } from '../../store/port.js'
+import type { NodeConnection } from '../connections/node-connection.js'
+import type { Topology } from '../connections/topology.js'
+import { REPLY_BYTES } from '../scripts/acquire.js'
+import { entryInRecord, millisOf, valueItemOf } from './format.js'
+
+/** How long a reading of Redis's clock stands in for another. */
+const READING_LASTS_MS = 1000
+
+/** Redis's clock was at most `aheadMs` ahead of ours. That holds for one server, and a new socket may lead to another. */
+interface ClockReading {
+  readonly aheadMs: number
+  readonly at: number
+  readonly socket: unknown
+}
+
+const readings = new WeakMap<NodeConnection, ClockReading>()
+
+/** A redirection or a refusal is left to the script that follows, which can deal with both. */
+const nothing = (): null => null
+
+export class PlainReader {
+  readonly #topology: Topology
+  readonly #stem: string
+  readonly #valueItem: string
+  /** The mean size of the records that were read last. */
+  #recordBytes = 0
+
+  constructor(topology: Topology, stem: string, version: string) {
+    this.#topology = topology
+    this.#stem = stem
+    this.#valueItem = valueItemOf(version)
+  }
+
+  async read(ids: readonly string[]): Promise<(Entry | undefined)[]> {
+    const entries: (Entry | undefined)[] = ids.map(() => undefined)
+    const indexes = ids.map((_, index) => index)
+    const keyOf = (index: number): string => this.#stem + ids[index]
+    const readAt = (node: NodeConnection, some: readonly number[]) => this.#readAt(node, some, keyOf, entries)
+    // Redis holds a reply in its memory until it is read, so large records are asked for a few at a time.
+    while (indexes.length > 0)
+      await this.#topology.byNode(
+        indexes.splice(0, Math.ceil(REPLY_BYTES / (this.#recordBytes + 256))),
+        keyOf,
+        readAt,
+      )
+    return entries
+  }
+
+  /** Straight to the node, so that the time is from the same clock as the records. */
+  async #readAt(
+    node: NodeConnection,
+    indexes: readonly number[],
+    keyOf: (index: number) => string,
+    entries: (Entry | undefined)[],
+  ): Promise<void> {
+    const direct = node.error ? undefined : this.#topology.direct(node)
+    if (!direct) return
+    const { cluster } = this.#topology
+    const socket = direct.client.stream
+    const client = this.#topology.evaluator(direct.client).unpipelined
+    const keys = indexes.map((index) => direct.keyPrefix + keyOf(index))
+    const sentAt = performance.now()
+    let reading = readings.get(node)
+    const needsTime = reading?.socket !== socket || sentAt >= reading.at + READING_LASTS_MS
+
+    const commands: (() => Promise<unknown>)[] = cluster
+      ? keys.map((key) => () => client.getBuffer(key).catch(nothing))
+      : [() => client.mgetBuffer(keys).catch(nothing)]
+    if (needsTime) commands.unshift(() => timeOf(client))
+    const replies = await node.awaitAll(node.sendAll(commands, (send) => send()))
+    if (needsTime) {
+      const time = replies.shift()
+      if (!Array.isArray(time)) return
+      readings.set(node, (reading = { aheadMs: millisOf(time) + 1 - sentAt, at: sentAt, socket }))
+    }
+    const records = cluster ? replies : replies[0]
+    if (!reading || !Array.isArray(records) || direct.client.stream !== socket) return
+
+    const now = Math.floor(sentAt + reading.aheadMs)
+    let [count, bytes] = [0, 0]
+    indexes.forEach((index, at) => {
+      const record: unknown = records[at]
+      if (!Buffer.isBuffer(record)) return
+      const entry = entryInRecord(record, this.#valueItem, now)
+      if (entry && entry.freshMs + entry.staleMs + entry.errorMs > 0) entries[index] = entry
+      count++
+      bytes += record.length
+    })
+    if (count > 0) this.#recordBytes = bytes / count
+  }
+}
+
+const timeOf = (client: Redis): Promise<unknown> => client.time().catch(nothing)

@@ -1,0 +1,241 @@
+// The port's tasks over records: what each script is sent, and what its reply means.
+import { randomInt } from 'node:crypto'
+import { CacheError } from '../../machine/errors.js'
+import type {
+  Ask,
+  Claim,
+  Commit,
+  Entry,
+  Lease,
+  LeaseStatus,
+  RecordScope,
+  Release,
+  Reply,
+} from '../../store/port.js'
+import { beginNotice } from '../connections/notices.js'
+import type { Topology } from '../connections/topology.js'
+import { foreignKey, refusal } from '../errors.js'
+import { ACQUIRE } from '../scripts/acquire.js'
+import { COMMIT } from '../scripts/commit.js'
+import { RELEASE, RENEW } from '../scripts/lease.js'
+import { END, MARK, RESERVE } from '../scripts/write.js'
+import { type Job, type Keyed, type Results, runJob } from './batches.js'
+import { entryInReport, generationOf, recordTail } from './format.js'
+import { PlainReader } from './plain-read.js'
+
+const NONCES = 36 ** 4
+let nonces = randomInt(NONCES)
+
+/** The random part of a generation. A clock alone repeats on a server that counts whole milliseconds. */
+const nextNonce = (): string => (nonces++ % NONCES).toString(36).padStart(4, '0')
+
+const lines = (reply: unknown): string[] => (reply as string).split('\n')
+const leaseText = ({ generation, token, stamp }: Lease): string => `${generation} ${token} ${stamp}`
+
+const askText = ({ take, known, after }: Ask): string =>
+  take === 'miss' && known === 0 && after === undefined ? '' : `${take} ${known} ${after ?? ''}`
+
+/** The records of one version of one resource. */
+export class Records {
+  /** What all their keys start with. */
+  readonly stem: string
+  readonly reader: PlainReader
+  readonly #topology: Topology
+  readonly #sender: string
+  readonly #scope: RecordScope
+  readonly #leaseMs: string
+  readonly #commitWithinMs: string
+
+  constructor(topology: Topology, sender: string, scope: RecordScope) {
+    this.stem = `${topology.prefix}:${scope.resource}:`
+    this.reader = new PlainReader(topology, this.stem, scope.version)
+    this.#topology = topology
+    this.#sender = sender
+    this.#scope = scope
+    this.#leaseMs = String(scope.leaseMs)
+    this.#commitWithinMs = String(scope.commitWithinMs)
+  }
+
+  acquire(token: string, asks: readonly Ask[]): Promise<Results<Reply>> {
+    const nonce = nextNonce()
+    return runJob<Ask, Reply>(this.#topology, {
+      lua: ACQUIRE,
+      stem: this.stem,
+      items: asks,
+      distinct: true,
+      args: (chunk, serial) => {
+        const args = this.#leasing(`${token}.${serial}`, nonce)
+        return chunk.some(askText) ? args.concat(chunk.map(askText)) : args
+      },
+      parse: (reply, chunk, serial) =>
+        this.#replies(reply as (string | null)[], chunk, `${token}.${serial}`, nonce),
+      onUnclaimed: (replies, chunk) => this.#giveBack(chunk, replies),
+    })
+  }
+
+  renew(claims: readonly Claim[]): Promise<Results<LeaseStatus>> {
+    return runJob(this.#topology, {
+      lua: RENEW,
+      stem: this.stem,
+      items: claims,
+      args: (chunk) => [this.#scope.version, this.#leaseMs, ...chunk.map(({ lease }) => leaseText(lease))],
+      parse: (reply) => lines(reply) as LeaseStatus[],
+    })
+  }
+
+  async commit(commits: readonly Commit[]): Promise<Results<boolean>> {
+    const outcomes = await runJob<Commit, string>(this.#topology, {
+      lua: COMMIT,
+      stem: this.stem,
+      items: commits,
+      always: true,
+      notice: { start: this.#notice('committed'), required: false, quiet: 'Q' },
+      bytesOf: ({ content }) => content.payload.size,
+      args: (chunk) => {
+        const args = [this.#scope.version, this.#commitWithinMs]
+        let previous: Lease | undefined
+        for (const { lease, content } of chunk) {
+          // Until then, another holder may still commit, and a repeat of this commit must find it.
+          const keepMs = Math.max(
+            content.freshMs + content.staleMs + content.errorMs,
+            this.#scope.commitWithinMs,
+          )
+          args.push(
+            lease === previous ? '' : leaseText(lease),
+            keepMs === Infinity ? '' : String(keepMs),
+            recordTail(content),
+          )
+          previous = lease
+        }
+        return args
+      },
+      parse: (reply, chunk) =>
+        lines(reply).map((line, at) => (line[0] === 'E' ? this.#error(line, chunk[at] as Keyed) : line)),
+    })
+    return outcomes.map((outcome) => (typeof outcome === 'string' ? outcome !== '0' : outcome))
+  }
+
+  release(releases: readonly Release[]): Promise<Results<LeaseStatus>> {
+    const text = ({ lease, backoff }: Release): string =>
+      leaseText(lease) + (backoff ? ` ${backoff.failures} ${backoff.waitMs}` : '')
+    return runJob(this.#topology, {
+      lua: RELEASE,
+      stem: this.stem,
+      items: releases,
+      always: true,
+      notice: { start: this.#notice('released'), required: false },
+      args: (chunk) => [this.#scope.version, this.#commitWithinMs, ...chunk.map(text)],
+      parse: (reply) => lines(reply) as LeaseStatus[],
+    })
+  }
+
+  async write(token: string, ids: readonly string[]): Promise<Results<Lease>> {
+    const nonce = nextNonce()
+    const replies = await runJob<Keyed, Reply>(this.#topology, {
+      lua: RESERVE,
+      stem: this.stem,
+      items: ids.map((id) => ({ id })),
+      distinct: true,
+      notice: { start: this.#notice('ended'), required: true },
+      args: (_, serial) => this.#leasing(`${token}.${serial}`, nonce),
+      parse: (reply, chunk, serial) => this.#replies([reply as string], chunk, `${token}.${serial}`, nonce),
+      onUnclaimed: (late, chunk) => this.#giveBack(chunk, late),
+    })
+    return replies.map((reply) =>
+      reply._tag === 'Granted' ? reply.lease : reply._tag === 'Denied' ? reply.error : (reply as CacheError),
+    )
+  }
+
+  /** `quietly` is for a caller who will announce the whole resource. */
+  invalidate(how: 'ended' | 'marked', ids: readonly string[], quietly = false): Promise<Results<true>> {
+    const args = how === 'ended' ? [] : [nextNonce(), this.#commitWithinMs]
+    const job: Job<Keyed, true> = {
+      lua: how === 'ended' ? END : MARK,
+      stem: this.stem,
+      items: ids.map((id) => ({ id })),
+      ...(!quietly && { notice: { start: this.#notice(how), required: true } }),
+      args: () => args,
+      parse: (_, chunk) => chunk.map(() => true),
+    }
+    return runJob(this.#topology, job)
+  }
+
+  /** The first arguments of a script that grants leases. */
+  #leasing(token: string, nonce: string): string[] {
+    return [this.#scope.version, token, nonce, this.#leaseMs, this.#commitWithinMs]
+  }
+
+  /** Nobody will load under these leases, and the whole fleet would wait for them to end. */
+  #giveBack(items: readonly Keyed[], replies: readonly (Reply | CacheError | undefined)[]): void {
+    void this.release(
+      replies.flatMap((reply, index) =>
+        reply?._tag === 'Granted'
+          ? { id: (items[index] as Keyed).id, lease: reply.lease, backoff: undefined }
+          : [],
+      ),
+    )
+  }
+
+  /** A release has no sender, because a process may be waiting for its own lease. */
+  #notice(what: 'committed' | 'released' | 'ended' | 'marked'): string {
+    return beginNotice(
+      what === 'released' ? '' : this.#sender,
+      what,
+      this.#scope.resource,
+      this.#scope.version,
+    )
+  }
+
+  #replies(
+    parts: readonly (string | null)[],
+    items: readonly Keyed[],
+    token: string,
+    nonce: string,
+  ): (Reply | undefined)[] {
+    const report = lines(parts[0])
+    const stamp = Number(report[0])
+    // The new records of a batch share one lease, which lets their commits share one plan.
+    const lease = { token, generation: generationOf(stamp, nonce), stamp }
+    const created: Reply = { _tag: 'Granted', entry: undefined, lease, failures: 0 }
+    return items.map((item, index) => {
+      const line = report[1 + index] as string
+      if (line === 'N') return created
+      if (line === '?') return undefined
+      const tab = line.indexOf('\t')
+      if (tab < 0) return this.#reply(line, undefined, token, item)
+      const entry = entryInReport(line, tab + 1, parts[1 + index] ?? '', Math.floor(stamp / 1000))
+      const known = 'known' in item && item.known === entry.stamp
+      return this.#reply(line.slice(0, tab), known ? { ...entry, payload: undefined } : entry, token, item)
+    })
+  }
+
+  #reply(outcome: string, entry: Entry | undefined, token: string, item: Keyed): Reply {
+    const [kind, first = '', second = '', third] = outcome.split(' ')
+    switch (kind) {
+      case 'H':
+        return { _tag: 'Hit', entry }
+      case 'G':
+        return {
+          _tag: 'Granted',
+          entry,
+          lease: { token, generation: first, stamp: Number(second) },
+          failures: Number(third),
+        }
+      case 'W':
+        return { _tag: 'Held', entry, stamp: Number(first), round: second, waitMs: Number(third) }
+      case 'B':
+        return { _tag: 'BackingOff', entry, waitMs: Number(first) }
+      case 'F':
+        return { _tag: 'Free', entry }
+      default:
+        return { _tag: 'Denied', entry, error: this.#error(outcome, item) }
+    }
+  }
+
+  #error(outcome: string, { id }: Keyed): CacheError {
+    const { prefix, keyPrefix } = this.#topology
+    return outcome === 'E FOREIGN'
+      ? foreignKey(keyPrefix + this.stem + id)
+      : refusal(outcome.slice(2), prefix)
+  }
+}

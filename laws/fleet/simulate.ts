@@ -205,7 +205,7 @@ class Simulation {
     const written = await session.write(SCOPE, `corrupt-${this.#recorder.facts.length}`, [id])()
     const lease = written._tag === 'Right' ? written.right[0] : undefined
     const content = {
-      payload: { text: '\n["cut', size: 6 },
+      text: '\n<2,Ccut',
       freshMs: 60_000,
       staleMs: 0,
       errorMs: 0,

@@ -63,8 +63,8 @@ export function tap(session: Session, process: number, recorder: Recorder): Sess
       noting(
         session.commit(scope, commits),
         each(commits, (commit, accepted) => {
-          const { payload, freshMs, staleMs, errorMs } = commit.content
-          const stored = { source: sourceIn(payload.text), freshMs, restMs: staleMs + errorMs }
+          const { text, freshMs, staleMs, errorMs } = commit.content
+          const stored = { source: sourceIn(text), freshMs, restMs: staleMs + errorMs }
           return { ...claimed('commit', commit, accepted ? 'accepted' : 'refused'), commit: stored }
         }),
       ),

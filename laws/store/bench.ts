@@ -51,7 +51,7 @@ const only = async <A>(batch: Batch<A>): Promise<A> => (await succeedAll(batch, 
 
 /** A value that is fresh for an hour. */
 export const contentOf = (text: string): Content => ({
-  payload: { text, size: text.length },
+  text,
   freshMs: HOUR_MS,
   staleMs: 0,
   errorMs: 0,
@@ -105,7 +105,7 @@ export class Handle {
   }
 
   async text(): Promise<string | undefined> {
-    return (await this.look()).entry?.payload?.text
+    return (await this.look()).entry?.text
   }
 
   /** Takes a lease that must be free, whether or not there is a fresh value. */

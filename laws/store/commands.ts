@@ -186,13 +186,13 @@ export class Interpreter {
   }
 
   #entry(
-    { payload, stamp, marked, ageMs, freshMs, staleMs, errorMs, loadMs, computedMs, tagging }: Entry,
+    { text, stamp, marked, ageMs, freshMs, staleMs, errorMs, loadMs, computedMs, tagging }: Entry,
     id: string,
     version: string,
   ) {
     const tags = tagging && { checkpoint: tagging.checkpoint, tags: tagging.tags }
     return {
-      text: payload?.text,
+      text,
       ageHours: hours(ageMs),
       computedMs,
       stamp: this.#stamp(id, version, stamp),

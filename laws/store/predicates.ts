@@ -153,16 +153,12 @@ async function hitEqualsMiss({ mine, theirs, text, tag }: Case): Promise<void> {
   const hit = await theirs.ask()
   expectSame(hit._tag, 'Hit', 'the answer for a fresh entry')
   for (const entry of [hit.entry, await theirs.read()]) {
-    const { payload, ageMs = NaN, ...fields } = entry ?? {}
-    expectSame(
-      { text: payload?.text, ...fields },
-      { text, stamp, marked: false, ...rest },
-      'what was committed',
-    )
+    const { ageMs = NaN, ...fields } = entry ?? {}
+    expectSame(fields, { text, stamp, marked: false, ...rest }, 'what was committed')
     expectSame(Math.abs(ageMs) < HOUR_MS / 2, true, 'that the age is counted from the commit')
   }
   expectSame(
-    (await theirs.ask({ known: stamp })).entry?.payload,
+    (await theirs.ask({ known: stamp })).entry?.text,
     undefined,
     'the text of an entry that the asker has',
   )

@@ -1,7 +1,8 @@
 // The methods of a resource. Each checks its input, and a read tries the local tier before anything else is made.
 import * as E from 'fp-ts/lib/Either.js'
 import { type Observable, of, throwError } from 'rxjs'
-import { clone, unshare } from '../encoding/build.js'
+import { clone } from '../encoding/deserialize.js'
+import { unshare } from '../encoding/shared.js'
 import { isProbablyOwnId, keyId } from '../encoding/key.js'
 import { CacheError, closedError, inResource, thrownFor } from '../machine/errors.js'
 import type { State } from '../machine/state.js'

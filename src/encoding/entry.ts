@@ -3,11 +3,11 @@ import { CacheError, inResource } from '../machine/errors.js'
 import type { Copy, Decoded, EncodedValue } from '../machine/model.js'
 import type { Entry } from '../machine/protocol.js'
 import { type Jitter, jittered } from '../machine/timing.js'
-import { clone, unshare } from './build.js'
+import { clone } from './deserialize.js'
+import { unshare } from './shared.js'
 import { FOR_EVER_MS, isTimestamp, toMs } from './duration.js'
 import type { TypeRegistry } from './registry.js'
 import { ANY_TAG, tagIds } from './tags.js'
-import { parseTree, type Tree } from './tree.js'
 import { invalidValue, type ValueFormat } from './value.js'
 
 type Lifetime = number | ((value: unknown) => unknown)
@@ -46,8 +46,8 @@ export class EntryFormat {
   /** Makes what a loader returned, or `set` was given, ready to store. */
   encode(source: 'load' | 'set', key: unknown, given: unknown, loadMs: number): EncodedValue | CacheError {
     try {
-      const payload = source === 'set' ? this.#values.encodeForSet(given) : this.#values.encode(given)
-      return this.#describe(payload, key, source === 'load' ? this.#options.shouldCache : undefined, loadMs)
+      const text = source === 'set' ? this.#values.encodeForSet(given) : this.#values.encode(given)
+      return this.#describe(text, key, source === 'load' ? this.#options.shouldCache : undefined, loadMs)
     } catch (cause) {
       return inResource(this.#options.name, invalidValue('Encoding the value threw an error', cause))
     }
@@ -58,26 +58,28 @@ export class EntryFormat {
     try {
       if (known?.stamp === entry.stamp)
         return { value: known.value, bytes: known.bytes, entry: this.#bounded(entry, key, known.value) }
-      const tree = parseTree(entry.payload?.text ?? '')
-      const value = this.#values.decode(tree)
-      return { value, bytes: tree.size, entry: this.#bounded(entry, key, value) }
+      const text = entry.text ?? ''
+      const value = this.#values.decode(text)
+      return { value, bytes: text.length, entry: this.#bounded(entry, key, value) }
     } catch (cause) {
       return inResource(this.#options.name, invalidValue('The stored value does not decode', cause))
     }
   }
 
   #describe(
-    payload: Tree,
+    text: string,
     key: unknown,
     shouldCache: EntryOptions['shouldCache'],
     loadMs: number,
   ): EncodedValue {
     const options = this.#options
-    const value = this.#values.decode(payload)
+    const value = this.#values.decode(text)
     const cacheable =
       !shouldCache || Boolean(call('shouldCache', shouldCache, value, clone(key, this.#types)))
     let freshMs = cacheable ? options.missingMs : 0
-    let [staleMs, errorMs, computedMs] = [0, 0, 0]
+    let staleMs = 0
+    let errorMs = 0
+    let computedMs = 0
     let tags = options.tags && UNKNOWN_TAGS
     if (cacheable && value != null) {
       const { freshFor } = options
@@ -89,8 +91,8 @@ export class EntryFormat {
       tags &&= tagIds(this.#callTags(value, key))
     }
     return {
-      payload,
-      bytes: payload.size,
+      text,
+      bytes: text.length,
       value,
       freshMs,
       staleMs,

@@ -1,12 +1,12 @@
 // The shape of an object is the list of its property names. A stored value names each of its shapes once, and a
 // shape that keeps coming back gets a compiled constructor, which is what makes decoding faster than JSON.
 
-/** Turns each item of a row into a property's value. */
-interface ItemReader {
-  read(item: unknown): unknown
+/** Gives the value of each property in turn. */
+interface ValueReader {
+  read(): unknown
 }
 
-type Constructor = (row: readonly unknown[], reader: ItemReader) => Record<string, unknown>
+type Constructor = (reader: ValueReader) => Record<string, unknown>
 
 const SIMPLE_NAME = /^[\w$]+$/
 /** A longer list is a dictionary's, and is not expected to come back. */
@@ -34,15 +34,13 @@ export class Shape {
     this.text = text
   }
 
-  /** The object whose values are the items of `row` from the second on. */
-  construct(row: readonly unknown[], reader: ItemReader): Record<string, unknown> {
+  construct(reader: ValueReader): Record<string, unknown> {
     if (++this.uses === USES_BEFORE_COMPILING) this.#compiled ??= compile(this.names)
-    if (this.#compiled) return this.#compiled(row, reader)
+    if (this.#compiled) return this.#compiled(reader)
     const { names } = this
     const object: Record<string, unknown> = {}
-    for (let index = 0; index < names.length; index++) {
-      const name = names[index] as string
-      const value = reader.read(row[index + 1])
+    for (const name of names) {
+      const value = reader.read()
       if (name !== '__proto__') object[name] = value
       else
         Object.defineProperty(object, name, { value, enumerable: true, writable: true, configurable: true })
@@ -54,13 +52,12 @@ export class Shape {
 /** The names enter the code as JSON strings, so they stay text whatever they hold. */
 function compile(names: readonly string[]): Constructor | undefined {
   if (!mayCompile || names.length > MOST_NAMES) return undefined
-  const fields = names.map((name, index) => {
-    const label = name === '__proto__' ? '["__proto__"]' : JSON.stringify(name)
-    return `${label}: typeof (item = row[${index + 1}]) === 'object' ? reader.read(item) : item`
-  })
+  const fields = names.map(
+    (name) => `${name === '__proto__' ? '["__proto__"]' : JSON.stringify(name)}: reader.read()`,
+  )
   try {
     // oxlint-disable-next-line typescript/no-implied-eval
-    return new Function('row', 'reader', `let item; return { ${fields.join(', ')} }`) as Constructor
+    return new Function('reader', `return { ${fields.join(', ')} }`) as Constructor
   } catch {
     mayCompile = false
     return undefined
@@ -109,8 +106,7 @@ export function shapeOf(object: object): Shape {
   return known
 }
 
-/** Throws if the text is not a shape's. */
-export function shapeFromText(slice: string): Shape {
+function shapeFromText(slice: string): Shape {
   const known = byText.get(slice)
   if (known) return known
   // A slice of a value's text would keep all of that text alive in the cache, so the names are parsed anew.
@@ -119,4 +115,18 @@ export function shapeFromText(slice: string): Shape {
   if (!names.every((name) => typeof name === 'string')) throw new TypeError('A property name is not text.')
   if (names.length > MOST_NAMES) return new Shape(names, slice)
   return remember(new Shape(names, isJson ? JSON.stringify(names) : names.join()))
+}
+
+const LONGEST_REMEMBERED_LINE = 4096
+
+/** Values that are read together nearly always have the same shapes. */
+let last: { readonly line: string; readonly shapes: readonly Shape[] } = { line: '', shapes: [] }
+
+/** The shapes in the first line of a value's text. Throws if it holds anything else. */
+export function shapesIn(line: string): readonly Shape[] {
+  if (line === last.line) return last.shapes
+  const shapes = line === '' ? [] : line.split('\t').map(shapeFromText)
+  if (line.length < LONGEST_REMEMBERED_LINE)
+    last = { line: shapes.map(({ text }) => text).join('\t'), shapes }
+  return shapes
 }

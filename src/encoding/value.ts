@@ -1,15 +1,16 @@
 // A resource's values between the loader, the store and readers, through its schema if it has one.
 import { CacheError } from '../machine/errors.js'
-import { copyOf, share, unshare } from './build.js'
-import { flatten } from './flatten.js'
+import { copyOf, share } from './deserialize.js'
 import type { TypeRegistry } from './registry.js'
 import { decodeWith, inputFor, type ValueSchema } from './schema.js'
-import { Tree } from './tree.js'
+import { serialize } from './serialize.js'
+import { unshare } from './shared.js'
+import { isMissing, present } from './tokens.js'
 
-/** A shared value that a schema has made, and that keeps the tree of the data that it was made from. */
-type Derived = (() => unknown) & { readonly source: Tree }
+/** A shared value that a schema has made, and that keeps the text of the data that it was made from. */
+type Derived = (() => unknown) & { readonly source: string }
 
-const derived = (make: () => unknown, source: Tree): Derived => Object.assign(make, { source })
+const derived = (make: () => unknown, source: string): Derived => Object.assign(make, { source })
 const isDerived = (shared: unknown): shared is Derived => typeof shared === 'function' && 'source' in shared
 const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null
 
@@ -20,7 +21,7 @@ export class ValueFormat {
   /** A validator's input is what is stored, whereas a codec encodes its own. */
   readonly #storesInput: boolean
   /** The input behind each object that readers have been given, for a validator that cannot work backwards. */
-  readonly #inputs = new WeakMap<object, Tree>()
+  readonly #inputs = new WeakMap<object, string>()
   #isOneWay: boolean | undefined
 
   constructor(schema: ValueSchema | undefined, types: TypeRegistry, frozen: boolean) {
@@ -30,40 +31,38 @@ export class ValueFormat {
     this.#storesInput = schema !== undefined && '~standard' in schema
   }
 
-  /** The tree to store for what a loader returned. */
-  encode(loaded: unknown): Tree {
+  /** The text to store for what a loader returned. */
+  encode(loaded: unknown): string {
     const schema = this.#schema
-    if (!schema || '~standard' in schema || loaded == null) return flatten(loaded, this.#types)
-    const tree = flatten(schema.encode(loaded as never), this.#types)
-    return tree.isMissing ? present(tree) : tree
+    if (!schema || '~standard' in schema || loaded == null) return serialize(loaded, this.#types)
+    return present(serialize(schema.encode(loaded as never), this.#types))
   }
 
   /** The same for the argument of `set`, which may also be what a validator gave to a reader. */
-  encodeForSet(value: unknown): Tree {
+  encodeForSet(value: unknown): string {
     const schema = this.#schema
     if (!schema || !('~standard' in schema) || value == null) return this.encode(value)
     const known = isObject(value) ? this.#inputs.get(value) : undefined
     if (known && sameValue(value, unshare(this.decode(known)), this.#types)) return known
-    const tree = flatten((inputFor(schema, value) ?? { data: value }).data, this.#types)
-    return tree.isMissing ? present(tree) : tree
+    return present(serialize((inputFor(schema, value) ?? { data: value }).data, this.#types))
   }
 
   /** The shared value. A loaded value is decoded too, so that hits equal misses. */
-  decode(tree: Tree): unknown {
+  decode(text: string): unknown {
     const schema = this.#schema
-    if (!schema || tree.isMissing) return this.#share(tree)
-    if (this.#storesInput || !this.#frozen) return this.#shareOutput(this.#output(tree), tree)
+    if (!schema || isMissing(text)) return this.#share(text)
+    if (this.#storesInput || !this.#frozen) return this.#shareOutput(this.#output(text), text)
     // Most codecs only check their input and return it, so it is built frozen at once.
-    const shared = share(tree, this.#types)
+    const shared = share(text, this.#types)
     const data = unshare(shared)
     let output: unknown
     try {
       output = decodeWith(schema, data)
     } catch {
       // The codec may have tried to change its input.
-      output = this.#output(tree)
+      output = this.#output(text)
     }
-    return output === data && data != null ? shared : this.#shareOutput(output, tree)
+    return output === data && data != null ? shared : this.#shareOutput(output, text)
   }
 
   /** A shared value as a loader would return it. For a validator that is its input, before any transform. */
@@ -75,23 +74,23 @@ export class ValueFormat {
     return sameValue(a, b, this.#types)
   }
 
-  #share(tree: Tree): unknown {
+  #share(text: string): unknown {
     const types = this.#types
-    if (this.#frozen) return share(tree, types)
-    const first = copyOf(tree, types)
-    return isObject(first) ? () => copyOf(tree, types) : first
+    if (this.#frozen) return share(text, types)
+    const first = copyOf(text, types)
+    return isObject(first) ? () => copyOf(text, types) : first
   }
 
-  #output(tree: Tree): unknown {
-    return decodeWith(this.#schema as ValueSchema, copyOf(tree, this.#types))
+  #output(text: string): unknown {
+    return decodeWith(this.#schema as ValueSchema, copyOf(text, this.#types))
   }
 
   /** The output may hold the application's own objects, which must not be frozen, so a copy of it is shared. */
-  #shareOutput(output: unknown, source: Tree): unknown {
+  #shareOutput(output: unknown, source: string): unknown {
     const schema = this.#schema as ValueSchema
     let shared: unknown
     try {
-      shared = this.#share(flatten(output, this.#types))
+      shared = this.#share(serialize(output, this.#types))
     } catch {
       shared = this.#decodedForEachReader(source, output)
     }
@@ -103,7 +102,7 @@ export class ValueFormat {
   }
 
   /** For output with instances of classes that are not registered, which can be neither copied nor frozen. */
-  #decodedForEachReader(source: Tree, first: unknown): Derived {
+  #decodedForEachReader(source: string, first: unknown): Derived {
     return derived(() => {
       try {
         return this.#output(source)
@@ -114,23 +113,20 @@ export class ValueFormat {
     }, source)
   }
 
-  #noteInput(output: unknown, source: Tree): unknown {
+  #noteInput(output: unknown, source: string): unknown {
     if (isObject(output)) this.#inputs.set(output, source)
     return output
   }
 }
-
-/** Keeps data that is `null` or `undefined` from meaning that the value is missing. */
-const present = ({ root, size }: Tree): Tree => new Tree(['P', root], [], [], size)
 
 /** Whether two shared values hold the same data. */
 export const sameValue = (a: unknown, b: unknown, types: TypeRegistry): boolean =>
   Object.is(a, b) || textOf(a, types) === textOf(b, types)
 
 function textOf(shared: unknown, types: TypeRegistry): unknown {
-  if (isDerived(shared)) return shared.source.text
+  if (isDerived(shared)) return shared.source
   try {
-    return flatten(unshare(shared), types).text
+    return serialize(unshare(shared), types)
   } catch {
     // What a codec makes need not be storable. It then counts as different from everything.
     return [shared]

@@ -10,7 +10,7 @@ export type Take = 'never' | 'miss' | 'stale' | 'force'
 export interface Ask {
   readonly id: string
   readonly take: Take
-  /** The stamp of the asker's copy, or 0. That entry's payload is not sent again. */
+  /** The stamp of the asker's copy, or 0. That entry's text is not sent again. */
   readonly known: number
   /**
    * Without it, a fresh entry is a hit. With it, a hit is an entry with a later stamp, fresh or stale but not
@@ -25,13 +25,6 @@ export interface Tagging {
   readonly tags: readonly string[]
 }
 
-/** An encoded value. A store that keeps the object itself need never read `text`, which is made on demand. */
-export interface Payload {
-  readonly text: string
-  /** About the length of the text. */
-  readonly size: number
-}
-
 /** A value's windows, which follow one another. All times are whole milliseconds or `Infinity`. */
 export interface Windows {
   readonly freshMs: number
@@ -43,16 +36,17 @@ export interface Windows {
 
 /** What a commit stores. */
 export interface Content extends Windows {
-  readonly payload: Payload
+  /** The encoded value. */
+  readonly text: string
   /** What a `freshFor` function gave, before jitter, or else 0. A reader compares its own function's result with it. */
   readonly computedMs: number
   readonly tagging: Tagging | undefined
 }
 
 /** A version's value while one of its windows is open. `freshMs` is negative once freshness has ended. */
-export interface Entry extends Omit<Content, 'payload'> {
+export interface Entry extends Omit<Content, 'text'> {
   /** Absent when the asker knows this stamp. */
-  readonly payload: Payload | undefined
+  readonly text: string | undefined
   /** The time since its commit. */
   readonly ageMs: number
   /** The stamp of the lease that committed it. */

@@ -43,7 +43,7 @@ const versionOf = (record: MemoryRecord | undefined, { version }: RecordScope): 
   record?.versions.find(({ name }) => name === version)
 
 const bytesOf = ({ versions }: MemoryRecord): number =>
-  versions.reduce((sum, { value }) => sum + (value?.content.payload.size ?? 0), 0)
+  versions.reduce((sum, { value }) => sum + (value?.content.text.length ?? 0), 0)
 
 /** The records of one resource. */
 export class MemoryRecords {
@@ -221,7 +221,7 @@ function entryOf(value: StoredValue, known: number, now: number): Entry | undefi
   const freshMs = value.freshUntil - now
   if (freshMs + staleMs + errorMs <= 0) return undefined
   return {
-    payload: stamp === known ? undefined : content.payload,
+    text: stamp === known ? undefined : content.text,
     ageMs: now - value.committedAt,
     stamp,
     marked,

@@ -40,7 +40,7 @@ test('events and stats tell the same story', async () => {
   )
   expect(cache.stats()).toMatchObject({
     resources: { item: { localHits: 2, storeHits: 1, misses: 2, loads: 2, evictions: 2, writes: 1 } },
-    local: { entries: 1, bytes: 2 },
+    local: { entries: 1, bytes: 3 },
     hottest: [{ resource: 'item', key: '1', reads: 1 }],
   })
 })
@@ -57,10 +57,10 @@ test('maxEntries 0 keeps nothing, but a watched key keeps its value', async () =
 })
 
 test('maxBytes bounds the tier across resources, by the length of the encoded values', async () => {
-  const { cache, items } = define({ load: () => 'é'.repeat(96) }, { maxBytes: 250 })
+  const { cache, items } = define({ load: () => 'é'.repeat(95) }, { maxBytes: 250 })
   const others = cache.define('other', { load: (size: number) => 'x'.repeat(size), freshFor: '1m' })
   await items.getMany([1, 2])
-  await others.getMany([96, 1000])
+  await others.getMany([95, 1000])
   expect(cache.stats().local).toEqual({ entries: 2, bytes: 200 })
 })
 

@@ -93,8 +93,8 @@ export const stores = {
           ),
       }
     }),
-  manglesText: withContent(({ payload: { text, size } }) => ({
-    payload: { text: text.replace('[0,', '$&0,').replace(/[^\0-\x7f]/gu, '?'), size },
+  manglesText: withContent(({ text }) => ({
+    text: text.replace(/<(\d+),/, (_, count) => `<${+count + 1},0,`).replace(/[^\0-\x7f]/g, '?'),
   })),
   forgetsBackoff: storeWith((session) => ({
     release: (scope, releases) =>

@@ -65,11 +65,8 @@ test.each([
   ['damaged fields', (record) => record.replace(/:v.*}/, ':vx}')],
   ['a damaged list of tags', (record) => record.replace('}\n', '}[oops]\n')],
   ['no body', (record) => record.replace(/}.*/s, '}')],
-  ['an unknown shape', (record) => record.replace(/"old"/, '[3,1]')],
-  [
-    'an array that declares a huge length',
-    (record) => record.replace(/"old"/, '[0,{"0":0,"length":4000000000}]'),
-  ],
+  ['an unknown shape', (record) => record.replace('Cold', '(3,1,')],
+  ['an array that declares a huge length', (record) => record.replace('Cold', '<4000000000,0,')],
 ])('a record with %s is a miss, and is replaced', async (_, damage) => {
   const { redis, define } = await setUp()
   await define({ load: () => 'old' }).get(1)

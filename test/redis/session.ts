@@ -11,7 +11,7 @@ let tokens = 0
 export const keyOf = (id: string) => `shop:item:${id}`
 
 export const contentOf = (text: string, more: Partial<Content> = {}): Content => ({
-  payload: { text, size: text.length },
+  text,
   freshMs: 3_600_000,
   staleMs: 0,
   errorMs: 0,
@@ -84,4 +84,4 @@ export async function itemsOf(client: Redis | Cluster, id: string) {
   return [...head!.matchAll(/:(\w)/g)].map(([, kind]) => kind).join('')
 }
 
-export const textsOf = (entries: readonly any[]) => entries.map((entry) => entry?.payload.text)
+export const textsOf = (entries: readonly any[]) => entries.map((entry) => entry?.text)

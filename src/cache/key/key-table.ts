@@ -4,6 +4,7 @@ import type { Change, Copy, KeyState, NoticeStatus, Policy, StepContext } from '
 import { atRest, UNKNOWN } from '../../machine/step.js'
 import type { Copies } from '../local/copies.js'
 import { TagIndex } from '../local/tag-index.js'
+import { ShortLivedMap } from '../runtime/short-lived-map.js'
 import { ActiveKey, type KeyDeps, type KeyHolder } from './active-key.js'
 
 /** Keys whose backoff is remembered while they are at rest. Beyond it the store's own memory of it takes over. */
@@ -17,7 +18,7 @@ export class KeyTable implements KeyHolder {
   readonly #notices: NoticeStatus
   readonly #copies: Copies
   readonly #deps: KeyDeps
-  readonly #active = new Map<string, ActiveKey>()
+  readonly #active = new ShortLivedMap<ActiveKey>()
   /** An active key keeps its copy even if the tier evicts it, so those copies have an index of their own. */
   readonly #activeTags = new TagIndex()
   #backoffs = new Map<string, Pick<KeyState, 'loadBackoff' | 'decodeBackoff'>>()
@@ -35,7 +36,7 @@ export class KeyTable implements KeyHolder {
 
   /** A snapshot, since stepping one key can start or end another. */
   activeKeys(): ActiveKey[] {
-    return [...this.#active.values()]
+    return this.#active.values()
   }
 
   context(): StepContext {
@@ -60,7 +61,7 @@ export class KeyTable implements KeyHolder {
     let key = this.#active.get(id)
     if (key) return key
     key = new ActiveKey(id, this.#restingState(id), this, this.#deps)
-    this.#active.set(id, key)
+    this.#active.add(id, key)
     this.#activeTags.add(id, key.state.copy?.meta.tags)
     this.#deps.runtime.lifecycle.beginWork()
     this.touched$.next(id)

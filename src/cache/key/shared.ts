@@ -2,8 +2,9 @@ import { type Observable, type Observer, shareReplay, type Subscription } from '
 
 const BRANCH_WIDTH = 256
 
-const replayLatest = <A>(source: Observable<A>): Observable<A> =>
-  shareReplay<A>({ bufferSize: 1, refCount: true })(source)
+const replayLatest = shareReplay({ bufferSize: 1, refCount: true }) as <A>(
+  source: Observable<A>,
+) => Observable<A>
 
 /**
  * One subscription to `source` for any number of observers, under `shareReplay`. A Subject searches an array to

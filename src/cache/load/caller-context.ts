@@ -1,30 +1,20 @@
-/**
- * The async context of whoever a load is for: one read, one `getMany` or one watch. It runs jobs in the context in
- * which it was made, wherever they are handed in. A promise's continuation keeps that, so this needs no Node module.
- */
+/** A browser has none, and no async context either. It is not imported, so that the main entry bundles for one. */
+const asyncHooks = (globalThis as Partial<typeof globalThis>).process?.getBuiltinModule?.('node:async_hooks')
+
+const SETTLED = Promise.resolve()
+
+/** The async context of whoever a load is for: one read, one `getMany` or one watch. */
 export class CallerContext {
   readonly kind: 'caller' | 'preload' | 'watch'
-  #jobs: (() => void)[] | undefined
-  #resume!: () => void
+  readonly #scope = asyncHooks && new asyncHooks.AsyncResource('FreshetCaller')
 
   constructor(kind: CallerContext['kind'] = 'caller') {
     this.kind = kind
-    this.#wait()
   }
 
-  /** The job runs a microtask later. */
+  /** Runs the job a microtask later, in the context in which this was made. */
   run(job: () => void): void {
-    if (this.#jobs) return void this.#jobs.push(job)
-    this.#jobs = [job]
-    this.#resume()
-  }
-
-  #wait(): void {
-    void new Promise<void>((resume) => (this.#resume = resume)).then(() => {
-      const jobs = this.#jobs ?? []
-      this.#jobs = undefined
-      this.#wait()
-      for (const job of jobs) job()
-    })
+    const scope = this.#scope
+    void SETTLED.then(scope ? () => scope.runInAsyncScope(job) : job)
   }
 }

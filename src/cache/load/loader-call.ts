@@ -1,5 +1,5 @@
 import { firstValueFrom, fromEvent, isObservable, takeUntil } from 'rxjs'
-import { clone } from '../../encoding/build.js'
+import { clone } from '../../encoding/deserialize.js'
 import type { EntryFormat } from '../../encoding/entry.js'
 import type { TypeRegistry } from '../../encoding/registry.js'
 import type { ValueFormat } from '../../encoding/value.js'

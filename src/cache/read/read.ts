@@ -1,5 +1,5 @@
 // One call of `get`, `getMany` or the like, from the keys that the local tier lacks to a value or an error for each.
-import { clone } from '../../encoding/build.js'
+import { clone } from '../../encoding/deserialize.js'
 import type { TypeRegistry } from '../../encoding/registry.js'
 import { invalidValue } from '../../encoding/value.js'
 import { CacheError, closedError } from '../../machine/errors.js'

@@ -7,6 +7,7 @@ import { type Found, isOpened } from '../remote/lease-steps.js'
 import type { PlainRead, ReadBatch, StoreClient } from '../remote/store-client.js'
 import type { TagLog } from '../remote/tag-log.js'
 import type { Lifecycle } from '../runtime/lifecycle.js'
+import { ShortLivedMap } from '../runtime/short-lived-map.js'
 
 export interface StoreReader {
   readonly id: string
@@ -29,7 +30,7 @@ export interface StoreReadDeps {
 export class StoreReads {
   readonly #deps: StoreReadDeps
   /** A key leaves when it is touched, so a reply that is older than a write neither fills the tier nor gains readers. */
-  readonly #pending = new Map<string, PendingRead>()
+  readonly #pending = new ShortLivedMap<PendingRead>()
 
   constructor(deps: StoreReadDeps) {
     this.#deps = deps
@@ -57,7 +58,7 @@ export class StoreReads {
     if (pending) (pending.others ??= []).push(reader)
     else {
       const read = new PendingRead(this, reader, copy)
-      this.#pending.set(id, read)
+      this.#pending.add(id, read)
       lifecycle.beginWork()
       client.read(read, attached)
     }

@@ -1,6 +1,6 @@
 // `state$` and `value$`: the views that subscribers take of a watched key.
 import { Observable, type Subscriber, type Subscription } from 'rxjs'
-import { unshare } from '../../encoding/build.js'
+import { unshare } from '../../encoding/shared.js'
 import type { ValueFormat } from '../../encoding/value.js'
 import { closedError, thrownFor } from '../../machine/errors.js'
 import type { State } from '../../machine/state.js'

@@ -7,19 +7,21 @@ const MOST_IN_FLIGHT = 2048
 export class Batcher<A> {
   readonly #defer: (flush: () => void) => void
   readonly #send: (items: A[]) => Promise<void>
+  readonly #size: number
   #gathering: A[] = []
   readonly #held: A[][] = []
   #inFlight = 0
   #scheduled = false
 
-  constructor(defer: (flush: () => void) => void, send: (items: A[]) => Promise<void>) {
+  constructor(defer: (flush: () => void) => void, send: (items: A[]) => Promise<void>, size = BATCH_SIZE) {
+    this.#size = size
     this.#defer = defer
     this.#send = send
   }
 
   /** An item that is `attached` to the next one does not end its batch. */
   add(item: A, attached = false): void {
-    if (this.#gathering.push(item) >= BATCH_SIZE && !attached) return this.#flush()
+    if (this.#gathering.push(item) >= this.#size && !attached) return this.#flush()
     if (this.#scheduled) return
     this.#scheduled = true
     this.#defer(this.#onTickEnd)

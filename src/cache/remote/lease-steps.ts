@@ -1,4 +1,5 @@
 // The steps of a batch with the store, as tasks. Each is composed of the port's tasks and the checks of the tag table.
+import * as E from 'fp-ts/lib/Either.js'
 import { pipe } from 'fp-ts/lib/function.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import type { EntryFormat, Opened } from '../../encoding/entry.js'
@@ -50,7 +51,7 @@ export interface Offer extends Claim, Reserved {
 
 const UNTAGGED: TagReport = { checkpoint: '', valid: [] }
 const EMPTY: Content = {
-  payload: { text: '', size: 0 },
+  text: '',
   freshMs: 0,
   staleMs: 0,
   errorMs: 0,
@@ -62,8 +63,8 @@ const NOT_A_FAILURE = { failures: 0, waitMs: 0 }
 
 function contentOf({ encoded, checkpoint }: Offer): Content {
   if (!encoded) return EMPTY
-  const { payload, freshMs, staleMs, errorMs, loadMs, computedMs, tags } = encoded
-  return { payload, freshMs, staleMs, errorMs, loadMs, computedMs, tagging: tags && { checkpoint, tags } }
+  const { text, freshMs, staleMs, errorMs, loadMs, computedMs, tags } = encoded
+  return { text, freshMs, staleMs, errorMs, loadMs, computedMs, tagging: tags && { checkpoint, tags } }
 }
 
 export const isOpened = (found: Found): found is Opened =>
@@ -104,14 +105,15 @@ export class LeaseSteps {
     this.#token = token
   }
 
-  /** The plain read, which takes no lease. */
-  read(wanted: readonly Wanted[]): StoreTask<readonly Found[]> {
+  /** The plain read, which takes no lease. If the store fails, it finds nothing. */
+  async read(wanted: readonly Wanted[]): Promise<readonly Found[]> {
     const ids = wanted.map(({ id }) => id)
-    return this.#withTable(
-      this.#session.read(this.#scope, ids),
-      (entries, table) => this.#check(wanted, entries, table),
-      () => [],
-    )
+    const reading = this.#session.read(this.#scope, ids)()
+    const table = this.#tagged ? await this.#checkTags([], 0)() : E.right(UNTAGGED)
+    const entries = await reading
+    if (E.isLeft(entries) || E.isLeft(table)) return []
+    const found = await this.#check(wanted, entries.right, table.right)()
+    return E.isLeft(found) ? [] : found.right
   }
 
   acquire(asks: readonly (Ask & Wanted)[]): Batch<Acquired> {

@@ -37,6 +37,9 @@ export interface PlainRead extends Wanted {
   done(found: Found, batch: ReadBatch): void
 }
 
+/** A plain read costs the store so little that fewer system calls gain more than keeping it busy does. */
+const READ_BATCH_SIZE = 128
+
 export class StoreClient {
   readonly #connection: Connection
   readonly #scope: RecordScope
@@ -66,7 +69,7 @@ export class StoreClient {
     this.#scope = scope
     this.#runtime = runtime
     this.#steps = steps
-    this.#reads = new Batcher(defer, (items) => this.#read(items))
+    this.#reads = new Batcher(defer, (items) => this.#read(items), READ_BATCH_SIZE)
     this.#asks = new Batcher(defer, (items) => settle(items, steps.acquire(items)))
     this.#commits = new Batcher(defer, (items) => settle(items, steps.commit(items)))
     this.#skips = new Batcher(defer, (items) => settle(items, steps.skip(items)))
@@ -108,11 +111,9 @@ export class StoreClient {
     const sent = { at: Math.floor(clock.now()), era: notices.era }
     const tagPosition = tagLog.position
     heartbeat.start()
-    const result = await this.#steps.read(items)()
+    const found = await this.#steps.read(items)
     const batch = { sent, tagPosition, now: clock.now() }
-    items.forEach((item, index) =>
-      item.done(result._tag === 'Right' ? result.right[index] : undefined, batch),
-    )
+    items.forEach((item, index) => item.done(found[index], batch))
   }
 
   async #write(items: readonly WriteRequest[]): Promise<void> {

@@ -10,7 +10,7 @@ export function summarize({ version, entry, lease, backoff }: RecordVersion, tag
   const remaining = (startMs: number, lengthMs: number) =>
     ended ? 0 : Math.max(0, Math.min(startMs, 0) + lengthMs)
   const value = entry && {
-    bytes: Buffer.byteLength(entry.payload?.text ?? ''),
+    bytes: Buffer.byteLength(entry.text ?? ''),
     loadMs: entry.loadMs,
     marked: entry.marked,
     freshMs: remaining(0, entry.freshMs),

@@ -4,7 +4,7 @@ import type { Cluster, Redis } from 'ioredis'
 import type { CacheError } from '../../machine/errors.js'
 import { fromRejection, isRedirection } from '../errors.js'
 import { PROBE } from '../scripts/signals.js'
-import { Evaluator } from './evaluator.js'
+import { Commands } from './commands.js'
 import { NodeConnection } from './node-connection.js'
 
 export type Client = Redis | Cluster
@@ -28,14 +28,14 @@ export type Arguments = (channel: string, redirected: boolean) => readonly strin
 export class Topology {
   readonly client: Client
   readonly cluster: Cluster | undefined
-  /** ioredis adds this to keys, and neither to channels nor to patterns. */
+  /** The client's own. It goes before keys, and neither before channels nor patterns. */
   readonly keyPrefix: string
   /** The channel that every subscriber of this cache listens to. On one server there is no other. */
   readonly channel: string
   readonly prefix: string
   readonly #onChange: () => void
   readonly #nodes = new Map<string, NodeConnection>()
-  readonly #evaluators = new WeakMap<Client, Evaluator>()
+  readonly #commands = new WeakMap<Client, Commands>()
   readonly #slotChannels: string[] = []
 
   constructor(client: Client, prefix: string, onChange: () => void) {
@@ -97,29 +97,24 @@ export class Topology {
     return Promise.all([...groups].map(([node, group]) => work(node, group)))
   }
 
-  /** The node's own client, if it can take commands now, and the part of `keyPrefix` that it does not add. */
-  direct(node: NodeConnection): { readonly client: Redis; readonly keyPrefix: string } | undefined {
-    const { client } = node
-    if (client?.status !== 'ready' || this.client.status !== 'ready') return undefined
-    const added = client.options.keyPrefix ?? ''
-    return this.keyPrefix.startsWith(added)
-      ? { client, keyPrefix: this.keyPrefix.slice(added.length) }
-      : undefined
+  /** The node's own client, if it can take commands now. */
+  direct({ client }: NodeConnection): Redis | undefined {
+    return client?.status === 'ready' && this.client.status === 'ready' ? client : undefined
   }
 
   /**
    * Runs a script on keys that `node` has. If the Cluster has to route it, it may run on a node that no subscriber
    * expects it on, so it is given the channel that all of them hear.
    */
-  script(node: NodeConnection, lua: string, keys: readonly string[], args: Arguments): Promise<unknown> {
+  script(node: NodeConnection, lua: string, names: readonly string[], args: Arguments): Promise<unknown> {
+    const keys = this.keyPrefix ? names.map((name) => this.keyPrefix + name) : names
     const routed = (): Promise<unknown> =>
-      this.evaluator(this.client).run(lua, keys, args(this.channel, !!this.cluster))
-    const direct = this.cluster && this.direct(node)
-    if (!direct) return routed()
-    const { client, keyPrefix } = direct
-    const channel = this.#slotChannel(slotOf(this.keyPrefix + keys[0]))
-    return this.evaluator(client)
-      .run(lua, [keyPrefix + keys[0]], args(channel, false))
+      this.commands(this.client).run(lua, keys, args(this.channel, !!this.cluster))
+    const client = this.cluster && this.direct(node)
+    if (!client) return routed()
+    const channel = this.#slotChannel(slotOf(keys[0] as string))
+    return this.commands(client)
+      .run(lua, keys, args(channel, false))
       .catch((rejection: unknown) => {
         if (client.status === 'ready' && !isRedirection(rejection)) throw rejection
         return routed()
@@ -132,10 +127,10 @@ export class Topology {
     return node.error ? Promise.resolve(node.error) : node.await(this.script(node, lua, [key], args))
   }
 
-  evaluator(client: Client): Evaluator {
-    let evaluator = this.#evaluators.get(client)
-    if (!evaluator) this.#evaluators.set(client, (evaluator = new Evaluator(client)))
-    return evaluator
+  commands(client: Client): Commands {
+    let commands = this.#commands.get(client)
+    if (!commands) this.#commands.set(client, (commands = new Commands(client)))
+    return commands
   }
 
   close(): void {
@@ -164,7 +159,7 @@ export class Topology {
         if (client.status !== 'ready') return undefined
         // No command reaches a node whose breaker is open, so nothing else would reveal its successor.
         cluster?.refreshSlotsCache()
-        return this.evaluator(client).run(PROBE, [key], [])
+        return this.commands(client).run(PROBE, [this.keyPrefix + key], [])
       },
       classify: (rejection): CacheError => fromRejection(rejection, this.prefix),
       onChange: this.#onChange,

@@ -7,7 +7,7 @@
 //   value item   {<version>:v[!]<stamp>,<ms from the stamp to the commit>,<fresh>,<stale>,<error>,<load>[,<computed>]
 //   lease item   {<version>:l<token>,<stamp>,<until>[!]
 //   backoff item {<version>:b<until>,<failures>,<stamp of the last lease>
-//   body         <the JSON of [checkpoint, tags], or nothing>\n<payload>
+//   body         <the JSON of [checkpoint, tags], or nothing>\n<the value's text>
 //
 // A value's numbers are hex, where nothing means 0 and `z` for ever; a stamp of nothing is the generation's time, and `!`
 // means that it is marked stale. Other numbers are decimal, and `!` after a lease means that its commit must be
@@ -43,7 +43,7 @@ const hex = (ms: number): string => (ms === 0 ? '' : ms === Infinity ? 'z' : ms.
 
 /** A record from its value's fresh ms on. The script that commits it writes what comes before. */
 export function recordTail({
-  payload,
+  text,
   freshMs,
   staleMs,
   errorMs,
@@ -51,11 +51,17 @@ export function recordTail({
   computedMs,
   tagging,
 }: Content): string {
-  const { text } = payload
   const computed = computedMs === 0 ? '' : `,${hex(computedMs)}`
   const padding = text.length < PADDED_FROM ? '' : PADDING
   const tags = tagging ? JSON.stringify([tagging.checkpoint, tagging.tags]) : ''
   return `${hex(freshMs)},${hex(staleMs)},${hex(errorMs)},${hex(loadMs)}${computed}${padding}}${tags}\n${text}`
+}
+
+const [COMMA, MARK, FOR_EVER] = [44, 33, 122]
+
+const digitAt = (text: string, at: number): number => {
+  const code = text.charCodeAt(at)
+  return code >= 48 && code <= 57 ? code - 48 : code >= 97 && code <= 102 ? code - 87 : -1
 }
 
 /** Reads the hex numbers of an item, one after the other. */
@@ -68,39 +74,42 @@ class Fields {
     this.#at = at
   }
 
-  skip(char: string): boolean {
-    const found = this.#text[this.#at] === char
+  skip(code: number): boolean {
+    const found = this.#text.charCodeAt(this.#at) === code
     if (found) this.#at++
     return found
   }
 
-  next(mostDigits = Infinity): number {
-    let number = this.skip('z') ? Infinity : 0
-    for (let count = 0; count < mostDigits; count++, this.#at++) {
-      const code = this.#text.charCodeAt(this.#at)
-      const digit = code >= 48 && code <= 57 ? code - 48 : code >= 97 && code <= 102 ? code - 87 : -1
-      if (digit < 0) break
-      number = number * 16 + digit
-    }
-    this.skip(',')
+  next(): number {
+    let number = this.skip(FOR_EVER) ? Infinity : 0
+    for (let digit; (digit = digitAt(this.#text, this.#at)) >= 0; this.#at++) number = number * 16 + digit
+    this.skip(COMMA)
     return number
   }
+}
+
+function timeOfGeneration(text: string, at: number): number {
+  let micros = 0
+  for (let index = 0; index < TIME_DIGITS; index++) micros = micros * 16 + digitAt(text, at + index)
+  return micros
 }
 
 /** `head` has a generation at `generationAt`, and a value's fields at `fieldsAt`. `now` is Redis's time. */
 function entryOf(head: string, generationAt: number, fieldsAt: number, body: string, now: number): Entry {
   const fields = new Fields(head, fieldsAt)
-  const marked = fields.skip('!')
-  const stamp = fields.next() || new Fields(head, generationAt).next(TIME_DIGITS)
+  const marked = fields.skip(MARK)
+  const stamp = fields.next() || timeOfGeneration(head, generationAt)
   const ageMs = now - Math.floor(stamp / 1000) - fields.next()
   const freshMs = fields.next() - ageMs
-  const [staleMs, errorMs, loadMs, computedMs] = [fields.next(), fields.next(), fields.next(), fields.next()]
+  const staleMs = fields.next()
+  const errorMs = fields.next()
+  const loadMs = fields.next()
+  const computedMs = fields.next()
   const textAt = body.indexOf('\n') + 1
   const tagging = textAt > 1 ? taggingOf(body.slice(0, textAt - 1)) : undefined
-  // A damaged body gives a payload that does not decode, so that it is reported and replaced.
+  // A damaged body gives a text that does not decode, so that it is reported and replaced.
   const text = textAt === 0 || (textAt > 1 && !tagging) ? '' : body.slice(textAt)
-  const payload = { text, size: text.length }
-  return { payload, stamp, marked, ageMs, freshMs, staleMs, errorMs, loadMs, computedMs, tagging }
+  return { text, stamp, marked, ageMs, freshMs, staleMs, errorMs, loadMs, computedMs, tagging }
 }
 
 function taggingOf(json: string): Tagging | undefined {
@@ -118,20 +127,20 @@ export const entryInReport = (line: string, at: number, body: string, now: numbe
   entryOf(line, at, at + GENERATION_LENGTH, body, now)
 
 const START = /^F(\d)[\da-f]{13}[\da-z]{4}/
+const OWN_START = /^F2[\da-f]{13}[\da-z]{4}/
+const TWO_VALUES = /^[^}]*?:v[^}]*?:v/
 
 /** A version's entry in a record, even if its windows have ended. `valueItem` is from `valueItemOf`. */
 export function entryInRecord(record: Buffer, valueItem: string, now: number): Entry | undefined {
   const text = textOf(record)
   const bodyAt = text.indexOf('}') + 1
-  const head = text.slice(0, bodyAt)
-  const itemAt = head.indexOf(valueItem)
-  if (itemAt < 0 || !head.startsWith(`F${FORMAT}`) || !START.test(head)) return undefined
+  const itemAt = text.indexOf(valueItem)
+  if (itemAt < 0 || itemAt >= bodyAt || !OWN_START.test(text)) return undefined
   const fieldsAt = itemAt + valueItem.length
-  const alone = head.indexOf(':v') === fieldsAt - 2 && !head.includes(':v', fieldsAt)
-  const body = alone
-    ? text.slice(bodyAt)
-    : bodyAmongOthers(record, head.slice(fieldsAt).split(':v').length - 1)
-  return entryOf(head, GENERATION_AT, fieldsAt, body, now)
+  const body = TWO_VALUES.test(text)
+    ? bodyAmongOthers(record, text.slice(fieldsAt, bodyAt).split(':v').length - 1)
+    : text.slice(bodyAt)
+  return entryOf(text, GENERATION_AT, fieldsAt, body, now)
 }
 
 function bodyAmongOthers(record: Buffer, before: number): string {

@@ -1,5 +1,4 @@
 // Reading records with no script: `MGET` on one server, and `GET`s in one write to each node of a Cluster.
-import type { Redis } from 'ioredis'
 import type { Entry } from '../../store/port.js'
 import type { NodeConnection } from '../connections/node-connection.js'
 import type { Topology } from '../connections/topology.js'
@@ -58,29 +57,30 @@ export class PlainReader {
   ): Promise<void> {
     const direct = node.error ? undefined : this.#topology.direct(node)
     if (!direct) return
-    const { cluster } = this.#topology
-    const socket = direct.client.stream
-    const client = this.#topology.evaluator(direct.client).unpipelined
-    const keys = indexes.map((index) => direct.keyPrefix + keyOf(index))
+    const { cluster, keyPrefix } = this.#topology
+    const socket = direct.stream
+    const commands = this.#topology.commands(direct)
+    const keys = indexes.map((index) => keyPrefix + keyOf(index))
     const sentAt = performance.now()
     let reading = readings.get(node)
     const needsTime = reading?.socket !== socket || sentAt >= reading.at + READING_LASTS_MS
 
-    const commands: (() => Promise<unknown>)[] = cluster
-      ? keys.map((key) => () => client.getBuffer(key).catch(nothing))
-      : [() => client.mgetBuffer(keys).catch(nothing)]
-    if (needsTime) commands.unshift(() => timeOf(client))
-    const replies = await node.awaitAll(node.sendAll(commands, (send) => send()))
+    const requests = cluster ? keys.map((key) => [key]) : [keys]
+    if (needsTime) requests.unshift([])
+    const send = (args: string[]): Promise<unknown> =>
+      commands.send(args.length === 0 ? 'time' : cluster ? 'get' : 'mget', args, 'callBuffer').catch(nothing)
+    const replies = await node.awaitAll(node.sendAll(requests, send))
     if (needsTime) {
       const time = replies.shift()
       if (!Array.isArray(time)) return
       readings.set(node, (reading = { aheadMs: millisOf(time) + 1 - sentAt, at: sentAt, socket }))
     }
     const records = cluster ? replies : replies[0]
-    if (!reading || !Array.isArray(records) || direct.client.stream !== socket) return
+    if (!reading || !Array.isArray(records) || direct.stream !== socket) return
 
     const now = Math.floor(sentAt + reading.aheadMs)
-    let [count, bytes] = [0, 0]
+    let count = 0
+    let bytes = 0
     indexes.forEach((index, at) => {
       const record: unknown = records[at]
       if (!Buffer.isBuffer(record)) return
@@ -92,5 +92,3 @@ export class PlainReader {
     if (count > 0) this.#recordBytes = bytes / count
   }
 }
-
-const timeOf = (client: Redis): Promise<unknown> => client.time().catch(nothing)

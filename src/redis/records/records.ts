@@ -90,7 +90,7 @@ export class Records {
       items: commits,
       always: true,
       notice: { start: this.#notice('committed'), required: false, quiet: 'Q' },
-      bytesOf: ({ content }) => content.payload.size,
+      bytesOf: ({ content }) => content.text.length,
       args: (chunk) => {
         const args = [this.#scope.version, this.#commitWithinMs]
         let previous: Lease | undefined
@@ -205,7 +205,7 @@ export class Records {
       if (tab < 0) return this.#reply(line, undefined, token, item)
       const entry = entryInReport(line, tab + 1, parts[1 + index] ?? '', Math.floor(stamp / 1000))
       const known = 'known' in item && item.known === entry.stamp
-      return this.#reply(line.slice(0, tab), known ? { ...entry, payload: undefined } : entry, token, item)
+      return this.#reply(line.slice(0, tab), known ? { ...entry, text: undefined } : entry, token, item)
     })
   }
 

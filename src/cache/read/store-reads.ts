@@ -49,7 +49,7 @@ export class StoreReads {
 
   /** False if the key is the machine's business at once. A read that is `attached` is sent with the next one. */
   add(reader: StoreReader, need: Need, attached: boolean): boolean {
-    const { keys, copies, client, lifecycle } = this.#deps
+    const { keys, copies, client, tagLog, lifecycle } = this.#deps
     const { id } = reader
     if (need === 'new' || !keys.isIdle(id) || client.bypasses(id)) return false
     const copy = copies.get(id)
@@ -57,7 +57,7 @@ export class StoreReads {
     const pending = this.#pending.get(id)
     if (pending) (pending.others ??= []).push(reader)
     else {
-      const read = new PendingRead(this, reader, copy)
+      const read = new PendingRead(this, reader, copy, tagLog.position)
       this.#pending.add(id, read)
       lifecycle.beginWork()
       client.read(read, attached)
@@ -65,9 +65,9 @@ export class StoreReads {
     return true
   }
 
-  replied(read: PendingRead, found: Found, { sent, tagPosition, now }: ReadBatch): void {
+  replied(read: PendingRead, found: Found, { sent, now }: ReadBatch): void {
     const { policy, notices, tagLog, copies, lifecycle } = this.#deps
-    const { id, first, others } = read
+    const { id, first, others, tagPosition } = read
     const current = this.#pending.get(id) === read && this.#pending.delete(id)
     const usable = current && isOpened(found) && !tagLog.endedSince(tagPosition, found.entry.tagging?.tags)
     const copy = usable ? copyOfEntry(found, found.entry, sent, policy) : undefined
@@ -87,14 +87,17 @@ class PendingRead implements PlainRead {
   readonly id: string
   readonly key: unknown
   readonly copy: Copy | undefined
+  /** From before the read waited for its batch. If `invalidateTag` fails meanwhile, the store still has the value. */
+  readonly tagPosition: number
   readonly first: StoreReader
   others: StoreReader[] | undefined = undefined
   readonly #reads: StoreReads
 
-  constructor(reads: StoreReads, first: StoreReader, copy: Copy | undefined) {
+  constructor(reads: StoreReads, first: StoreReader, copy: Copy | undefined, tagPosition: number) {
     this.id = first.id
     this.key = first.key
     this.copy = copy
+    this.tagPosition = tagPosition
     this.first = first
     this.#reads = reads
   }

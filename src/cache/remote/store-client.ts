@@ -27,7 +27,6 @@ export interface WriteRequest extends Done<Reserved | true> {
 /** What the keys of one plain read share. */
 export interface ReadBatch {
   readonly sent: Sent
-  readonly tagPosition: number
   /** When the reply was handled. */
   readonly now: number
 }
@@ -106,13 +105,12 @@ export class StoreClient {
   }
 
   async #read(items: readonly PlainRead[]): Promise<void> {
-    const { notices, tagLog, heartbeat } = this.#connection
+    const { notices, heartbeat } = this.#connection
     const { clock } = this.#runtime
     const sent = { at: Math.floor(clock.now()), era: notices.era }
-    const tagPosition = tagLog.position
     heartbeat.start()
     const found = await this.#steps.read(items)
-    const batch = { sent, tagPosition, now: clock.now() }
+    const batch = { sent, now: clock.now() }
     items.forEach((item, index) => item.done(found[index], batch))
   }
 

@@ -15,10 +15,14 @@ const SUBSCRIBE_GRACE_MS = 200
 
 /** Which runs of slots share an owner. It names none, because a client may know a node by another address. */
 function layoutOf(owners: readonly unknown[]): string {
-  const distinct = [...new Set(owners)]
-  return owners
-    .flatMap((owner, slot) => (owner === owners[slot - 1] ? [] : `${slot}:${distinct.indexOf(owner)}`))
-    .join()
+  const runs: unknown[] = []
+  let layout = ''
+  for (let slot = 0; slot < owners.length; slot++) {
+    if (slot > 0 && owners[slot] === owners[slot - 1]) continue
+    runs.push(owners[slot])
+    layout += `${slot}:${runs.indexOf(owners[slot])},`
+  }
+  return layout
 }
 
 /** A session's connections: their opening, their health, and the notices that come over them. */
@@ -121,7 +125,8 @@ export class Connections {
 
   /** Listens anew if the client has learnt of a slot that moved. */
   #followSlots(): boolean {
-    if (this.#phase !== 'open' || this.topology.owners().every((owner, slot) => owner === this.#owners[slot]))
+    const slots = this.topology.cluster?.slots
+    if (this.#phase !== 'open' || this.#owners.every((owner, slot) => owner === slots?.[slot]?.[0]))
       return false
     this.#listen()
     this.#listening = false
@@ -135,11 +140,13 @@ export class Connections {
     const node = ready[this.#beats++ % ready.length]
     const ranges = await node?.await((node.client as NonNullable<typeof node.client>).cluster('SLOTS'))
     if (!ranges || ranges instanceof CacheError) return false
-    const owners = this.topology.owners()
+    const owners = this.#owners
     const actual = owners.map((): unknown => undefined)
     for (const [start, end, primary] of ranges)
       actual.fill(String(primary?.slice(0, 2)), Number(start), Number(end) + 1)
-    if (layoutOf(actual) === layoutOf(owners)) return true
+    // A failover leaves the layout as it was, and shows only as a primary that is gone.
+    const gone = this.#listeners.some(({ subscriber }) => subscriber.unreachable)
+    if (!gone && layoutOf(actual) === layoutOf(owners)) return true
     cluster.refreshSlotsCache()
     return false
   }

@@ -43,6 +43,11 @@ export class Subscriber {
     this.#host = host
   }
 
+  /** Whether the last connection was lost or could not be made. A server that refuses has been reached. */
+  get unreachable(): boolean {
+    return this.#failures > 0
+  }
+
   /** Drops the connection, if there is one, and makes another. */
   restart(): void {
     const wasListening = this.listening !== undefined
@@ -66,6 +71,7 @@ export class Subscriber {
       if (this.#connection !== connection) return
       this.stop()
       const refused = (rejection as Error | undefined)?.name === 'ReplyError'
+      if (refused) this.#failures = 0
       this.#retryAfter(
         refused ? REFUSED_RETRY_MS : Math.min(LAST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.#failures++),
       )

@@ -1,6 +1,6 @@
 import fc from 'fast-check'
 import { keyId } from '../../src/encoding/key.js'
-import { BRIEF_MS, HOUR_MS } from './bench.js'
+import { BRIEF_MS, HOUR_MS, LONGEST_VERSION } from './bench.js'
 import type { Command } from './commands.js'
 import type { Example } from './predicates.js'
 
@@ -47,10 +47,10 @@ const id = among(0, 0, 1, 2)
 const ids = fc.uniqueArray(id, { minLength: 1, maxLength: 3 })
 /** Counts back from the latest lease, checkpoint or command. */
 const recent = among(0, 0, 0, 1, 1, 2, 3, 5)
-const leases = fc.uniqueArray(recent, { minLength: 1, maxLength: 2 })
+const leases = fc.uniqueArray(recent, { minLength: 1, maxLength: 3 })
 const leaseMs = among(HOUR_MS, HOUR_MS, BRIEF_MS)
-const version = among('1', '1', '1', '1', '2', 'v,l \t\n!é')
-const tags = fc.uniqueArray(among('a', 'b', 'c'), { maxLength: 2 })
+const version = among('1', '1', '1', '1', '2', 'v,l \t\n!é', LONGEST_VERSION)
+const tags = fc.uniqueArray(among('a', 'b', 'c', 'long}\n'.repeat(50)), { maxLength: 2 })
 
 const acquire = fc.record({
   op: fc.constant('acquire'),
@@ -80,7 +80,14 @@ const commit = fc.record({
 const command: fc.Arbitrary<Command> = fc.oneof(
   { weight: 10, arbitrary: acquire },
   { weight: 6, arbitrary: commit },
-  { weight: 4, arbitrary: fc.record({ op: fc.constant('read'), version, ids }) },
+  {
+    weight: 4,
+    arbitrary: fc.record({
+      op: fc.constant('read'),
+      version,
+      ids: fc.array(id, { minLength: 1, maxLength: 4 }),
+    }),
+  },
   { weight: 2, arbitrary: fc.record({ op: fc.constant('renew'), leases, leaseMs }) },
   {
     weight: 3,

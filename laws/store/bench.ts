@@ -21,6 +21,8 @@ export const HOUR_MS = 3_600_000
  * check, or this, which is waited out at once. No verdict then depends on how fast the machine is.
  */
 export const BRIEF_MS = 2
+/** In Redis, it makes a record's head longer than the part that a script reads first. */
+export const LONGEST_VERSION = 'é'.repeat(200)
 
 /** The store broke the law under test. */
 export class Mismatch extends Error {}

@@ -92,6 +92,17 @@ async function compare(commands: readonly Command[], bench: Bench): Promise<Fail
   const reference = openBench(memoryStore({ clock }), clock)
   const [actual, expected] = [new Interpreter(bench), new Interpreter(reference.bench)]
   const log: string[] = []
+  // The commit of a first value may be silent. The memory store announces only those that must be heard.
+  const unheard = new Set<string>()
+  const committed = (notice: Notice, { resource }: Interpreter): readonly string[] =>
+    notice._tag === 'Keys' && notice.what === 'committed' && notice.resource === resource ? notice.ids : []
+  reference.bench.sessions[1].notices$.subscribe((notice) => {
+    for (const id of committed(notice, expected)) unheard.add(id)
+  })
+  const completes = (notice: Notice): boolean => {
+    for (const id of committed(notice, actual)) unheard.delete(id)
+    return unheard.size === 0
+  }
   const run = async (): Promise<void> => {
     for (const command of commands) {
       log.push(show(command))
@@ -100,6 +111,8 @@ async function compare(commands: readonly Command[], bench: Bench): Promise<Fail
         await expected.run(command),
         "the last answer, against the memory store's",
       )
+      if (unheard.size > 0) await bench.hears(completes)
+      expectSame([...unheard], [], 'the keys whose commit only the memory store announced')
     }
   }
   try {

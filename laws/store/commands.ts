@@ -52,9 +52,9 @@ const hours = (ms: number): number => Math.round(ms / HOUR_MS) + 0
 
 /** Runs commands on one store, and gives its answers in a form that two correct stores agree on. */
 export class Interpreter {
+  readonly resource: string
   readonly #bench: Bench
   readonly #session: Session
-  readonly #resource: string
   readonly #grants: Grant[] = []
   readonly #checkpoints: string[] = []
   readonly #sent: Prepared[] = []
@@ -63,7 +63,7 @@ export class Interpreter {
   constructor(bench: Bench) {
     this.#bench = bench
     this.#session = bench.sessions[0]
-    this.#resource = bench.unique()
+    this.resource = bench.unique()
   }
 
   async run(command: Command): Promise<unknown> {
@@ -84,7 +84,7 @@ export class Interpreter {
     const grants = 'leases' in command ? this.#claims(command.leases) : []
     const version = 'version' in command ? command.version : (grants[0]?.version ?? '1')
     const leaseMs = 'leaseMs' in command ? command.leaseMs : HOUR_MS
-    const scope: RecordScope = { resource: this.#resource, version, leaseMs, commitWithinMs: HOUR_MS }
+    const scope: RecordScope = { resource: this.resource, version, leaseMs, commitWithinMs: HOUR_MS }
     const ids = 'ids' in command ? command.ids.map(String) : []
     if ('leases' in command && grants.length === 0) return async () => []
     switch (command.op) {
@@ -111,7 +111,11 @@ export class Interpreter {
           computedMs,
           tagging: tags && { checkpoint: 'checkpoint', tags },
         }
-        const commits = grants.map(({ id, lease }) => ({ id, lease, content }))
+        const commits = grants.map(({ id, lease }, index) => ({
+          id,
+          lease,
+          content: index === 0 ? content : { ...content, text: text + index, loadMs: index },
+        }))
         return () => succeedAll(session.commit(scope, commits), grants.length)
       }
       case 'renew':
@@ -147,14 +151,15 @@ export class Interpreter {
   }
 
   #tag(tag: string): string {
-    return `${this.#resource}-${tag}`
+    return `${this.resource}-${tag}`
   }
 
   /** A batch is of one version, and names a key once. */
   #claims(recencies: readonly number[]): Grant[] {
     const picked = recencies.flatMap((recency) => back(this.#grants, recency) ?? [])
     return picked.filter(
-      ({ id, version }, index) => index === 0 || (version === picked[0]!.version && id !== picked[0]!.id),
+      ({ id, version }, index) =>
+        version === picked[0]!.version && picked.findIndex((other) => other.id === id) === index,
     )
   }
 

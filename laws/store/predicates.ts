@@ -1,7 +1,17 @@
 // The contract of the store port, one law at a time. Each throws a `Mismatch` when it is broken.
 import type { Notice } from '../../src/index.js'
 import type { StoreLaw } from '../violation.js'
-import { type Bench, BRIEF_MS, expectSame, type Handle, HOUR_MS, succeed } from './bench.js'
+import {
+  type Bench,
+  BRIEF_MS,
+  contentOf,
+  expectSame,
+  type Handle,
+  HOUR_MS,
+  LONGEST_VERSION,
+  succeed,
+  succeedAll,
+} from './bench.js'
 
 export interface Example {
   readonly ids: readonly [string, string]
@@ -178,7 +188,27 @@ async function repeatable({ bench, mine, theirs }: Case): Promise<void> {
   expectSame(await theirs.renew(next), 'held', "the next holder's lease after a repeated release")
 }
 
-async function separation({ mine, foreign, ids }: Case): Promise<void> {
+/** Two keys are leased and committed together, and only the second has something else happen to it meanwhile. */
+async function separationInBatch({ bench, mine, ids }: Case, version: string): Promise<void> {
+  const { session, scope } = mine.in({ version })
+  const asks = ids.map((id) => ({ id, take: 'miss', known: 0, after: undefined }) as const)
+  const replies = await succeedAll(session.acquire({ ...scope, ...BRIEF_LEASE }, bench.unique(), asks), 2)
+  const commits = replies.flatMap((reply, index) =>
+    reply._tag === 'Granted' ? { id: ids[index]!, lease: reply.lease, content: contentOf('old') } : [],
+  )
+  await bench.outwait()
+  await mine.in({ version }, ids[1]).store('new')
+  expectSame(
+    await succeedAll(session.commit(scope, commits), 2),
+    [true, false],
+    'a batch of commits, of which a later load has overtaken only the second',
+  )
+  await succeedAll(session.invalidate(scope, 'ended', ids), 2)
+}
+
+async function separation(given: Case): Promise<void> {
+  const { mine, foreign, ids } = given
+  for (const version of ['1', LONGEST_VERSION]) await separationInBatch(given, version)
   const strangers = [mine.in({}, ids[1]), mine.in({ resource: `${mine.scope.resource}x` }), foreign]
   const version = mine.in({ version: 'other' })
   for (const [index, handle] of [...strangers, version].entries()) await handle.store(`value ${index}`)

@@ -1,6 +1,7 @@
 // Stores and caches with one fault each, made by wrapping the real ones.
 import * as E from 'fp-ts/lib/Either.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
+import { filter } from 'rxjs'
 import { createCache, memoryStore } from '../../src/index.js'
 
 const overriding = (store, override) => ({
@@ -120,6 +121,18 @@ export const stores = {
         ? session.invalidate(scope, how, ids)()
         : E.right(ids.map(() => true))
     },
+  })),
+  silentOnBatches: storeWith((session, batches) => ({
+    commit(scope, commits) {
+      batches.set('latest', commits.length)
+      return session.commit(scope, commits)
+    },
+    notices$: session.notices$.pipe(
+      filter(({ what }) => what !== 'committed' || batches.get('latest') === 1),
+    ),
+  })),
+  readsAnyVersion: storeWith((session) => ({
+    read: (scope, ids) => session.read({ ...scope, version: '1' }, ids),
   })),
   ignoresAfter: storeWith((session) => ({
     acquire: (scope, token, asks) =>

@@ -164,6 +164,8 @@ describe('each law of a store can fail', () => {
     ['separation', 'ignoresPrefix'],
     ['notices', 'silentOnMissingRecords'],
     ['matches-model', 'ignoresAfter'],
+    ['matches-model', 'readsAnyVersion'],
+    ['matches-model', 'silentOnBatches'],
   ])('%s catches %s', async (law, name) => {
     const clock = virtualClock()
     await expect(checkStoreLaws(stores[name](clock), { clock, seed: 1 })).rejects.toMatchObject({ law })

@@ -60,11 +60,11 @@ for index = 1, #KEYS do
     generation, token, stamp = match(lease, '^(%S+) (%S+) (%d+)')
     planned = nil
   end
-  -- The placeholders of one batch are all alike, and share one plan.
+  -- The placeholders of one batch are all alike, and share one plan. Long ones may differ beyond their start.
   local start = peek(key)
   if start ~= planned then
     outcome, held, before, after, leastMs = plan(key, start, generation, token, stamp + 0)
-    planned = outcome == 'Q' and not leastMs and start
+    planned = outcome == 'Q' and not leastMs and sub(start, -1) == '}' and start
   end
 
   local result, stored = outcome, false

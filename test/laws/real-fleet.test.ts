@@ -7,7 +7,7 @@ import { expect, test } from 'vitest'
 import { Evidence } from '../../laws/fleet/evidence.js'
 import { judge } from '../../laws/fleet/judge.js'
 import { timeline } from '../../laws/fleet/timeline.js'
-import { cleanUp, startRedis, until } from '../support/index.js'
+import { cleanUp, startCluster, startRedis, until } from '../support/index.js'
 
 const settings = {
   freshFor: 700,
@@ -76,8 +76,13 @@ function unheardSteps(logged, { process, start: diedAt }, slowestMs) {
   ]
 }
 
-test('real processes on real Redis keep the laws while lease holders are killed', async () => {
-  const { port } = await startRedis()
+const servers = [
+  { name: 'one server', cluster: false, start: startRedis },
+  { name: 'a Cluster', cluster: true, start: async () => (await startCluster()).primaries[0] },
+]
+
+async function keepsTheLaws({ cluster, start: startServer }) {
+  const { port } = await startServer()
   const folder = mkdtempSync(join(tmpdir(), 'freshet-laws-'))
   cleanUp(() => rmSync(folder, { recursive: true }))
   const processes = []
@@ -87,7 +92,7 @@ test('real processes on real Redis keep the laws while lease holders are killed'
     const number = processes.length
     const file = join(folder, `${number}.jsonl`)
     writeFileSync(file, '')
-    const options = JSON.stringify({ number, port, file, settings, stallMs: STALL_MS })
+    const options = JSON.stringify({ number, port, cluster, file, settings, stallMs: STALL_MS })
     const child = fork(new URL('real-process.ts', import.meta.url), [options], {
       execArgv: ['--import', 'tsx'],
     })
@@ -157,4 +162,10 @@ test('real processes on real Redis keep the laws while lease holders are killed'
   expect(evidence.sightings.length).toBeGreaterThan(300)
   expect(evidence.writes.length).toBeGreaterThan(20)
   expect(evidence.steps.filter(({ answer }) => answer === 'refused').length).toBeGreaterThan(0)
-}, 120_000)
+}
+
+test.each(servers)(
+  'real processes on $name keep the laws while lease holders are killed',
+  keepsTheLaws,
+  120_000,
+)

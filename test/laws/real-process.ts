@@ -1,7 +1,7 @@
 // One process of a real fleet. It makes generated calls until it is killed, and logs each fact as it happens.
 import { openSync, writeSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { Redis } from 'ioredis'
+import { Cluster, Redis } from 'ioredis'
 import { Actor } from '../../laws/fleet/actor.js'
 import { Recorder } from '../../laws/fleet/history.js'
 import { KEYS } from '../../laws/fleet/scenario.js'
@@ -11,7 +11,7 @@ import { redisStore } from '../../src/redis/index.js'
 import { systemClock } from '../../src/store/clock.js'
 import { seededRandom } from '../../src/testing/random.js'
 
-const { number, port, file, settings, stallMs } = JSON.parse(process.argv[2])
+const { number, port, cluster, file, settings, stallMs } = JSON.parse(process.argv[2])
 const random = seededRandom(number)
 const pick = (choices) => choices[Math.floor(random() * choices.length)]
 
@@ -30,7 +30,8 @@ function track(kind, present) {
   }
 }
 
-const client = new Redis({ host: '127.0.0.1', port })
+const address = { host: '127.0.0.1', port }
+const client = cluster ? new Cluster([address]) : new Redis(address)
 function open(options) {
   const session = redisStore(client).open(options)
   session.notices$.subscribe(({ _tag, error, listening }) => {

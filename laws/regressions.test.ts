@@ -34,6 +34,16 @@ const regressions = {
       [50, 0, get()],
     ],
   },
+  'a plain read that invalidateTag has overtaken does not fill the local tier': {
+    settings: { tagged: true },
+    network: { latencyMs: 12, badRequests: 0.3 },
+    steps: Array.from({ length: 12 }, () => [
+      [300, 0, write('set')],
+      [300, 1, get()],
+      [0, 1, write('invalidateTag')],
+      [300, 1, get()],
+    ]).flat(),
+  },
   'a value whose commit goes unanswered lives from when the commit was sent': {
     settings: { freshFor: 1500 },
     loadMs: 100,

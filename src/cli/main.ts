@@ -7,6 +7,8 @@ import { table } from './table.js'
 
 const EXIT = { ok: 0, finding: 1, usage: 2, couldNotRun: 3 }
 
+const MIGRATION_TIMES = ['before-first-start', 'after-rolling-deploy'] as const
+
 const HELP = `Usage: freshet-cache <command> [options]
 
 Commands
@@ -14,13 +16,19 @@ ${table([
   ['rehearse [scenario]', 'Compare Freshet with cache-aside and lock-and-poll, on a store of its own'],
   ['doctor <url>', 'Check that a Redis server suits Freshet (read-only)'],
   ['inspect <url> <redis-key>', 'Show the state of one record (read-only)'],
+  ['migrate <url>', 'Convert the records of release 0.1.0 to the current format'],
 ])}
 
 Options
 ${table([
   ['--redis', 'rehearse: use four processes and a redis-server that it starts'],
-  ['--prefix <prefix>', "doctor: the cache's prefix, for the permission checks (default: freshet)"],
-  ['--key-prefix <text>', "doctor, inspect: the ioredis client's keyPrefix, if it has one"],
+  ['--prefix <prefix>', "doctor, migrate: the cache's prefix (default: freshet)"],
+  ['--key-prefix <text>', "doctor, inspect, migrate: the ioredis client's keyPrefix, if it has one"],
+  ['--before-first-start', 'migrate: this release has not run yet, so keys with bigints can be renamed'],
+  [
+    '--after-rolling-deploy',
+    'migrate: 0.1.0 ran beside this release, so first delete the records of format 2',
+  ],
   ['--json', 'Print one JSON object'],
   ['-h, --help', 'Show this text'],
   ['-v, --version', 'Show the version'],
@@ -35,7 +43,7 @@ ${table([
 Exit codes
 ${table([
   ['0', 'All is well'],
-  ['1', 'A law was broken, a check failed, or there is no such record'],
+  ['1', 'A law was broken, a check failed, there is no such record, or records were left unconverted'],
   ['2', 'The command line is wrong'],
   ['3', 'The command could not run, as when Redis cannot be reached'],
 ])}`
@@ -49,6 +57,8 @@ function parse(args: string[]) {
         redis: { type: 'boolean' },
         prefix: { type: 'string' },
         'key-prefix': { type: 'string' },
+        'before-first-start': { type: 'boolean' },
+        'after-rolling-deploy': { type: 'boolean' },
         json: { type: 'boolean' },
         help: { type: 'boolean', short: 'h' },
         version: { type: 'boolean', short: 'v' },
@@ -74,6 +84,8 @@ async function run(args: string[]): Promise<Outcome> {
     return { ok: true, data: { version }, text: version }
   }
   const { redis, prefix, 'key-prefix': keyPrefix } = values
+  const [when, ...otherTimes] = MIGRATION_TIMES.filter((name) => values[name])
+  if (when !== undefined && command !== 'migrate') throw new UsageError(`Only migrate takes --${when}.`)
   // Each command loads its own code, so that help and mistakes are answered at once.
   switch (command) {
     case 'rehearse':
@@ -92,8 +104,17 @@ async function run(args: string[]): Promise<Outcome> {
       if (first === undefined || second === undefined || extra.length > 0 || redis || prefix !== undefined)
         throw new UsageError('Usage: freshet-cache inspect <url> <redis-key> [--key-prefix <text>] [--json]')
       return (await import('./inspect/command.js')).inspect(first, (keyPrefix ?? '') + second)
+    case 'migrate':
+      if (first === undefined || second !== undefined || redis || otherTimes.length > 0)
+        throw new UsageError(
+          'Usage: freshet-cache migrate <url> [--prefix <prefix>] [--key-prefix <text>] ' +
+            '[--before-first-start | --after-rolling-deploy] [--json]',
+        )
+      return (await import('./migrate/command.js'))
+        .migrate(first, { prefix: prefix ?? 'freshet', keyPrefix, when, progress })
+        .finally(() => progress(''))
     default:
-      throw new UsageError('Name a command: rehearse, doctor or inspect. See freshet-cache --help.')
+      throw new UsageError('Name a command: rehearse, doctor, inspect or migrate. See freshet-cache --help.')
   }
 }
 

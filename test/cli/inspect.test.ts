@@ -103,6 +103,16 @@ test.for([
   expect(JSON.parse(stdout)).toMatchObject(valid)
 })
 
+test('it shows a missing value, which any tag ends', async () => {
+  const own = await startRedis()
+  const { cache } = openShop(connect(own), new Database())
+  await cache.define('absent', { freshFor: '1m', load: (_key: string) => null, tags: () => ['a'] }).get('a')
+  const look = async () => (await inspect(own.url, 'shop:absent:a')).text
+  expect(await look()).toMatch(/Fresh.*value +missing .*stored [\d.]+ m?s ago.*tags +any tag/s)
+  await cache.invalidateTag('b')
+  expect(await look()).toMatch(/Expired.*ended by +invalidateTag of any tag/s)
+})
+
 test('a lost tag table ends a value, and looking for the table changes nothing', async () => {
   const own = await startRedis()
   const admin = connect(own)

@@ -6,7 +6,7 @@ import { run } from './run.js'
 test('--help names every command and scenario', async () => {
   const { code, stdout } = await run(['--help'])
   expect(code).toBe(0)
-  for (const name of ['rehearse', 'doctor', 'inspect', ...scenarios.map(({ name }) => name)])
+  for (const name of ['rehearse', 'doctor', 'inspect', 'migrate', ...scenarios.map(({ name }) => name)])
     expect(stdout).toContain(`\n  ${name} `)
 })
 
@@ -24,6 +24,10 @@ test.for([
   { args: ['rehearse', '--key-prefix', 'eu:'], says: 'rehearse [scenario]' },
   { args: ['doctor', 'redis://127.0.0.1:0', '--prefix', 'a:b'], says: 'prefix' },
   { args: ['inspect', 'redis://:secret@127.0.0.1:0'], says: '<redis-key>' },
+  { args: ['migrate'], says: 'migrate <url>' },
+  { args: ['migrate', 'redis://127.0.0.1:0', '--prefix', 'a:b'], says: 'prefix' },
+  { args: ['migrate', 'redis://127.0.0.1:0', '--before-first-start', '--after-rolling-deploy'], says: ' | ' },
+  { args: ['doctor', 'redis://127.0.0.1:0', '--before-first-start'], says: 'Only migrate' },
 ])('$args exits with 2 and says what is wrong', async ({ args, says }) => {
   const { code, stdout, stderr } = await run(args)
   expect({ code, stdout }).toEqual({ code: 2, stdout: '' })

@@ -1,3 +1,4 @@
+import { ANY_TAG } from '../../encoding/tags.js'
 import { table } from '../table.js'
 import type { Summary } from './summary.js'
 
@@ -29,7 +30,7 @@ function valueRows(value: NonNullable<Summary['value']>): string[][] {
   const { tags, tagCheck } = value
   const rows =
     tagCheck?.status === 'invalidated'
-      ? [['ended by', `invalidateTag of ${JSON.stringify(tagCheck.tags)}`]]
+      ? [['ended by', `invalidateTag of ${describeTags(tagCheck.tags)}`]]
       : tagCheck?.status === 'lost'
         ? [['ended by', 'the loss or trimming of the tag table']]
         : [
@@ -37,11 +38,18 @@ function valueRows(value: NonNullable<Summary['value']>): string[][] {
             ['then stale for', span(value.staleMs)],
             ['then kept for errors', span(value.staleIfErrorMs)],
           ]
-  rows.push(['value', `${value.bytes} bytes, loaded in ${span(value.loadMs)}`])
+  const size = value.missing ? 'missing (null or undefined)' : `${value.bytes} bytes`
+  rows.push([
+    'value',
+    `${size}, loaded in ${span(value.loadMs)}, stored ${span(Math.max(0, value.ageMs))} ago`,
+  ])
   const doubt = tagCheck?.status === 'unchecked' ? ` (could not be checked: ${tagCheck.reason})` : ''
-  if (tags.length > 0) rows.push(['tags', JSON.stringify(tags) + doubt])
+  if (tags.length > 0) rows.push(['tags', describeTags(tags) + doubt])
   return rows
 }
+
+const describeTags = (tags: readonly string[]): string =>
+  tags.includes(ANY_TAG) ? 'any tag' : JSON.stringify(tags)
 
 const UNITS = [
   ['d', 86_400_000],

@@ -1,3 +1,4 @@
+import { isMissing } from '../../encoding/tokens.js'
 import type { RecordVersion } from '../../redis/records/format.js'
 import type { TagCheck } from './tags.js'
 
@@ -11,11 +12,13 @@ export function summarize({ version, entry, lease, backoff }: RecordVersion, tag
     ended ? 0 : Math.max(0, Math.min(startMs, 0) + lengthMs)
   const value = entry && {
     bytes: Buffer.byteLength(entry.text ?? ''),
+    ageMs: entry.ageMs,
     loadMs: entry.loadMs,
     marked: entry.marked,
     freshMs: remaining(0, entry.freshMs),
     staleMs: remaining(entry.freshMs, entry.staleMs),
     staleIfErrorMs: remaining(entry.freshMs + entry.staleMs, entry.errorMs),
+    missing: isMissing(entry.text ?? ''),
     tags: entry.tagging?.tags ?? [],
     tagCheck,
   }

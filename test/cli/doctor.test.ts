@@ -4,7 +4,7 @@ import { NEEDED } from '../../src/cli/doctor/permissions.js'
 import { version } from '../../src/cli/doctor/server.js'
 import { expectEveryFeature } from '../outages/features.js'
 import { Database, openShop } from '../outages/shop.js'
-import { connect, startProxy, startRedis } from '../support/index.js'
+import { connect, startCluster, startProxy, startRedis } from '../support/index.js'
 import { run } from './run.js'
 
 const sound = ['--maxmemory', '50mb', '--maxmemory-policy', 'allkeys-lru']
@@ -149,10 +149,43 @@ test('with --key-prefix it asks about the keys that the client uses, and its adv
   await expectEveryFeature(open(), open(), database)
 })
 
-test('it asks about every command that the scripts call', async () => {
+test('it asks about the commands that the store sends or its scripts call, and about no others', async () => {
   const modules = import.meta.glob('../../src/redis/scripts/*.ts', { eager: true })
   const lua = Object.values(modules).flatMap((module) => Object.values(module as object))
-  const called = new Set([...lua.join().matchAll(/call\('([A-Z]+)'/g)].map(([, name]) => name))
-  expect([...NEEDED.map(([name]) => name), 'PUBLISH']).toEqual(expect.arrayContaining([...called]))
-  expect(called.size).toBeGreaterThan(10)
+  const called = [...lua.join().matchAll(/(?:call|try|run)\('([A-Z]+)'/g)].map(([, name]) => name)
+
+  const server = await startRedis()
+  const admin = connect(server)
+  const [database, ...clients] = [new Database(), connect(server), connect(server)] as const
+  await Promise.all(clients.map((client) => client.ping()))
+  await admin.config('RESETSTAT')
+  await expectEveryFeature(openShop(clients[0], database), openShop(clients[1], database), database)
+  const stats = await admin.info('commandstats')
+  const sent = [...stats.matchAll(/cmdstat_(\w+)/g)].map(([, name]) => name!.toUpperCase())
+
+  // The `channels` check has pub/sub. The rest are this test's own, or a cache works without them.
+  const elsewhere = ['PUBLISH', 'SUBSCRIBE', 'CONFIG', 'INFO', 'HELLO', 'CLIENT']
+  const used = new Set([...called, ...sent].filter((name) => !elsewhere.includes(name!)))
+  expect(NEEDED.map(([name]) => name).sort()).toEqual([...used].sort())
+})
+
+test('on a Cluster too, following its advice gives a user all that a cache needs', async () => {
+  const cluster = await startCluster()
+  for (const { admin, url } of cluster.primaries) {
+    await admin.acl('SETUSER', 'app', 'on', '>secret', 'resetchannels', '+info')
+    for (const check of ['scripts', 'scripts', 'channels']) {
+      const { advice } = (await remarks(login(url, 'app:secret')))[check]!
+      await admin.acl('SETUSER', 'app', ...advice!.split('<user> ')[1]!.split(' '))
+    }
+  }
+  const database = new Database()
+  const redisOptions = { username: 'app', password: 'secret' }
+  const open = () => openShop(cluster.connect({ redisOptions }), database)
+  const denials = () =>
+    Promise.all(cluster.primaries.map(async ({ admin }) => (await admin.acl('LOG', 100)) as unknown[]))
+  await Promise.all(cluster.primaries.map(({ admin }) => admin.acl('LOG', 'RESET')))
+  await expectEveryFeature(open(), open(), database)
+  // ioredis tries to name its connections, and works without.
+  const denied = (await denials()).flat().map((entry) => /,object,([^,]*)/.exec(String(entry))![1])
+  expect(denied.filter((name) => !name!.startsWith('client|'))).toEqual([])
 })

@@ -1,18 +1,13 @@
-import { createCache } from '../../index.js'
 import { connectOnce } from '../connection.js'
-import { messageOf, UsageError, type Outcome } from '../outcome.js'
+import type { Outcome } from '../outcome.js'
+import { checkPrefix } from '../prefix.js'
 import { table } from '../table.js'
 import { channels, scripts } from './permissions.js'
 import * as server from './server.js'
 
 /** Checks that a server suits Freshet, and changes nothing on it. It passes unless a check fails. */
 export async function doctor(url: string, prefix: string, keyPrefix = ''): Promise<Outcome> {
-  try {
-    // The rules for a prefix are the cache's own.
-    await createCache({ prefix }).close()
-  } catch (error) {
-    throw new UsageError(messageOf(error))
-  }
+  await checkPrefix(prefix)
   const client = await connectOnce(url)
   try {
     const info = await server.readInfo(client)
@@ -24,7 +19,7 @@ export async function doctor(url: string, prefix: string, keyPrefix = ''): Promi
       policy: server.policy(info),
       evictions: server.evictions(info),
       buffers: await server.pubsubBuffer(client),
-      scripts: await scripts(client, keyPrefix + prefix),
+      scripts: await scripts(client, keyPrefix + prefix, info.cluster_enabled === '1'),
       channels: await channels(client, keyPrefix + prefix, prefix),
     }
     const checks = Object.entries(findings).map(([check, finding]) => ({ check, ...finding }))

@@ -6,7 +6,7 @@ import { fail, ok, skipped, type Finding } from './finding.js'
 
 /** A well-formed call of each command that the store needs, besides pub/sub. `@` stands for a key. */
 export const NEEDED = [
-  ['EVAL s 1 @', 'EVALSHA s 1 @', 'PING', 'TIME', 'SCAN 0'],
+  ['EVAL s 1 @', 'EVALSHA s 1 @', 'TIME', 'SCAN 0'],
   ['EXISTS @', 'DEL @', 'GET @', 'SET @ v', 'PTTL @', 'PEXPIRE @ 1', 'PERSIST @'],
   ['MGET @', 'GETRANGE @ 0 1', 'SETRANGE @ 0 v', 'HGET @ f'],
   [
@@ -22,12 +22,15 @@ export const NEEDED = [
   .flat()
   .map((call) => call.split(' '))
 
+/** What it also needs on a Cluster: for ioredis's ready check, the map of slots, a slot that moves, and the heartbeat. */
+export const NEEDED_ON_CLUSTER = [['CLUSTER', 'INFO'], ['CLUSTER', 'SLOTS'], ['ASKING'], ['PING']]
+
 /** ARGV: calls as JSON. Reply: the names of those that are denied, or nil before Redis 7, which cannot be asked. */
 const DENIED = /* lua */ `
 if not redis.acl_check_cmd then return false end
 local denied = {}
 for _, call in ipairs(cjson.decode(ARGV[1])) do
-  if not redis.acl_check_cmd(unpack(call)) then denied[#denied + 1] = call[1] end
+  if not redis.acl_check_cmd(unpack(call)) then denied[#denied + 1] = call[1] == 'CLUSTER' and table.concat(call, '|') or call[1] end
 end
 return denied
 `
@@ -49,8 +52,10 @@ async function denied(client: Redis, stem: string, calls: string[][]): Promise<s
   return typeof reply === 'string' && reply.startsWith('MOVED') ? ask() : reply
 }
 
-export async function scripts(client: Redis, stem: string): Promise<Finding> {
-  const calls = NEEDED.map((call) => call.map((word) => (word === '@' ? keyUnder(stem) : word)))
+export async function scripts(client: Redis, stem: string, onCluster: boolean): Promise<Finding> {
+  const calls = [...NEEDED, ...(onCluster ? NEEDED_ON_CLUSTER : [])].map((call) =>
+    call.map((word) => (word === '@' ? keyUnder(stem) : word)),
+  )
   const reply = await denied(client, stem, calls)
   const rule = (names: string[]) =>
     `Run: ACL SETUSER <user> ~${stem}:* ${names.map((name) => `+${name.toLowerCase()}`).join(' ')}`
@@ -62,7 +67,7 @@ export async function scripts(client: Redis, stem: string): Promise<Finding> {
 
 /** ioredis puts no keyPrefix before a channel. This leaves the connection subscribed, so it comes last. */
 export async function channels(client: Redis, stem: string, prefix: string): Promise<Finding> {
-  const names = [`${prefix}:notices:doctor`, `${prefix}:echo:doctor`]
+  const names = [`${prefix}:notices:doctor`, `${prefix}:echo:doctor`, `${prefix}:slots:doctor`]
   const publishing = await denied(
     client,
     stem,

@@ -95,3 +95,81 @@ test('a reader who waits out the backoff of another process is told that it has 
   key.reply('BackingOff')
   equal(key.last('Answer').answer.final, false)
 })
+
+test('a check that finds the same value marked ends its freshness', () => {
+  const key = new Key({ staleMs: 1000 }).holding()
+  key.send('Gap')
+  key.reply('Free', { stored: { marked: true, freshMs: 0 }, slot: false })
+  equal(key.shown, 'Stale v1 marked')
+})
+
+test('a waiter for a refresh does not take the value that its holder is replacing', () => {
+  const key = new Key()
+  key.read('new')
+  key.reply('Held', { stored: {} })
+  key.hear('released')
+  equal(key.reply('Held', { stored: {} }), 'Offer v1 to 1/1/0 from store')
+})
+
+test('a load without a lease does not replace a value that a check has brought meanwhile', () => {
+  const key = new Key()
+  key.read()
+  key.reply('Denied')
+  key.state = { ...key.state, copy: new Key().holding().state.copy }
+  key.loaded()
+  equal(key.shown, 'Fresh v1')
+})
+
+test("a check's reply does not keep the main flight from filling the copy", () => {
+  const key = new Key().holding()
+  key.send('Gap')
+  const check = key.state.flights[0].id
+  key.read()
+  key.reply('Hit', { stored: {}, flight: check })
+  key.reply('Hit', { stored: { stamp: 2 } })
+  equal(key.shown, 'Fresh v2')
+})
+
+test('a check that is answered after the backoff has ended gives neither the old error nor a fallback', () => {
+  const key = new Key({ errorMs: 60_000 }).failed(2)
+  equal(key.read(), 'Ask never!, Join')
+  equal(key.at(1000).reply('Free', { stored: { freshMs: -1 }, slot: false }), 'End')
+})
+
+test('a reader is not refused during a backoff in which only other processes have failed', () => {
+  const key = new Key()
+  key.read()
+  key.reply('BackingOff')
+  key.send('Abandoned')
+  equal(key.read(), 'Ask miss!, Join')
+})
+
+test('a flight that nobody waits for or watches is not urgent', () => {
+  const key = new Key()
+  key.read()
+  key.send('Abandoned')
+  equal(key.reply('Free', { slot: false }), 'Enqueue')
+})
+
+test('a reader who must queue to load past an entry that does not decode will not replace it', () => {
+  const key = new Key()
+  key.state = { ...key.state, decodeBackoff: { failures: 2, retryAt: 1000 } }
+  key.read()
+  key.reply('Hit', { stored: {}, found: 'undecodable', slot: false })
+  equal(key.send('Admitted'), 'Ask miss!')
+})
+
+test('watchers see a disconnected copy for offlineFor, and not only for 3 s', () => {
+  const key = new Key().holding()
+  key.send('Watched')
+  equal(key.at(2000, unvouched).send('Tick'), 'Ask never')
+  key.reply(DOWN, { slot: false })
+  equal(key.at(10_000, unvouched).shown, 'Stale v1 disconnected')
+})
+
+test("watchers who are backing off only look for a peer's commit, and do not load", () => {
+  const key = new Key().failed(9)
+  key.send('Watched')
+  key.reply('Free', { slot: false })
+  equal(key.at(1000).hear('committed'), 'Ask never!')
+})

@@ -30,7 +30,7 @@ export function replied(next: Transition, flight: Flight, asking: Asking, event:
 
   const unusable = typeof found === 'string' ? reply.entry : undefined
   const copy = reply.entry && !unusable ? copyOf(next, asking, reply.entry, event) : undefined
-  const rejected = unusable ?? (reply._tag === 'Hit' ? outlived(flight, reply.entry) : undefined)
+  const rejected = unusable ?? outlived(next, flight, reply)
   const hit = reply._tag === 'Hit' && !rejected
   if (asking.cut === undefined) absorb(next, flight, copy, hit && copy?.stamp !== asking.known?.stamp)
   const offer = copy ? offerOf(next, flight, asking, copy, hit) : NOT_YET
@@ -60,9 +60,15 @@ export function replied(next: Transition, flight: Flight, asking: Asking, event:
   proceed(next, updated, asking, reply, slot)
 }
 
-/** The entry, if it is a hit by the windows that it was stored with, but not by this reader's shorter ones. */
-const outlived = ({ after }: Flight, entry: Entry | undefined): Entry | undefined =>
-  entry && entry.freshMs + (after === undefined ? 0 : entry.staleMs) <= 0 ? entry : undefined
+/**
+ * The entry, if the store kept the lease because of the windows that it was stored with, and this reader's shorter ones
+ * have ended. Unless the next request names it, the store would give the same reply again.
+ */
+function outlived(next: Transition, { after }: Flight, { _tag, entry }: Reply): Entry | undefined {
+  if (!entry || (_tag !== 'Hit' && (_tag !== 'Free' || !next.mayLoad))) return undefined
+  const staleMs = _tag === 'Hit' && after === undefined ? 0 : entry.staleMs
+  return entry.freshMs + staleMs <= 0 ? entry : undefined
+}
 
 function copyOf(
   next: Transition,

@@ -1,13 +1,15 @@
 import { inspect, isDeepStrictEqual } from 'node:util'
 import type fc from 'fast-check'
 import { isValueSchema, type ValueSchema } from '../src/encoding/schema.js'
-import { type Cache, CacheError, createCache, memoryStore, type Resource } from '../src/index.js'
+import { type Cache, CacheError, createCache, memoryStore, type Resource, type Types } from '../src/index.js'
 import { type Failure, planOf, search, type SearchOptions } from './search.js'
 import type { CodecLaw } from './violation.js'
 
 export interface CodecLawOptions<A> extends SearchOptions {
   /** Default: deep strict equality. */
   readonly equals?: ((a: A, b: A) => boolean) | undefined
+  /** As in `createCache`. */
+  readonly types?: Types | undefined
 }
 
 const show = (value: unknown): string => inspect(value, { depth: 8 })
@@ -76,12 +78,13 @@ export async function checkCodecLaws<A>(
       'InvalidOption',
       'checkCodecLaws takes a fast-check arbitrary of the values that the loader returns.',
     )
-  const plan = planOf(options, 200, ['equals'])
+  const plan = planOf(options, 200, ['equals', 'types'])
   const equals = (options.equals ?? isDeepStrictEqual) as (a: unknown, b: unknown) => boolean
   // A validator may transform its input, so only an io-ts codec must give back what it was given.
   const keepsValue = schema === undefined || !('~standard' in schema)
   const store = memoryStore()
-  const caches = [createCache({ store }), createCache({ store })] as const
+  const { types } = options
+  const caches = [createCache({ store, types }), createCache({ store, types })] as const
   let current: unknown
   let key = 0
   const define = (cache: Cache, load: (key: number) => unknown): Resource<number, unknown> =>

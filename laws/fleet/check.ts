@@ -11,11 +11,11 @@ import type { Parts } from './simulate.js'
 
 /**
  * The options of a `define`. The simulator brings its own loader, keys and values, so of `loadMany` and `tags`
- * only the presence counts, and `load`, `key`, `value` and `version` are ignored.
+ * only the presence counts, and `load`, `key`, `value`, `version`, `shouldCache` and `frozen` are ignored.
  */
 export interface CheckedResource extends Omit<
   ResourceOptions<unknown, unknown>,
-  'freshFor' | 'staleFor' | 'key' | 'tags'
+  'freshFor' | 'staleFor' | 'key' | 'tags' | 'shouldCache' | 'frozen'
 > {
   readonly freshFor: Duration
   readonly staleFor?: Duration | undefined
@@ -24,6 +24,8 @@ export interface CheckedResource extends Omit<
   readonly key?: unknown
   readonly value?: unknown
   readonly tags?: unknown
+  readonly shouldCache?: unknown
+  readonly frozen?: boolean | undefined
 }
 
 export interface CacheLawOptions extends SearchOptions, Parts {
@@ -36,12 +38,21 @@ const LONGEST_WINDOW_MS = 5000
 const LONGEST_LOAD_MS = 60_000
 
 function settingsOf(resource: CheckedResource, leaseFor: Duration = '3s'): Settings {
-  const { load: _load, loadMany, key: _key, value: _value, tags, ...timing } = resource
-  if (typeof timing.freshFor === 'function')
-    throw new CacheError(
-      'InvalidOption',
-      'freshFor must be a duration here. Check each one that your function gives.',
-    )
+  const {
+    load: _load,
+    loadMany,
+    key: _key,
+    value: _value,
+    shouldCache: _shouldCache,
+    tags,
+    ...timing
+  } = resource
+  for (const option of ['freshFor', 'staleFor'] as const)
+    if (typeof timing[option] === 'function')
+      throw new CacheError(
+        'InvalidOption',
+        `${option} must be a duration here. Check each one that your function gives.`,
+      )
   // `define` is the judge of what options are valid.
   const cache = createCache({ leaseFor })
   try {

@@ -1,6 +1,8 @@
 import type { Decoder } from 'io-ts'
 import type { Duration } from '../encoding/duration.js'
 import { Options } from '../encoding/options.js'
+import { registryOf, typesIn } from '../encoding/registry.js'
+import type { Types } from '../encoding/types.js'
 import type { Endpoint } from './link.js'
 import { type RemoteResource, remoteResource } from './resource.js'
 import { Session } from './session.js'
@@ -27,7 +29,9 @@ export interface ClientOptions<S = ResourceTypes> {
   readonly connectTimeout?: Duration | undefined
   /** How long a value stays, as `Stale`, after the link is found to be down. Default: `Infinity`. */
   readonly offlineFor?: Duration | undefined
-  /** The io-ts codecs of resources whose values hold class instances. Others need none. */
+  /** The classes whose instances may be in keys and values, under the same names as on the server. */
+  readonly types?: Types | undefined
+  /** The io-ts codecs of resources whose values hold instances that are not in `types`. Others need none. */
   readonly codecs?: { readonly [N in Name<S>]?: Decoder<unknown, Part<S, N, 'value'>> } | undefined
   readonly fetch?: Endpoint['fetch'] | undefined
 }
@@ -46,7 +50,7 @@ export interface Client<S = ResourceTypes> {
  * only while a key has a subscriber.
  */
 export function connect<S = ResourceTypes>(url: string | URL, given?: ClientOptions<S>): Client<S> {
-  const known = ['headers', 'credentials', 'connectTimeout', 'offlineFor', 'codecs', 'fetch']
+  const known = ['headers', 'credentials', 'connectTimeout', 'offlineFor', 'types', 'codecs', 'fetch']
   const options = new Options(given, 'connect', known)
   const { headers, credentials = 'same-origin', codecs = {} } = given ?? {}
   const fetch = options.callback<Endpoint['fetch']>('fetch') ?? ((...request) => globalThis.fetch(...request))
@@ -54,7 +58,9 @@ export function connect<S = ResourceTypes>(url: string | URL, given?: ClientOpti
   if (connectTimeoutMs === 0)
     throw options.refusal('connectTimeout', 'must be at least 1 ms. For no limit, give Infinity')
   const offlineMs = options.duration('offlineFor') ?? Infinity
+  const types = typesIn(options)
   const inTurn = takingTurns()
+  const common = { types: registryOf(types), offlineMs, inTurn }
   const session = new Session({ url, headers, credentials, fetch, connectTimeoutMs }, inTurn)
   const decoders = new Map(Object.entries(codecs as Record<string, Decoder<unknown, unknown>>))
   const resources = new Map<string, RemoteResource<unknown, unknown>>()
@@ -63,7 +69,7 @@ export function connect<S = ResourceTypes>(url: string | URL, given?: ClientOpti
     resource(name) {
       const resource =
         resources.get(name) ??
-        remoteResource(name, session, { codec: decoders.get(name), offlineMs, inTurn }, () => closed)
+        remoteResource(name, session, { types }, { ...common, codec: decoders.get(name) }, () => closed)
       resources.set(name, resource)
       // The types are the server's promise. Nothing on this side can check them.
       return resource as never

@@ -1,3 +1,4 @@
+export type { TypeCodec, Types } from '../encoding/types.js'
 export { CacheError, type CacheErrorTag } from '../machine/errors.js'
 export type { State } from '../machine/state.js'
 export { type Client, type ClientOptions, connect, type ResourceTypes } from './connect.js'

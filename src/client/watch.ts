@@ -1,8 +1,8 @@
 // One key as the page sees it: what the server last said, and what has happened to the link since.
 import type { Decoder } from 'io-ts'
 import { BehaviorSubject } from 'rxjs'
-import { registryOf } from '../encoding/registry.js'
-import { valueFromText } from '../encoding/wire.js'
+import type { TypeRegistry } from '../encoding/registry.js'
+import { sharedFromText, valueFromText } from '../encoding/wire.js'
 import { CacheError } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
 import type { Payload, RefusedKey, Status } from '../sse/protocol.js'
@@ -10,13 +10,14 @@ import { systemClock } from '../store/clock.js'
 import type { InTurn } from './turns.js'
 
 export interface RemoteOptions {
-  /** The resource's io-ts codec. It is needed only when values hold class instances. */
+  /** The resource's io-ts codec. It is needed only when values hold instances that are not in `types`. */
   readonly codec: Decoder<unknown, unknown> | undefined
+  readonly types: TypeRegistry
   readonly offlineMs: number
   readonly inTurn: InTurn
 }
 
-/** A value that arrived, or why it is of no use. */
+/** A value that arrived, as a shared value, or why it is of no use. */
 export type Held = { readonly digest: string } & (
   { readonly value: unknown } | { readonly error: CacheError }
 )
@@ -36,6 +37,7 @@ const same = (a: State<unknown>, b: State<unknown>): boolean => {
 export class Watch {
   readonly resource: string
   readonly key: string
+  /** Their values are shared ones, which each subscriber must unshare. */
   readonly states = new BehaviorSubject<State<unknown>>({ _tag: 'Expired', loading: true })
   /** The last value. It outlives `Expired`, so that an equal one that follows is the same object. */
   held: Held | undefined
@@ -54,17 +56,19 @@ export class Watch {
 
   decode({ digest, text, encoded }: Payload): Held {
     if (digest === this.held?.digest) return this.held
+    const { codec, types } = this.#options
     let cause: unknown
     try {
-      const value = valueFromText(text, registryOf())
-      if (!encoded) return { digest, value }
-      const decoded = this.#options.codec?.decode(value)
-      if (decoded?._tag === 'Right') return { digest, value: decoded.right }
+      if (!encoded) return { digest, value: sharedFromText(text, types) }
+      const data = valueFromText(text, types)
+      const decoded = codec?.decode(data)
+      if (decoded?._tag === 'Right') return { digest, value: () => decoded.right }
       cause = decoded?.left
     } catch (error) {
       cause = error
     }
-    const advice = encoded ? ` Give connect() its codec, under "codecs".` : ''
+    let advice = encoded ? ` Give connect() its codec, under "codecs".` : ''
+    if (cause instanceof CacheError) advice = ` ${cause.message} Give connect() the server's "types".`
     const message = `A value of "${this.resource}" cannot be decoded.${advice}`
     return { digest, error: new CacheError('InvalidValue', message, cause) }
   }

@@ -1,4 +1,5 @@
 // Values from their text: a mutable copy for one reader, or a shared value for any number of them.
+import { CacheError } from '../machine/errors.js'
 import { bytesFromText } from './bytes.js'
 import { MAX_DEPTH } from './kinds.js'
 import type { RegisteredType, TypeRegistry } from './registry.js'
@@ -13,9 +14,14 @@ export const share = (text: string, types: TypeRegistry): unknown => deserialize
 /** A mutable copy of the value. It throws as `share` does. */
 export const copyOf = (text: string, types: TypeRegistry): unknown => deserialize(text, types, false)
 
-/** A deep copy. Throws `InvalidValue`. */
-export const clone = <A>(value: A, types: TypeRegistry): A =>
-  typeof value === 'object' ? (copyOf(serialize(value, types), types) as A) : value
+/** A deep copy of a key. Throws `InvalidKey`. */
+export function clone<K>(key: K, types: TypeRegistry): K {
+  try {
+    return typeof key === 'object' ? (copyOf(serialize(key, types), types) as K) : key
+  } catch (cause) {
+    throw new CacheError('InvalidKey', 'Copying the key threw an error; see the cause.', cause)
+  }
+}
 
 const damaged = (): TypeError => new TypeError('The stored value is damaged.')
 
@@ -127,8 +133,11 @@ class Reader {
       }
       case '-':
         return -this.#number()
-      case '%':
-        return this.#perReader(dateMaker(Number(this.read())))
+      case '%': {
+        const time = this.read()
+        if (typeof time !== 'number') throw damaged()
+        return this.#perReader(dateMaker(time))
+      }
       case '/':
         return undefined
       case '=':

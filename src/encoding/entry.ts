@@ -82,11 +82,10 @@ export class EntryFormat {
     let computedMs = 0
     let tags = options.tags && UNKNOWN_TAGS
     if (cacheable && value != null) {
-      const { freshFor } = options
-      if (typeof freshFor === 'function')
-        computedMs = Math.max(0, msOf('freshFor', call('freshFor', freshFor, value), 0))
+      const { freshFor, staleFor } = options
+      if (typeof freshFor === 'function') computedMs = newMsOf('freshFor', freshFor, value, 0)
       freshMs = jittered(typeof freshFor === 'number' ? freshFor : computedMs, options.jitter, this.#random())
-      staleMs = this.#staleMs(value, freshMs)
+      staleMs = typeof staleFor === 'number' ? staleFor : newMsOf('staleFor', staleFor, value, freshMs)
       errorMs = options.errorMs
       tags &&= tagIds(this.#callTags(value, key))
     }
@@ -155,24 +154,37 @@ export class EntryFormat {
 const isDate = (result: unknown): result is Date =>
   typeof result === 'object' && Object.prototype.toString.call(result) === '[object Date]'
 
+const refusal = (option: string, problem: string): CacheError =>
+  new CacheError(
+    'InvalidValue',
+    `The result of \`${option}\` is ${problem}. Return a duration, or the deadline as a Date.`,
+  )
+
 const DAY_SECONDS = 86_400
+
+/** The window of a new value. A stored one is not checked for seconds, as its countdown may pass that number. */
+function newMsOf(
+  option: string,
+  lifetime: (value: unknown) => unknown,
+  value: unknown,
+  startMs: number,
+): number {
+  const result = call(option, lifetime, value)
+  if (typeof result === 'number' && result > 1e9 && Math.abs(result - Date.now() / 1000) < DAY_SECONDS)
+    throw refusal(option, 'a time in seconds since 1970')
+  return Math.max(0, msOf(option, result, startMs))
+}
 
 /** The length of a window that begins in `startMs`. A Date is its end. It is negative if that has passed. */
 function msOf(option: string, result: unknown, startMs: number): number {
   if (typeof result === 'number' && result < 0) return Math.floor(result)
-  const refusal = (problem: string): CacheError =>
-    new CacheError(
-      'InvalidValue',
-      `The result of \`${option}\` is ${problem}. Return a duration, or the deadline as a Date.`,
-    )
   if (isDate(result)) {
-    if (Number.isNaN(result.getTime())) throw refusal('an invalid Date')
+    if (Number.isNaN(result.getTime())) throw refusal(option, 'an invalid Date')
     const ms = result.getTime() - Date.now() - startMs
     return ms > FOR_EVER_MS ? Infinity : ms
   }
-  if (typeof result === 'number' && isTimestamp(result)) throw refusal('a time in milliseconds since 1970')
-  if (typeof result === 'number' && result > 1e9 && Math.abs(result - Date.now() / 1000) < DAY_SECONDS)
-    throw refusal('a time in seconds since 1970')
+  if (typeof result === 'number' && isTimestamp(result))
+    throw refusal(option, 'a time in milliseconds since 1970')
   return Math.floor(toMs(result, `The result of \`${option}\``))
 }
 

@@ -5,7 +5,7 @@ import { classOf, HOLES, MAX_DEPTH, showPath, uncopiedPartOf, unusualKindOf, usu
 import { registryOf, type TypeRegistry, unregistered } from './registry.js'
 import { type Shape, shapeOf } from './shapes.js'
 
-const MAX_KEY_BYTES = 4096
+export const MAX_KEY_BYTES = 4096
 const TILDE = '~'.charCodeAt(0)
 /** Braces would choose the Cluster slot, and lone surrogates do not survive UTF-8. */
 const NEEDS_QUOTING = /^~|[{}]|\p{Surrogate}/u
@@ -84,7 +84,7 @@ class KeyText {
     const type = usual ? undefined : this.#types.of(part)
     if (type) return this.append(`${before}<${quote(type.name)}>`, type.encode(part))
     const kind = usual ?? unusualKindOf(part)
-    if (kind === 'instance') throw this.refusal(unregistered(part))
+    if (kind === 'instance') throw this.refusal(unregistered(part, this.#types, 'key'))
     if (kind !== 'object' && kind !== 'array' && kind !== 'Date')
       throw this.refusal(`is an instance of ${classOf(part)}`)
     if (kind === 'array' && (part as unknown[]).length > MAX_KEY_BYTES) throw tooLong()
@@ -139,5 +139,5 @@ function within(text: string): string {
   return text
 }
 
-const tooLong = (): CacheError =>
+export const tooLong = (): CacheError =>
   new CacheError('InvalidKey', 'The key is longer than the limit of 4 KiB. Use a hash of it instead.')

@@ -1,6 +1,7 @@
 // The `types` option: which class instances a cache can carry, and how.
 import { CacheError } from '../machine/errors.js'
-import { classOf } from './kinds.js'
+import { classOf, usualKindOf } from './kinds.js'
+import type { Options } from './options.js'
 import type { Types } from './types.js'
 
 export interface RegisteredType {
@@ -38,9 +39,9 @@ const classType = (name: string, prototype: object): RegisteredType => ({
   is: (value) => Object.getPrototypeOf(value) === prototype,
   encode(value) {
     const shown = { ...value }
-    const hidden = Object.getOwnPropertyNames(value).filter((field) => !Object.hasOwn(shown, field))
+    const hidden = Reflect.ownKeys(value).filter((field) => !Object.hasOwn(shown, field))
     if (hidden.length === 0) return shown
-    return [shown, Object.fromEntries(hidden.map((field) => [field, (value as Fields)[field]]))]
+    return [shown, Object.fromEntries(hidden.map((field) => [field, Reflect.get(value, field)]))]
   },
   decode(data) {
     const [shown, hidden] = (Array.isArray(data) ? data : [data]) as [Fields, Fields?]
@@ -85,9 +86,16 @@ export class TypeRegistry {
     return undefined
   }
 
-  named(name: unknown): RegisteredType {
+  find(name: string): RegisteredType | undefined {
     for (const type of this.#types) if (type.name === name) return type
-    throw new CacheError('InvalidValue', `The type "${String(name).slice(0, 60)}" is not in \`types\`.`)
+    return undefined
+  }
+
+  /** Throws `InvalidValue`. */
+  named(name: string): RegisteredType {
+    const type = this.find(name)
+    if (type) return type
+    throw new CacheError('InvalidValue', `The type "${name.slice(0, 60)}" is not in \`types\`.`)
   }
 }
 
@@ -101,18 +109,35 @@ export function registryOf(types: Types = NO_TYPES): TypeRegistry {
   return registry
 }
 
+/** A copy of the `types` option, so that each cache or client has what the object held when it was made. */
+export function typesIn(options: Options): Types | undefined {
+  const isRecord = (setting: unknown): boolean =>
+    typeof setting === 'object' && setting !== null && !Array.isArray(setting)
+  const types = options.get<Types>('types', 'an object of classes by name, such as `{ Order }`', isRecord)
+  return types && Object.freeze({ ...types })
+}
+
+/** A library's internals, such as `_options`. They hold caches and handles, and change between its releases. */
+const INTERNAL_NAME = /^[_$](?!id$)/
+
 /** Says what to add to `types`. It offers the class alone only if that would bring the instance back whole. */
-export function unregistered(instance: object): string {
+export function unregistered(instance: object, types: TypeRegistry, place: 'key' | 'value'): string {
   const name = classOf(instance)
+  if (types.find(name))
+    return `is an instance of ${name} that \`types.${name}\` does not match. There may be two copies of the class`
   const label = /^[\w$]+$/.test(name) && name !== 'Object' ? name : 'Name'
-  const fields = Reflect.ownKeys(instance).map(
-    (field) => [field, Object.getOwnPropertyDescriptor(instance, field)] as const,
-  )
+  const fields = Reflect.ownKeys(instance)
+  const isData = (field: string | symbol): boolean => {
+    const part: unknown = Object.getOwnPropertyDescriptor(instance, field)?.value
+    if (typeof field === 'symbol' || INTERNAL_NAME.test(field) || typeof part === 'function') return false
+    // A key cannot hold bytes, and an inner instance may fill a cache of its own, which would make it another key.
+    return place === 'value' || typeof part !== 'object' || part === null || usualKindOf(part) !== undefined
+  }
   const isPlain =
     label === name &&
     fields.length > 0 &&
-    fields.every(([field, about]) => typeof field === 'string' && typeof about?.value !== 'function') &&
+    fields.every(isData) &&
     !hasUnreachableState(Object.getPrototypeOf(instance) as object | null)
   const advice = isPlain ? `\`types: { ${name} }\`, or for a form of your own ` : ''
-  return `is an instance of ${name}. Register it in the \`types\` of createCache: ${advice}${codecExample(label)}`
+  return `is an instance of ${name}. Register it in the \`types\` option: ${advice}${codecExample(label)}`
 }

@@ -9,12 +9,23 @@ import { LONGEST_SHORT_TEXT, MAX_VALUE_BYTES, SHORT_TEXT } from './tokens.js'
 /** A part of this length is walked once however often it occurs, so that a value which doubles at each level fails fast. */
 const LARGE_PART = 4096
 
+const LONGEST_RUN = 16_384
+
 const TEXT_STARTS = Array.from({ length: LONGEST_SHORT_TEXT + 1 }, (_, length) =>
   String.fromCharCode(SHORT_TEXT + length),
 )
 
 const tooLarge = (): CacheError =>
   new CacheError('InvalidValue', 'The value is larger than the limit of 16 MiB. Cache it in parts.')
+
+/** Adds the latest tokens of an object or a list to its text. */
+function withRun(text: string, run: string): string {
+  if (text.length + run.length > MAX_VALUE_BYTES) throw tooLarge()
+  // V8 keeps 32 bytes for each `+` until the result is searched, which would exhaust a small heap before the
+  // limit is reached. A much longer run is mostly one part that has been through this already.
+  if (run.length < 4 * LONGEST_RUN) /(?:)/.test(run)
+  return text + run
+}
 
 /** Throws `InvalidValue`. */
 export const serialize = (value: unknown, types: TypeRegistry): string => new Serializer(types).write(value)
@@ -96,7 +107,7 @@ export class Serializer {
       throw this.#refusal(`is nested deeper than the limit of ${MAX_DEPTH} levels`)
     if (kind !== 'object' && kind !== 'array') this.isJson = false
     if (type) return `*${this.#value(type.name, undefined)}${this.#value(type.encode(value), undefined)}`
-    if (kind === 'instance') throw this.#refusal(unregistered(value))
+    if (kind === 'instance') throw this.#refusal(unregistered(value, this.#types, 'value'))
     const leastSize =
       kind === 'array' ? (value as unknown[]).length : kind === 'bytes' ? (value as Bytes).byteLength : 0
     if (leastSize > MAX_VALUE_BYTES) throw tooLarge()
@@ -124,10 +135,11 @@ export class Serializer {
   #record(value: Record<string, unknown>): string {
     const shape = shapeOf(value)
     const { names } = shape
-    let text = this.#objectStarts.get(shape.text)
-    if (text === undefined) {
+    let text = ''
+    let run = this.#objectStarts.get(shape.text)
+    if (run === undefined) {
       const number = this.#objectStarts.size
-      this.#objectStarts.set(shape.text, (text = `(${number},`))
+      this.#objectStarts.set(shape.text, (run = `(${number},`))
       this.#shapeLine += number === 0 ? shape.text : `\t${shape.text}`
     }
     let count = 0
@@ -135,24 +147,29 @@ export class Serializer {
     for (const name in value) {
       if (name !== names[count]) break
       count++
-      text += this.#value(value[name], name)
-      if (text.length > MAX_VALUE_BYTES) throw tooLarge()
+      run += this.#value(value[name], name)
+      if (run.length < LONGEST_RUN) continue
+      text = withRun(text, run)
+      run = ''
     }
     if (count < names.length) throw this.#refusal('changed while it was read')
-    return text
+    return text + run
   }
 
   /** `perStep` items in a row share a step of the path. */
   #list(token: string, items: readonly unknown[], perStep: 1 | 2): string {
     const { length } = items
-    let text = `${token}${length},`
+    let text = ''
+    let run = `${token}${length},`
     for (let index = 0; index < length; index++) {
       const item = items[index]
       if (item === undefined && !(index in items)) throw this.#refusal(`${HOLES}, which cannot be stored`)
-      text += this.#value(item, index >> (perStep - 1))
-      if (text.length > MAX_VALUE_BYTES) throw tooLarge()
+      run += this.#value(item, index >> (perStep - 1))
+      if (run.length < LONGEST_RUN) continue
+      text = withRun(text, run)
+      run = ''
     }
-    return text
+    return text + run
   }
 
   #refusal(problem: string): CacheError {

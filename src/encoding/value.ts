@@ -22,7 +22,8 @@ export class ValueFormat {
   readonly #storesInput: boolean
   /** The input behind each object that readers have been given, for a validator that cannot work backwards. */
   readonly #inputs = new WeakMap<object, string>()
-  #isOneWay: boolean | undefined
+  /** Whether any output so far could not be encoded. An optional part may hold the only transform. */
+  #isOneWay = false
 
   constructor(schema: ValueSchema | undefined, types: TypeRegistry, frozen: boolean) {
     this.#schema = schema
@@ -89,15 +90,16 @@ export class ValueFormat {
   #shareOutput(output: unknown, source: string): unknown {
     const schema = this.#schema as ValueSchema
     let shared: unknown
+    let text: string | undefined
     try {
-      shared = this.#share(serialize(output, this.#types))
+      shared = this.#share((text = serialize(output, this.#types)))
     } catch {
       shared = this.#decodedForEachReader(source, output)
     }
     if (!('~standard' in schema)) return shared == null ? derived(() => shared, source) : shared
-    this.#isOneWay ??= inputFor(schema, output) === undefined
     if (typeof shared !== 'function') this.#noteInput(shared, source)
-    else if (this.#isOneWay) return derived(() => this.#noteInput(unshare(shared), source), source)
+    else if (text !== source && (this.#isOneWay ||= inputFor(schema, output) === undefined))
+      return derived(() => this.#noteInput(unshare(shared), source), source)
     return derived(() => unshare(shared), source)
   }
 

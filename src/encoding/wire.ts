@@ -13,8 +13,12 @@ export function valueToText(value: unknown, types: TypeRegistry): string {
   return serializer.isJson ? JSON.stringify(value) : RICH + text
 }
 
-/** The value, frozen. Throws if the text is not one of ours. */
-export const valueFromText = (text: string, types: TypeRegistry): unknown =>
+/** The shared value. Throws if the text is not one of ours, or names a type that is not registered. */
+export const sharedFromText = (text: string, types: TypeRegistry): unknown =>
   text.startsWith(RICH)
-    ? unshare(share(text.slice(RICH.length), types))
+    ? share(text.slice(RICH.length), types)
     : JSON.parse(text, (_, node: unknown) => Object.freeze(node))
+
+/** The value for one reader. It throws as `sharedFromText` does. */
+export const valueFromText = (text: string, types: TypeRegistry): unknown =>
+  unshare(sharedFromText(text, types))

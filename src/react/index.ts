@@ -3,15 +3,17 @@
 import { useMemo, useState, useSyncExternalStore } from 'react'
 import { NEVER } from 'rxjs'
 import { keyId } from '../encoding/key.js'
+import { registryOf } from '../encoding/registry.js'
+import type { Types } from '../encoding/types.js'
 import { CacheError } from '../machine/errors.js'
 import { type Reading, readingStore, type UseResourceOptions, type Watchable } from './reading.js'
 
 export type { Reading, UseResourceOptions, Watchable }
 
 /** Keys are compared by what they hold, so one may be built while rendering. */
-const identify = (key: unknown): string | CacheError | undefined => {
+const identify = (key: unknown, types: Types | undefined): string | CacheError | undefined => {
   try {
-    return key === undefined ? undefined : keyId(key)
+    return key === undefined ? undefined : keyId(key, registryOf(types))
   } catch (error) {
     if (error instanceof CacheError) return error
     throw error
@@ -34,7 +36,7 @@ export function useResource<K, A>(
   options: UseResourceOptions<NoInfer<A>> = {},
 ): Reading<A> {
   const [tracking] = useState({ state: false })
-  const id = identify(key)
+  const id = identify(key, resource.codecs?.types)
   const invalid = id instanceof CacheError
   const store = useMemo(
     () => readingStore<K, A>(invalid ? failing(id) : resource, key, options, tracking),

@@ -1,6 +1,7 @@
 // The external store behind the hook. It makes a new snapshot only when a component could tell the difference.
 import type { Observable } from 'rxjs'
 import { registryOf } from '../encoding/registry.js'
+import type { Types } from '../encoding/types.js'
 import { sameValue } from '../encoding/value.js'
 import type { CacheError } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
@@ -9,6 +10,8 @@ import type { State } from '../machine/state.js'
 export interface Watchable<K, A> {
   readonly state$: (key: K) => Observable<State<A>>
   readonly peek: (key: K) => State<A>
+  /** With `types`, instances in keys and values are compared by what they hold. */
+  readonly codecs?: { readonly types: Types | undefined } | undefined
 }
 
 export interface Reading<A> {
@@ -92,7 +95,7 @@ export const readingStore = <K, A>(
     } else {
       hadValue = true
       // Identity is not enough: a value that holds a Date is copied for each reader, and `initial` came another way.
-      value = sameValue(shown, next.value, registryOf()) ? shown : next.value
+      value = sameValue(shown, next.value, registryOf(resource.codecs?.types)) ? shown : next.value
       state = { ...next, value: value as A }
     }
     const moved = state._tag !== current.state._tag || phaseOf(state) !== phaseOf(current.state)

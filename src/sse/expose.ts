@@ -9,6 +9,7 @@ import type { DeepReadonly, Resource } from '../index.js'
 import { CacheError } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
 import type { Encoding } from './frame.js'
+import { keyFromText } from './key-text.js'
 
 /** A key from outside that passed its codec. Nothing has been read for it yet. */
 export interface Target<Req> {
@@ -21,8 +22,8 @@ export interface Target<Req> {
 
 /** A resource that browsers may watch. `Req` is the request that its `authorize` takes. */
 export interface Exposed<Req, K = unknown, A = unknown> {
-  /** Throws `InvalidKey`. */
-  readonly target: (input: unknown) => Target<Req>
+  /** Takes the key as a request names it. Throws `InvalidKey`. */
+  readonly target: (keyText: string) => Target<Req>
   /** Never set. It carries the types to `connect`. */
   readonly types?: { readonly key: K; readonly value: A }
 }
@@ -63,10 +64,8 @@ export function expose<Req, K, A, I>(
   }
   const types = registryOf(resource.codecs.types)
   return {
-    target(input) {
-      // This applies the limits on size and depth before the user's codec walks the input.
-      keyId(input, types)
-      const key = decodeKey(codec, input)
+    target(keyText) {
+      const key = decodeKey(codec, keyFromText(keyText, types))
       return {
         id: keyId(key, types),
         authorize: (request) => options.authorize(request, key),

@@ -1,11 +1,7 @@
 // Turns a request into the keys that it may watch, or into the reason why not.
 import { CacheError } from '../machine/errors.js'
 import type { Exposed, Target } from './expose.js'
-import { keyFromText } from './key-text.js'
 import type { Refusal, RefusedKey, Wanted } from './protocol.js'
-
-/** A key's limit is 4 KiB. This leaves room for the notation, and bounds the work of parsing it. */
-const MAX_KEY_TEXT = 32 * 1024
 
 /** Ends a request with a status and a JSON body. */
 export class Refused extends Error {
@@ -93,16 +89,6 @@ export const readWanted = async (
   return wanted
 }
 
-const parseKey = (text: string): unknown => {
-  if (text.length > MAX_KEY_TEXT)
-    throw new CacheError('InvalidKey', 'The key is longer than the limit of 4 KiB.')
-  try {
-    return keyFromText(text)
-  } catch {
-    throw new CacheError('InvalidKey', 'The key is not JSON. Text needs double quotes.')
-  }
-}
-
 const refuseIfAny = (status: number, keys: readonly RefusedKey[]): void => {
   if (keys[0]) throw new Refused(status, { message: keys[0].message, keys })
 }
@@ -122,7 +108,7 @@ export const decodeKeys = <Req>(
       return
     }
     try {
-      asked.push({ resource, digest, target: exposed.target(parseKey(text)) })
+      asked.push({ resource, digest, target: exposed.target(text) })
     } catch (error) {
       // A codec that throws is the user's code, and its message is not for the browser.
       refuse(

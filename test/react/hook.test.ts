@@ -184,3 +184,39 @@ test('remote keys make one request under StrictMode and none on the server, and 
   expect(fetch.mock.calls.map(([, { body }]) => body)).toEqual(['{"watch":[["item","1"],["item","2"]]}'])
   expect(container.textContent).toBe('1 StoreUnavailable;2 StoreUnavailable;')
 })
+
+class Sku {
+  constructor(code) {
+    this.code = code
+  }
+}
+
+test('registered instances are compared by what they hold, in keys and in values', async () => {
+  const cache = createCache({ types: { Sku } })
+  onTestFinished(() => cache.close({ drain: 0 }))
+  const load = vi.fn((sku) => ({ sku }))
+  const items = cache.define('item', { load, freshFor: '1h' })
+  const { result, rerender } = renderHook((code) => useResource(items, new Sku(code)), {
+    initialProps: 'tea',
+  })
+  await pass(10)
+  const first = result.current.value
+  expect(first).toStrictEqual({ sku: new Sku('tea') })
+  rerender('tea')
+  await act(() => items.refresh(new Sku('tea')))
+  expect(load).toHaveBeenCalledTimes(2)
+  expect(result.current.value).toBe(first)
+  rerender('jam')
+  await pass(10)
+  expect(result.current.value).toStrictEqual({ sku: new Sku('jam') })
+})
+
+test("a remote resource's keys may hold the types of its client", async () => {
+  const fetch = vi.fn(() => new Promise(() => {}))
+  const client = connect('/live', { types: { Sku }, fetch })
+  onTestFinished(() => client.close())
+  const { result } = renderHook(() => useResource(client.resource('item'), new Sku('tea')))
+  await pass(20)
+  expect(result.current.error).toBeUndefined()
+  expect(JSON.parse(fetch.mock.calls[0][1].body).watch).toEqual([['item', '["~tSku",{"code":"tea"}]']])
+})

@@ -15,15 +15,15 @@ export async function listen(listener) {
 }
 
 /** A cache with one resource, `item`, behind a handler. It notes what is loaded and authorized. */
-export function backend({ make = nodeHandler, store, define, authorize = () => true, options } = {}) {
-  const cache = createCache({ store })
+export function backend({ make = nodeHandler, store, types, define, authorize = () => true, options } = {}) {
+  const cache = createCache({ store, types })
   const [loads, authorized, errors] = [[], [], []]
   const load = define?.load ?? ((id) => ({ id }))
   const items = cache.define('item', {
     key: t.number,
     freshFor: '1h',
     ...define,
-    load: (key) => (loads.push(key), load(key)),
+    load: (...[key]) => (loads.push(key), load(key)),
   })
   const item = expose(items, { authorize: (request, key) => (authorized.push(key), authorize(request, key)) })
   const handler = make({ item }, { onError: (error) => errors.push(error), ...options })

@@ -1,7 +1,7 @@
 // Checks what users pass, and fills in the defaults.
 import { describe, isOverdue } from '../../encoding/duration.js'
 import { Options } from '../../encoding/options.js'
-import { registryOf } from '../../encoding/registry.js'
+import { registryOf, typesIn } from '../../encoding/registry.js'
 import { isValueSchema } from '../../encoding/schema.js'
 import type { Types } from '../../encoding/types.js'
 import { CacheError } from '../../machine/errors.js'
@@ -38,9 +38,7 @@ export function cacheSettings(given: unknown) {
   const options = new Options(given, 'createCache', known)
   const maxEntries = options.count('maxEntries', 0) ?? DEFAULT_ENTRIES
   const maxBytes = options.count('maxBytes', 0) ?? DEFAULT_BYTES
-  const isRecord = (setting: unknown): boolean =>
-    typeof setting === 'object' && setting !== null && !Array.isArray(setting)
-  const types = options.get<Types>('types', 'an object of classes by name, such as `{ Order }`', isRecord)
+  const types = typesIn(options)
   return {
     types,
     registry: registryOf(types),

@@ -1,3 +1,4 @@
+import { describe } from '../../encoding/duration.js'
 import { CacheError } from '../../machine/errors.js'
 import type { LoadWrapper } from '../api/cache.js'
 import type { Telemetry } from '../runtime/telemetry.js'
@@ -39,8 +40,9 @@ export class LoadWrappers {
     } catch (error) {
       if (!outcome) throw error
       await outcome
+      const what = error instanceof Error ? String(error) : describe(error)
       this.#telemetry.warn(
-        `A function that was given to \`wrapLoads\` threw after a good load: ${String(error)}`,
+        `A function that was given to \`wrapLoads\` threw after a good load: ${what}`,
         'wrapLoads',
       )
     }

@@ -148,6 +148,20 @@ async function backoff({ mine, theirs }: Case): Promise<void> {
   if (forced._tag === 'Granted') await mine.release(forced.lease, { failures: 2, waitMs: HOUR_MS })
   await theirs.end('marked')
   await expectTag(mine.ask(), 'Granted', 'a request after a write')
+
+  await mine.end('ended')
+  const rounds: unknown[] = []
+  for (const failures of [1, 0, 0]) {
+    const lease = await mine.lease()
+    const held = await theirs.look()
+    rounds.push(held._tag === 'Held' && held.round)
+    await mine.release(lease, { failures, waitMs: 0 })
+  }
+  expectSame(
+    [rounds[1] === rounds[0], rounds[2] === rounds[1]],
+    [true, false],
+    'that the round stays after a failed load, and not after a good one that stored nothing',
+  )
 }
 
 async function hitEqualsMiss({ mine, theirs, text, tag }: Case): Promise<void> {

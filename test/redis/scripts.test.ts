@@ -1,7 +1,7 @@
 // What the scripts do where the memory store cannot be their model: TTLs, a full server and a clock that goes back.
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest'
 import { succeed } from '../../laws/store/bench.js'
-import { connect, startRedis } from '../support/index.js'
+import { connect, startRedis, until } from '../support/index.js'
 import { contentOf, itemsOf, keyOf, openSession, scope, tagsOf } from './session.js'
 
 const HOUR_MS = 3_600_000
@@ -67,6 +67,28 @@ describe('a record lives', () => {
     await store.invalidate(ids, 'marked')
     expect(await Promise.all(ids.map(ttlOf))).toEqual([about(2 * HOUR_MS), -1, about(scope.commitWithinMs)])
   })
+})
+
+describe('a window begins', () => {
+  const stamp = (Date.now() - HOUR_MS / 2) * 1000
+  const generation = `${stamp.toString(16)}abcd`
+
+  test('at the commit, however long the load took', async () => {
+    await admin.set(keyOf('1'), `F2${generation}}`)
+    const commit = { id: '1', lease: { token: 't', generation, stamp }, content: contentOf('v') }
+    await store.session.commit({ ...scope, commitWithinMs: HOUR_MS }, [commit])()
+    expect(await store.read(['1'])).toMatchObject([{ ageMs: about(0), freshMs: about(HOUR_MS) }])
+  })
+
+  test('at the mark, however old the value is', async () => {
+    await admin.set(keyOf('1'), `F2${generation}{1:v,,z,z,,}\nv`)
+    await store.invalidate(['1'], 'marked')
+    expect(await store.read(['1'])).toMatchObject([{ ageMs: about(HOUR_MS / 2), freshMs: about(0) }])
+  })
+})
+
+test('a heartbeat confirms copies when nothing has been lost', async () => {
+  await until(() => succeed(store.session.heartbeat()))
 })
 
 test('the tag table lives for as long as any entry needs it, and no longer than twice that', async () => {

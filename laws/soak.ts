@@ -4,6 +4,7 @@ import { toMs } from '../src/encoding/duration.js'
 import { scenarios, settings } from './fleet/arbitraries.js'
 import { noCoverage } from './fleet/coverage.js'
 import { explore } from './fleet/explore.js'
+import { checkNestedLaws, noNestedCoverage } from './nested/check.js'
 import { planOf } from './search.js'
 
 const USAGE = `Usage: npm run laws:soak -- [--for 10m] [--histories 100000] [--seed 1]
@@ -12,6 +13,8 @@ const USAGE = `Usage: npm run laws:soak -- [--for 10m] [--histories 100000] [--s
   --histories  Stop after this many.
   --seed       The seed of the first round; each later round takes the next. Default: a random one.`
 const HISTORIES_PER_ROUND = 500
+/** One history with nested loaders is run besides this many of the others. */
+const NESTED_EVERY = 4
 
 async function soak(): Promise<void> {
   const text = { type: 'string' } as const
@@ -28,14 +31,22 @@ async function soak(): Promise<void> {
     [],
   )
   const coverage = noCoverage()
+  const nested = noNestedCoverage()
   const start = performance.now()
   for (let seed = plan.seed; coverage.histories < plan.runs && performance.now() - start < budgetMs; seed++) {
     const runs = Math.min(HISTORIES_PER_ROUND, plan.runs - coverage.histories)
     await explore(scenarios(settings), { seed, runs }, { coverage })
+    await checkNestedLaws({ seed, runs: Math.ceil(runs / NESTED_EVERY) }, { coverage: nested })
     if (process.stderr.isTTY) process.stderr.write(`${coverage.histories} histories\r`)
   }
   const seconds = Math.round((performance.now() - start) / 1000)
   console.log(`No law was broken in ${seconds} s, from seed ${plan.seed}.\n`)
+  printCounts(coverage)
+  console.log('\nWith nested loaders, transactions and a replica:\n')
+  printCounts(nested)
+}
+
+function printCounts(coverage: Readonly<Record<string, number>>): void {
   for (const [name, count] of Object.entries(coverage))
     console.log(
       `${count.toLocaleString('en').padStart(12)}  ${name.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`)}`,

@@ -73,7 +73,8 @@ export interface Watch extends Span {
 /** What the store did for one key, or for all of them. */
 export interface StoreStep extends Span {
   readonly _tag: 'StoreStep'
-  readonly op: 'acquire' | 'renew' | 'commit' | 'release' | 'write' | 'ended' | 'marked' | 'all' | 'tag'
+  readonly op:
+    'acquire' | 'renew' | 'commit' | 'release' | 'write' | 'ended' | 'marked' | 'refreshed' | 'all' | 'tag'
   readonly key: number | undefined
   readonly answer: string
   readonly token?: string

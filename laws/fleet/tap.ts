@@ -37,6 +37,7 @@ export function tap(session: Session, process: number, recorder: Recorder): Sess
     notices$: session.notices$,
     defer: (flush) => session.defer(flush),
     read: (...args) => session.read(...args),
+    history: (...args) => session.history(...args),
     checkTags: (...args) => session.checkTags(...args),
     heartbeat: () => session.heartbeat(),
     close: () => session.close(),

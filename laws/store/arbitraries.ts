@@ -49,6 +49,7 @@ const ids = fc.uniqueArray(id, { minLength: 1, maxLength: 3 })
 const recent = among(0, 0, 0, 1, 1, 2, 3, 5)
 const leases = fc.uniqueArray(recent, { minLength: 1, maxLength: 3 })
 const leaseMs = among(HOUR_MS, HOUR_MS, BRIEF_MS)
+const lagMs = among(0, 0, HOUR_MS)
 const version = among('1', '1', '1', '1', '2', 'v,l \t\n!é', LONGEST_VERSION)
 const tags = fc.uniqueArray(among('a', 'b', 'c', 'long}\n'.repeat(50)), { maxLength: 2 })
 
@@ -100,8 +101,12 @@ const command: fc.Arbitrary<Command> = fc.oneof(
       }),
     }),
   },
-  { weight: 2, arbitrary: fc.record({ op: fc.constant('write'), version, leaseMs, ids }) },
-  { weight: 3, arbitrary: fc.record({ op: among('marked', 'marked', 'ended'), version, ids }) },
+  { weight: 2, arbitrary: fc.record({ op: fc.constant('write'), version, leaseMs, ids, lagMs }) },
+  { weight: 3, arbitrary: fc.record({ op: among('marked', 'marked', 'ended'), version, ids, lagMs }) },
+  {
+    weight: 5,
+    arbitrary: fc.record({ op: among('history', 'history', 'history', 'refreshed'), version, ids }),
+  },
   { weight: 1, arbitrary: fc.record({ op: fc.constant('invalidateAll'), version }) },
   {
     weight: 2,

@@ -1,4 +1,14 @@
-import type { Ask, Backoff, Entry, Lease, Reply, Session, RecordScope, Take } from '../../src/index.js'
+import type {
+  Ask,
+  Backoff,
+  Entry,
+  History,
+  Lease,
+  Reply,
+  Session,
+  RecordScope,
+  Take,
+} from '../../src/index.js'
 import { type Bench, BRIEF_MS, contentOf, HOUR_MS, succeed, succeedAll } from './bench.js'
 
 /** A task of the port. It names leases, checkpoints and earlier commands by how recent they are, so it suits any store. */
@@ -27,12 +37,18 @@ export type Command =
   | { readonly op: 'release'; readonly leases: readonly number[]; readonly backoff: Backoff | undefined }
   | {
       readonly op: 'write'
+      readonly lagMs?: number
       readonly version: string
       readonly leaseMs: number
       readonly ids: readonly number[]
     }
   | { readonly op: 'read'; readonly version: string; readonly ids: readonly number[] }
-  | { readonly op: 'ended' | 'marked'; readonly version: string; readonly ids: readonly number[] }
+  | {
+      readonly op: 'ended' | 'marked' | 'refreshed' | 'history'
+      readonly version: string
+      readonly lagMs?: number
+      readonly ids: readonly number[]
+    }
   | { readonly op: 'invalidateAll'; readonly version: string }
   | { readonly op: 'checkTags'; readonly entries: readonly { checkpoint: number; tags: readonly string[] }[] }
   | { readonly op: 'invalidateTags'; readonly tags: readonly string[] }
@@ -84,7 +100,13 @@ export class Interpreter {
     const grants = 'leases' in command ? this.#claims(command.leases) : []
     const version = 'version' in command ? command.version : (grants[0]?.version ?? '1')
     const leaseMs = 'leaseMs' in command ? command.leaseMs : HOUR_MS
-    const scope: RecordScope = { resource: this.resource, version, leaseMs, commitWithinMs: HOUR_MS }
+    const scope: RecordScope = {
+      resource: this.resource,
+      version,
+      leaseMs,
+      commitWithinMs: HOUR_MS,
+      lagMs: 'lagMs' in command ? command.lagMs : 0,
+    }
     const ids = 'ids' in command ? command.ids.map(String) : []
     if ('leases' in command && grants.length === 0) return async () => []
     switch (command.op) {
@@ -131,7 +153,23 @@ export class Interpreter {
           )
       case 'ended':
       case 'marked':
-        return () => succeedAll(session.invalidate(scope, command.op, ids), ids.length)
+      case 'refreshed':
+        return () =>
+          succeedAll(
+            session.invalidate(scope, command.op as 'ended' | 'marked' | 'refreshed', ids),
+            ids.length,
+          )
+      case 'history':
+        return async () =>
+          (
+            await succeedAll(
+              session.history(
+                ids.map((id) => ({ ...scope, id })),
+                HOUR_MS,
+              ),
+              ids.length,
+            )
+          ).map((history, index) => this.#history(history, ids[index]!, version))
       case 'invalidateAll':
         return () => succeed(session.invalidateAll(scope))
       case 'invalidateTags':
@@ -142,9 +180,9 @@ export class Interpreter {
           return checkpoint === undefined ? [] : { checkpoint, tags: tags.map((tag) => this.#tag(tag)) }
         })
         return async () => {
-          const { checkpoint, valid } = await succeed(session.checkTags(token, HOUR_MS, entries))
+          const { checkpoint, valid, sinceMs } = await succeed(session.checkTags(token, HOUR_MS, entries))
           this.#checkpoints.push(checkpoint)
-          return valid
+          return valid.map((stands, index) => stands && hours(sinceMs[index]!))
         }
       }
     }
@@ -188,6 +226,16 @@ export class Interpreter {
 
   #stamp(id: string, version: string, stamp: number): number {
     return this.#name(`stamp ${id} ${version}`, stamp)
+  }
+
+  /** Which of the times each value that the key has had came before. */
+  #history({ createdAt, writtenAt, markedBeforeAt, refreshedAt }: History, id: string, version: string) {
+    const stamps = this.#grants
+      .filter((grant) => grant.id === id && grant.version === version)
+      .map(({ lease }) => lease.stamp)
+    return [createdAt, writtenAt, markedBeforeAt, refreshedAt].map((time) =>
+      time === 0 || time === Infinity ? time : stamps.map((stamp) => stamp < time),
+    )
   }
 
   #entry(

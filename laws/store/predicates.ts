@@ -172,6 +172,11 @@ async function hitEqualsMiss({ mine, theirs, text, tag }: Case): Promise<void> {
     loadMs: 12,
     computedMs: 99,
     tagging: { checkpoint: 'm', tags: [tag, 'b'] },
+    parts: [
+      { resource: 'r', version: '1', id: text, stamp: 2 ** 52, tagging: undefined },
+      { resource: 's', version: 'v', id: '', stamp: 1, tagging: { checkpoint: 'n', tags: [tag] } },
+    ],
+    provisional: true as const,
   }
   const { stamp } = await mine.store(text, rest)
   const hit = await theirs.ask()

@@ -4,6 +4,8 @@ import { CacheError, closedError } from '../machine/errors.js'
 import type { Cache, CacheOptions } from './api/cache.js'
 import type { CacheStats } from './api/events.js'
 import { cacheSettings, resourceSettings } from './api/settings.js'
+import { PRIORITIES } from './load/limiter.js'
+import { CacheSlots } from './load/slots.js'
 import { LoadWrappers } from './load/wrappers.js'
 import { Tier } from './local/tier.js'
 import { Connection, type StoreChange } from './remote/connection.js'
@@ -12,6 +14,7 @@ import { resourceOf } from './resource.js'
 import { createRuntime } from './runtime/runtime.js'
 import { Timers } from './runtime/timers.js'
 import { GroupWrites } from './write/group-writes.js'
+import { sendOrHold, transaction } from './write/transaction.js'
 
 const DEFAULT_DRAIN_MS = 5000
 const HOTTEST = 10
@@ -35,13 +38,14 @@ export function createCache(options?: CacheOptions): Cache {
     deadlines: new Timers(runtime.clock, !connection.direct),
     wrappers: new LoadWrappers(runtime.telemetry),
     groupWrites: new GroupWrites(connection, runtime),
+    slots: new CacheSlots(settings.maxConcurrentLoads, PRIORITIES.length),
   }
   connection.changes$.subscribe((change) => passOn(change, resources))
   let closed: Promise<void> | undefined
 
   function define(name: string, given: unknown) {
     if (runtime.lifecycle.state !== 'open') throw closedError()
-    const own = resourceSettings(name, given, settings.types)
+    const own = resourceSettings(name, given, settings)
     if (resources.has(name))
       throw new CacheError(
         'InvalidOption',
@@ -59,8 +63,9 @@ export function createCache(options?: CacheOptions): Cache {
       const tags = Array.from(isList ? (given as Iterable<unknown>) : [given], (tag) =>
         tagId(tag, 'InvalidKey'),
       )
-      await parts.groupWrites.invalidateTags([...new Set(tags)])
+      await sendOrHold(runtime, () => parts.groupWrites.invalidateTags([...new Set(tags)]))
     },
+    transaction: (work) => transaction(runtime, work),
     events$: runtime.telemetry.events$,
     stats: () => ({
       resources: Object.fromEntries([...resources].map(([name, resource]) => [name, resource.stats()])),
@@ -82,11 +87,16 @@ function passOn(change: StoreChange, resources: Resources): void {
     const { what, version, ids } = change
     const resource = resources.get(change.resource)
     const concernsUs = what === 'ended' || what === 'marked' || version === resource?.scope.version
-    if (concernsUs) for (const id of ids) resource?.reads.keys.hear(id, what)
+    if (concernsUs && what !== 'refreshed') for (const id of ids) resource?.reads.keys.hear(id, what)
+    return
+  }
+  if (change._tag === 'Doubted') {
+    for (const { resource, id } of change.parts) resources.get(resource)?.reads.keys.hear(id, 'unknown')
     return
   }
   for (const { reads } of resources.values()) {
-    if (change._tag === 'Tags') reads.keys.endTags(change.tags)
+    if (change._tag === 'Tags') reads.keys.hearOfLabels(change.tags, 'ended')
+    else if (change._tag === 'Parts') reads.keys.hearOfLabels(change.labels, change.change)
     else reads.keys.tellActive(change)
   }
 }

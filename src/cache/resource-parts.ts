@@ -8,6 +8,8 @@ import type { ResourceStats } from './api/events.js'
 import type { ResourceSettings } from './api/settings.js'
 import { KeyTable } from './key/key-table.js'
 import { LoadLimiter } from './load/limiter.js'
+import { loadPrivately } from './load/private-loads.js'
+import type { CacheSlots } from './load/slots.js'
 import type { LoadWrappers } from './load/wrappers.js'
 import { Copies } from './local/copies.js'
 import type { Tier } from './local/tier.js'
@@ -32,6 +34,7 @@ export interface CacheParts {
   readonly deadlines: Timers
   readonly wrappers: LoadWrappers
   readonly groupWrites: GroupWrites
+  readonly slots: CacheSlots
 }
 
 export interface ResourceParts {
@@ -43,10 +46,10 @@ export interface ResourceParts {
 }
 
 export function resourceParts(settings: ResourceSettings, cache: CacheParts): ResourceParts {
-  const { leaseMs, types, runtime, connection, tier, timers, deadlines, wrappers, groupWrites } = cache
+  const { leaseMs, types, runtime, connection, tier, timers, deadlines, wrappers, groupWrites, slots } = cache
   const { name, version, staleFor, errorMs, loadTimeoutMs, offlineMs, refreshAhead, abortWhenAbandoned } =
     settings
-  const { notices, tagLog, heartbeat } = connection
+  const { notices, writeLog, heartbeat } = connection
   const tagged = settings.tags !== undefined
   const staleMs = typeof staleFor === 'number' ? staleFor : Infinity
   const meta = { staleMs, errorMs, marked: false, tags: undefined, offlineUntil: undefined }
@@ -60,15 +63,20 @@ export function resourceParts(settings: ResourceSettings, cache: CacheParts): Re
     abortWhenAbandoned,
     tagged,
   }
-  const scope: RecordScope = { resource: name, version, leaseMs, commitWithinMs: loadTimeoutMs + leaseMs }
+  const { lagMs } = settings
+  const commitWithinMs = loadTimeoutMs + leaseMs
+  const scope: RecordScope = { resource: name, version, leaseMs, commitWithinMs, lagMs }
 
   const meter = new Meter(runtime.telemetry, name)
   const values = new ValueFormat(settings.codecs.value, types, settings.frozen)
   const entries = new EntryFormat(settings, values, types, runtime.random)
   const copies = new Copies(tier, policy, notices, runtime, meter)
   const client = new StoreClient(connection, scope, entries, tagged, runtime)
-  const limiter = new LoadLimiter({ settings, entries, values, types, wrappers, runtime, meter })
+  const loader = { settings, entries, values, types, commitWithinMs, wrappers, runtime, meter }
+  const limiter = new LoadLimiter(loader, slots, timers)
   const keys = new KeyTable(policy, notices, copies, {
+    resource: name,
+    lagMs,
     client,
     connection,
     heartbeat,
@@ -80,7 +88,7 @@ export function resourceParts(settings: ResourceSettings, cache: CacheParts): Re
   const storeReads = new StoreReads({
     policy,
     notices,
-    tagLog,
+    writeLog,
     client,
     copies,
     keys,
@@ -90,14 +98,27 @@ export function resourceParts(settings: ResourceSettings, cache: CacheParts): Re
   return {
     scope,
     entries,
-    reads: { settings, types, values, copies, storeReads, keys, deadlines, runtime, meter },
-    writes: { name, keys, client, notices, tagLog, sets: groupWrites.sets, meter },
+    reads: {
+      settings,
+      types,
+      values,
+      copies,
+      storeReads,
+      keys,
+      client,
+      deadlines,
+      runtime,
+      meter,
+      loadPrivately: (wanted, caller) => loadPrivately(wanted, caller, loader, timers),
+    },
+    writes: { name, keys, client, notices, writeLog, sets: groupWrites.sets, meter },
     stats() {
       const active = keys.activeKeys()
       return {
         ...meter.counts,
         runningLoads: limiter.running,
         queuedLoads: limiter.queued,
+        loadLimit: limiter.limit,
         flights: storeReads.count + active.filter(({ state }) => state.flights.length > 0).length,
         watchedKeys: active.filter(({ watched }) => watched).length,
       }

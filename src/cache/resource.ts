@@ -4,19 +4,22 @@ import { type Observable, of, throwError } from 'rxjs'
 import { clone } from '../encoding/deserialize.js'
 import { unshare } from '../encoding/shared.js'
 import { isProbablyOwnId, keyId } from '../encoding/key.js'
-import { CacheError, closedError, inResource, thrownFor } from '../machine/errors.js'
+import { CacheError, inResource, thrownFor } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
 import { view } from '../machine/view.js'
 import type { Resource } from './api/resource.js'
 import { type ReadSettings, readSettings } from './api/settings.js'
+import { currentLoad } from './load/load-scope.js'
+import { currentTransaction } from './load/transaction-scope.js'
 import { NO_HIT } from './local/copies.js'
 import { type Handle, handleOf, isOwnHandle } from './local/handle.js'
-import { Read, type Receiver } from './read/read.js'
+import { addPart, needsTracking, Read, type Receiver } from './read/read.js'
 import { stateStream, type StreamDeps, valueStream } from './read/streams.js'
 import { warm } from './read/warm.js'
 import type { ResourceParts } from './resource-parts.js'
 import type { GroupWrites } from './write/group-writes.js'
 import { KeyWrite } from './write/key-writes.js'
+import { sendOrHold } from './write/transaction.js'
 
 export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Resource<unknown, unknown> {
   const { scope, entries, reads, writes } = parts
@@ -42,7 +45,7 @@ export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Reso
     isOwnHandle(key) ? key : handleOf(isProbablyOwnId(key) ? key : idOf(key))
 
   const hit = (handle: Handle, { signal }: ReadSettings): unknown =>
-    signal?.aborted ? NO_HIT : copies.hit(handle)
+    signal?.aborted || needsTracking(runtime) ? NO_HIT : copies.hit(handle)
 
   /** Reads a key that the local tier could not answer. */
   function readOne(key: unknown, handle: Handle, reading: ReadSettings, receiver: Receiver): void {
@@ -66,12 +69,15 @@ export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Reso
   /** Not `async`, so that it returns the write's own promise. */
   function write(key: unknown, kind: 'set' | 'ended' | 'marked', value?: unknown): Promise<void> {
     try {
-      if (runtime.lifecycle.state !== 'open') throw closedError()
       const id = idOf(key)
       const change =
         kind === 'set' ? entries.encode('set', key, value, keys.stateOf(id).copy?.loadMs ?? 0) : kind
       if (change instanceof CacheError) throw change
-      return new KeyWrite(writes, id, change).result
+      // The value of a `set` in a transaction may have been rolled back.
+      return sendOrHold(
+        runtime,
+        (held) => new KeyWrite(writes, id, held && kind === 'set' ? 'ended' : change).result,
+      )
     } catch (error) {
       return Promise.reject(error)
     }
@@ -147,8 +153,14 @@ export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Reso
       }
     },
 
-    refresh: async (key?: unknown, options?: unknown, list?: unknown) =>
-      promiseOf(key, handleFor(key), { ...readSettings(options, owner, list), need: 'new' }),
+    async refresh(key?: unknown, options?: unknown, list?: unknown) {
+      const loading = promiseOf(key, handleOf(idOf(key)), {
+        ...readSettings(options, owner, list),
+        need: 'new',
+      })
+      // Inside a transaction the new value is not stored, so the stored one must be loaded again afterwards.
+      return currentTransaction(runtime) ? (await Promise.all([loading, write(key, 'marked')]))[0] : loading
+    },
 
     value$: (key?: unknown) => stream(key, valueStream, (error) => throwError(() => error)),
     state$: (key?: unknown) =>
@@ -156,9 +168,13 @@ export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Reso
 
     peek(key?: unknown) {
       const id = idOf(key)
-      const state = view(keys.stateOf(id), keys.context())
-      if (state._tag !== 'Expired') return { ...state, value: unshare(state.value) }
-      return reads.storeReads.has(id) ? { ...state, loading: true } : state
+      if (currentTransaction(runtime)?.writes.length) return { _tag: 'Expired', loading: false }
+      const known = keys.stateOf(id)
+      const state = view(known, keys.context())
+      if (state._tag === 'Expired') return reads.storeReads.has(id) ? { ...state, loading: true } : state
+      const load = currentLoad()
+      if (load?.owner === runtime && settings.tracked) addPart(reads, load, id, known.copy)
+      return { ...state, value: unshare(state.value) }
     },
 
     set: (key: unknown, value: unknown) => write(key, 'set', value),
@@ -166,17 +182,20 @@ export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Reso
     markStale: (key?: unknown) => write(key, 'marked'),
 
     async invalidateMany(given: unknown) {
-      if (runtime.lifecycle.state !== 'open') throw closedError()
       const ids = new Set(listKeys(given).map(idOf))
-      const results = await Promise.allSettled(
-        Array.from(ids, (id) => new KeyWrite(writes, id, 'ended').result),
-      )
-      for (const result of results) if (result.status === 'rejected') throw result.reason
+      await sendOrHold(runtime, async () => {
+        const results = await Promise.allSettled(
+          Array.from(ids, (id) => new KeyWrite(writes, id, 'ended').result),
+        )
+        for (const result of results) if (result.status === 'rejected') throw result.reason
+      })
     },
 
     async invalidateAll() {
-      await groupWrites.invalidateAll(scope)
-      meter.counts.writes++
+      await sendOrHold(runtime, async () => {
+        await groupWrites.invalidateAll(scope)
+        meter.counts.writes++
+      })
     },
 
     warm(given, options) {

@@ -1,6 +1,7 @@
 // Between values and the store's entries: a value's encoding, lifetimes and tags, by the options of its resource.
 import { CacheError, inResource } from '../machine/errors.js'
 import type { Copy, Decoded, EncodedValue } from '../machine/model.js'
+import { bytesOfParts } from '../machine/parts.js'
 import type { Entry } from '../machine/protocol.js'
 import { type Jitter, jittered } from '../machine/timing.js'
 import { clone } from './deserialize.js'
@@ -60,7 +61,11 @@ export class EntryFormat {
         return { value: known.value, bytes: known.bytes, entry: this.#bounded(entry, key, known.value) }
       const text = entry.text ?? ''
       const value = this.#values.decode(text)
-      return { value, bytes: text.length, entry: this.#bounded(entry, key, value) }
+      return {
+        value,
+        bytes: text.length + bytesOfParts(entry.parts),
+        entry: this.#bounded(entry, key, value),
+      }
     } catch (cause) {
       return inResource(this.#options.name, invalidValue('The stored value does not decode', cause))
     }

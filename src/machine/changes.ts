@@ -19,6 +19,12 @@ export function heard(next: Transition, change: Change): void {
       return changed(next)
     case 'unknown':
       return changed(next)
+    case 'doubted':
+      for (const flight of next.flights) {
+        if (flight.phase._tag === 'Committing') overtakeByTag(next, flight)
+        else cutShort(next, flight)
+      }
+      return changed(next)
     case 'released':
       return next.askAgain()
   }

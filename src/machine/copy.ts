@@ -73,16 +73,16 @@ const NO_WINDOWS: CopyMeta = {
 export function newCopy(
   { value, bytes }: Decoded,
   { freshMs, staleMs, errorMs, loadMs }: Windows,
-  origin: { readonly stamp: number; readonly marked: boolean; readonly tags: CopyMeta['tags'] },
+  origin: { readonly stamp: number } & Omit<CopyMeta, 'staleMs' | 'errorMs' | 'offlineUntil'>,
   sent: Sent,
   policy: Policy,
 ): Copy {
-  const { stamp, marked, tags } = origin
+  const { stamp, marked, tags, checkpoint, parts, provisional } = origin
   const usual = staleMs + errorMs === 0 ? NO_WINDOWS : policy.meta
   const meta =
-    !marked && tags === undefined && staleMs === usual.staleMs && errorMs === usual.errorMs
+    !marked && !tags && !parts && !provisional && staleMs === usual.staleMs && errorMs === usual.errorMs
       ? usual
-      : { staleMs, errorMs, marked, tags, offlineUntil: undefined }
+      : { staleMs, errorMs, marked, tags, checkpoint, parts, provisional, offlineUntil: undefined }
   const freshUntil = sent.at + freshMs
   return {
     value,
@@ -96,14 +96,11 @@ export function newCopy(
   }
 }
 
-export const copyOfEntry = (decoded: Decoded, entry: Entry, sent: Sent, policy: Policy): Copy =>
-  newCopy(
-    decoded,
-    entry,
-    { stamp: entry.stamp, marked: entry.marked, tags: entry.tagging?.tags },
-    sent,
-    policy,
-  )
+export function copyOfEntry(decoded: Decoded, entry: Entry, sent: Sent, policy: Policy): Copy {
+  const { stamp, marked, tagging, parts, provisional } = entry
+  const origin = { stamp, marked, tags: tagging?.tags, checkpoint: tagging?.checkpoint, parts, provisional }
+  return newCopy(decoded, entry, origin, sent, policy)
+}
 
 /** Has the copy checked before its next use. What heartbeats said of it so far still counts for `offlineFor`. */
 export const unconfirmed = (copy: Copy, { notices, now }: StepContext): Copy => ({

@@ -2,6 +2,7 @@
 export type CacheErrorTag =
   | 'LoadFailed'
   | 'LoadTimedOut'
+  | 'CircularLoad'
   | 'DeadlineExceeded'
   | 'Aborted'
   | 'InvalidKey'
@@ -30,3 +31,15 @@ export const inResource = (name: string, { _tag, message, cause }: CacheError): 
   new CacheError(_tag, `Resource "${name}": ${message}`, cause)
 
 export const closedError = (): CacheError => new CacheError('Closed', 'The cache is closed.')
+
+export const timedOut = (resource: string, loadTimeoutMs: number): CacheError =>
+  new CacheError('LoadTimedOut', `A load of "${resource}" outlasted its loadTimeout of ${loadTimeoutMs} ms.`)
+
+const SHOWN_KEYS = 8
+
+/** `keys` begins and ends with the same key, and the loader of each reads the next. */
+export function circularLoad(keys: readonly string[]): CacheError {
+  const shown = keys.length > SHOWN_KEYS ? [...keys.slice(0, SHOWN_KEYS - 1), '…', keys.at(-1)] : keys
+  const path = shown.map((key) => key?.slice(0, 200)).join(' → ')
+  return new CacheError('CircularLoad', `Loaders read each other in a circle, so none could finish: ${path}.`)
+}

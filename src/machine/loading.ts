@@ -1,7 +1,18 @@
 // A load from its start to the store's verdict on it.
 import { CONFIRMED_MS, confirmedAt, cutOff, NO_ERA, newCopy, staleUntil } from './copy.js'
-import { CacheError } from './errors.js'
-import type { NoLease, Copy, Failure, Flight, Load, Moment, Phase, Sent, EncodedValue } from './model.js'
+import { CacheError, timedOut } from './errors.js'
+import type {
+  NoLease,
+  Copy,
+  Failure,
+  Flight,
+  Load,
+  Moment,
+  Phase,
+  Sent,
+  Shortened,
+  EncodedValue,
+} from './model.js'
 import { fill } from './changes.js'
 import type { Lease, LeaseStatus } from './protocol.js'
 import { backoffMs, EXTRA_BACKOFF_MS } from './timing.js'
@@ -39,10 +50,7 @@ export function tendLoad(next: Transition, flight: Flight, phase: Loading, rando
   const { name, loadTimeoutMs } = next.policy
   const { lease, began } = phase.load
   if (next.now >= began.at + loadTimeoutMs) {
-    const error = new CacheError(
-      'LoadTimedOut',
-      `A load of "${name}" outlasted its loadTimeout of ${loadTimeoutMs} ms.`,
-    )
+    const error = timedOut(name, loadTimeoutMs)
     next.effects.push({ _tag: 'Abort', flight: flight.id, error })
     failed(next, flight, phase.load, error, random)
   } else if (next.now >= phase.renewAt && typeof lease !== 'string') {
@@ -86,7 +94,7 @@ export function committed(
   next: Transition,
   flight: Flight,
   { load, encoded, sent, changed }: Committing,
-  stored: boolean | CacheError,
+  stored: boolean | Shortened | CacheError,
   random: number,
 ): void {
   if (stored instanceof CacheError) {
@@ -101,16 +109,31 @@ export function committed(
   if (!stored) {
     next.effects.push({ _tag: 'Report', what: 'CommitRefused' })
     if (flight.role === 'main') next.unconfirm()
-    return deliver(next, flight, load, encoded, load.safe.joined)
+    return deliver(next, flight, load, encoded, undefined, load.safe.joined)
   }
-  const copy = copyOfEncoded(next, encoded, load.stamp, changed ? { ...sent, era: NO_ERA } : sent)
+  const asked = copyOfEncoded(next, encoded, load.stamp, changed ? { ...sent, era: NO_ERA } : sent)
+  const copy = stored === true ? asked : shortened(asked, sent.at, stored)
   const kept = keep(next, flight, load, encoded, copy)
   const current = kept && next.now < Math.min(copy.freshUntil, sent.at + CONFIRMED_MS)
-  deliver(next, flight, load, encoded, current ? flight.joined : sent.joined)
+  deliver(next, flight, load, encoded, copy, current ? flight.joined : sent.joined)
 }
 
-export const copyOfEncoded = (next: Transition, encoded: EncodedValue, stamp: number, sent: Sent): Copy =>
-  newCopy(encoded, encoded, { stamp, marked: false, tags: encoded.tags }, sent, next.policy)
+const shortened = (copy: Copy, from: number, { freshMs, why }: Shortened): Copy => ({
+  ...copy,
+  freshUntil: Math.min(copy.freshUntil, from + freshMs),
+  meta: { ...copy.meta, [why]: true },
+})
+
+export function copyOfEncoded(next: Transition, encoded: EncodedValue, stamp: number, sent: Sent): Copy {
+  const { tags, checkpoint, parts, provisional } = encoded
+  return newCopy(
+    encoded,
+    encoded,
+    { stamp, marked: false, tags, checkpoint, parts, provisional },
+    sent,
+    next.policy,
+  )
+}
 
 /** Without a verdict, the value is as good as a copy that was last confirmed when the load was last safe. */
 function unstored(
@@ -121,8 +144,9 @@ function unstored(
   random: number,
 ): void {
   const { safe } = load
-  if (why === 'starved') return deliver(next, flight, load, encoded, safe.joined)
-  const made = { ...copyOfEncoded(next, encoded, 0, sent), checkedAt: safe.at, era: safe.era }
+  if (why === 'starved') return deliver(next, flight, load, encoded, undefined, safe.joined)
+  const checkedAt = Math.min(safe.at, encoded.partsConfirmedAt ?? Infinity)
+  const made = { ...copyOfEncoded(next, encoded, 0, sent), checkedAt, era: safe.era }
   const copy = why === 'offline' ? cutOff(made, next, random) : made
   // The outage may have ended during the load, so `offlineFor` applies only once a request has failed again.
   // Readers always ask. For watchers, who do not, the copy is doubted.
@@ -130,7 +154,7 @@ function unstored(
   const mustAsk = why === 'offline' && (!recent || next.watch !== undefined)
   const kept = keep(next, flight, load, encoded, mustAsk ? { ...copy, era: NO_ERA } : copy)
   const waiting = kept && next.now < copy.freshUntil ? flight.joined : sent.joined
-  deliver(next, flight, load, encoded, recent ? waiting : safe.joined)
+  deliver(next, flight, load, encoded, load.overtaken ? undefined : copy, recent ? waiting : safe.joined)
 }
 
 /** Fills the tier, unless the flight is retired. False if a check has brought a newer value meanwhile. */
@@ -146,13 +170,14 @@ function keep(
   next.loadBackoff = undefined
   if (cacheable) fill(next, flight, copy)
   else throttle(next, SLOW_RELOAD_EVERY_MS)
-  const { offlineUntil } = copy.meta
+  const { offlineUntil, marked } = copy.meta
   const shown = cacheable ? copy : next.copy
   if (
     next.watch &&
     (!shown || next.now >= Math.min(staleUntil(shown), shown.meta.offlineUntil ?? Infinity))
   ) {
-    next.effects.push({ _tag: 'ShowOnce', value: copy.value, offline: offlineUntil !== undefined })
+    const stale = offlineUntil !== undefined ? 'disconnected' : marked ? 'marked' : undefined
+    next.effects.push({ _tag: 'ShowOnce', value: copy.value, stale })
   }
   return true
 }
@@ -162,11 +187,12 @@ function deliver(
   flight: Flight,
   load: Load,
   { value }: EncodedValue,
+  copy: Copy | undefined,
   ticket: number,
 ): void {
   const upTo = load.overtaken ? load.safe.joined : ticket
   const reach = { any: upTo, fresh: upTo, new: load.began.joined }
-  next.answer(flight, { final: true, value, reach, hit: undefined, failure: undefined })
+  next.answer(flight, { final: true, value, copy, reach, hit: undefined, failure: undefined })
 }
 
 export function failed(
@@ -210,6 +236,7 @@ export function released(
   next.answer(flight, {
     final: true,
     value: fallback?.value,
+    copy: fallback,
     reach: fallback ? { ...NOBODY, any: flight.joined } : NOBODY,
     hit: undefined,
     failure: { error, reach: fenced ? load.safe.joined : flight.joined },

@@ -56,6 +56,10 @@ export interface CopyMeta {
   readonly errorMs: number
   readonly marked: boolean
   readonly tags: readonly string[] | undefined
+  /** The checkpoint of its tags. */
+  readonly checkpoint?: string | undefined
+  readonly parts?: Content['parts']
+  readonly provisional?: Content['provisional']
   /** Set once the store has failed to confirm the copy. */
   readonly offlineUntil: number | undefined
 }
@@ -163,11 +167,21 @@ export interface Decoded {
   readonly bytes: number
 }
 
-/** What a load or a `set` made. The tag table's checkpoint is not the machine's concern. */
+/** What a load or a `set` made. The `checkpoint` of its tags is added once it is known. */
 export interface EncodedValue extends Decoded, Omit<Content, 'tagging'> {
   readonly tags: readonly string[] | undefined
+  readonly checkpoint?: string | undefined
+  /** Without the store's verdict, a whole is as uncertain as the part that was confirmed at this time. */
+  readonly partsConfirmedAt?: number | undefined
   /** False if `shouldCache` has turned it down. It then goes only to those who wait for it. */
   readonly cacheable: boolean
+}
+
+/** A commit that was accepted, but whose value is not fresh for as long as it asked. */
+export interface Shortened {
+  readonly freshMs: number
+  /** `marked`: one of its parts is stale. `provisional`: it may have come from a lagging replica. */
+  readonly why: 'marked' | 'provisional'
 }
 
 /** What a plain read of the store found, when that was not a fresh value. */
@@ -181,6 +195,8 @@ export interface Seen {
 export interface Answer {
   readonly final: boolean
   readonly value: unknown
+  /** The copy that holds `value`, unless a write has overtaken it. */
+  readonly copy?: Copy | undefined
   /** For each need, the last ticket that may take `value`. */
   readonly reach: Readonly<Record<Need, number>>
   /** Where the value was found, unless readers had to wait for it. */
@@ -189,13 +205,13 @@ export interface Answer {
   readonly failure: { readonly error: CacheError; readonly reach: number } | undefined
 }
 
-/** What happened to the record. `unknown` may be anything. */
-export type Change = 'ended' | 'marked' | 'committed' | 'released' | 'unknown'
+/** What happened to the record. `unknown` may be anything, and `doubted` may even be newer than the requests under way. */
+export type Change = 'ended' | 'marked' | 'committed' | 'released' | 'unknown' | 'doubted'
 
 /** `random` is a random number in [0, 1). */
 export type KeyEvent =
   | { readonly _tag: 'Read'; readonly need: Need; readonly seen: Seen | undefined; readonly random: number }
-  /** `Shed`: there is no room in the queue. `Overtaken`: a tag of the value that it is about to report has ended. */
+  /** `Shed`: there is no room in the queue. `Overtaken`: a tag or a part of the value that it is about to report has been written. */
   | { readonly _tag: 'Abandoned' | 'Admitted' | 'Shed' | 'Overtaken'; readonly flight: number }
   | {
       readonly _tag: 'Replied'
@@ -218,7 +234,7 @@ export type KeyEvent =
   | {
       readonly _tag: 'Committed'
       readonly flight: number
-      readonly stored: boolean | CacheError
+      readonly stored: boolean | Shortened | CacheError
       readonly random: number
     }
   | { readonly _tag: 'Released'; readonly flight: number; readonly status: LeaseStatus | CacheError }
@@ -263,7 +279,11 @@ export type Effect =
   /** A final answer ends the flight. */
   | { readonly _tag: 'Answer'; readonly flight: number; readonly answer: Answer }
   /** Shows watchers a value that was loaded for them but has no lifetime. */
-  | { readonly _tag: 'ShowOnce'; readonly value: unknown; readonly offline: boolean }
+  | {
+      readonly _tag: 'ShowOnce'
+      readonly value: unknown
+      readonly stale: 'disconnected' | 'marked' | undefined
+    }
   | { readonly _tag: 'Report'; readonly what: 'LeaseWait' | 'CommitRefused' }
 
 /** A resource's settings, as far as the machine needs them. */

@@ -25,6 +25,16 @@ export interface Tagging {
   readonly tags: readonly string[]
 }
 
+/** A cached value that a loader read, directly or through other values. What it loaded is the whole. */
+export interface Part {
+  readonly resource: string
+  readonly version: string
+  readonly id: string
+  /** The stamp of the value that was read, or 0 if that was not in the store. */
+  readonly stamp: number
+  readonly tagging: Tagging | undefined
+}
+
 /** A value's windows, which follow one another. All times are whole milliseconds or `Infinity`. */
 export interface Windows {
   readonly freshMs: number
@@ -41,6 +51,9 @@ export interface Content extends Windows {
   /** What a `freshFor` function gave, before jitter, or else 0. A reader compares its own function's result with it. */
   readonly computedMs: number
   readonly tagging: Tagging | undefined
+  readonly parts?: readonly Part[] | undefined
+  /** The value may have come from a lagging replica, so a whole that is built from it is fresh for no longer than it. */
+  readonly provisional?: true | undefined
 }
 
 /** A version's value while one of its windows is open. `freshMs` is negative once freshness has ended. */

@@ -62,10 +62,11 @@ export function replied(next: Transition, flight: Flight, asking: Asking, event:
 
 /**
  * The entry, if the store kept the lease because of the windows that it was stored with, and this reader's shorter ones
- * have ended. Unless the next request names it, the store would give the same reply again.
+ * have ended or one of its parts is stale. Unless the next request names it, the store would give the same reply again.
  */
 function outlived(next: Transition, { after }: Flight, { _tag, entry }: Reply): Entry | undefined {
   if (!entry || (_tag !== 'Hit' && (_tag !== 'Free' || !next.mayLoad))) return undefined
+  if (_tag === 'Hit' && entry.marked) return entry
   const staleMs = _tag === 'Hit' && after === undefined ? 0 : entry.staleMs
   return entry.freshMs + staleMs <= 0 ? entry : undefined
 }
@@ -98,7 +99,7 @@ function offerOf(next: Transition, flight: Flight, { sent, cut }: Asking, copy: 
   const stale = now >= copy.freshUntil
   const justLoaded = hit && flight.round !== undefined ? Math.min(any, sent.joined) : 0
   const reach = { any, fresh: stale ? justLoaded : any, new: hit ? Math.min(any, flight.met) : 0 }
-  return { final: false, value: copy.value, reach, hit: { tier: 'store', stale }, failure: undefined }
+  return { final: false, value: copy.value, copy, reach, hit: { tier: 'store', stale }, failure: undefined }
 }
 
 const offered = (flight: Flight, { reach }: Answer): Flight =>
@@ -120,7 +121,7 @@ function conclude(next: Transition, flight: Flight, offer: Answer): void {
 function withFallback(next: Transition, flight: Flight, offer: Answer): Answer {
   const { fallback } = next
   if (!fallback || offer.reach.any > 0) return offer
-  return { ...NOT_YET, value: fallback.value, reach: { ...NOBODY, any: flight.joined } }
+  return { ...NOT_YET, value: fallback.value, copy: fallback, reach: { ...NOBODY, any: flight.joined } }
 }
 
 /** Counts an entry that did not decode. True if that keeps happening, so it is to be left alone for now. */
@@ -208,6 +209,7 @@ function unanswered(next: Transition, flight: Flight, { slot, random }: Replied)
       ? {
           ...NOT_YET,
           value: copy.value,
+          copy,
           reach: { ...NOBODY, any: flight.joined },
           hit: { tier: 'local', stale: true },
         }

@@ -19,6 +19,7 @@ export const NOBODY: Answer['reach'] = { any: 0, fresh: 0, new: 0 }
 export const NOT_YET: Answer = {
   final: false,
   value: undefined,
+  copy: undefined,
   reach: NOBODY,
   hit: undefined,
   failure: undefined,

@@ -51,6 +51,9 @@ const METRICS: readonly Metric[] = [
   metric('undecodable', COUNTER, '{record}', 'Stored values that did not decode.', perResource('undecodable')),
   metric('running_loads', LEVEL, '{call}', 'Loader calls that are running.', perResource('runningLoads')),
   metric('queued_loads', LEVEL, '{call}', 'Loader calls that wait for a slot.', perResource('queuedLoads')),
+  metric('load_limit', 'createObservableGauge', '{call}', 'Loader calls that may run at once, if there is a limit.', (stats) =>
+    perResource('loadLimit')(stats).filter(([limit]) => limit < Infinity),
+  ),
   metric('watched_keys', LEVEL, '{key}', 'Keys that have a subscriber.', perResource('watchedKeys')),
   metric('local.entries', LEVEL, '{copy}', 'Copies in the local tier.', ({ local }) => [[local.entries]]),
   metric('local.size', LEVEL, 'By', 'Encoded size of the local tier.', ({ local }) => [[local.bytes]]),

@@ -6,6 +6,7 @@ import { Connections } from './connections/connections.js'
 import { writeNotice } from './connections/notices.js'
 import type { Client } from './connections/topology.js'
 import { tagTableKey } from './records/format.js'
+import { histories } from './records/history.js'
 import { Records } from './records/records.js'
 import { sweep } from './records/sweep.js'
 import { ANNOUNCE } from './scripts/signals.js'
@@ -68,13 +69,17 @@ export function redisSession(client: Client, prefix: string): Session {
         return error ?? unannounced
       }),
 
+    history: (keys, keepMs) => task(() => histories(topology, keys, keepMs)),
+
     checkTags: (token, keepMs, entries) =>
       task(async () => {
         const json = JSON.stringify(entries.map(({ checkpoint, tags }) => [checkpoint, tags]))
         const reply = await topology.runOne(CHECK_TAGS, tagsKey, () => [token, String(keepMs), json])
         if (reply instanceof CacheError) return reply
-        const [checkpoint, verdicts] = reply as [string, string]
-        return { checkpoint, valid: entries.map((_, index) => verdicts[index] === '1') }
+        const [checkpoint, words] = reply as [string, string]
+        const results = entries.length === 0 ? [] : words.split(',')
+        const sinceMs = results.map((word) => (word === '' || word === 'x' ? Infinity : Number(word)))
+        return { checkpoint, valid: results.map((word) => word !== 'x'), sinceMs }
       }),
 
     invalidateTags: (tags) =>

@@ -1,4 +1,5 @@
 // The memory store's records. The Lua scripts do the same in Redis, and one suite holds both to it.
+import { bytesOfParts } from '../machine/parts.js'
 import type { Time } from './memory-time.js'
 import type {
   Ask,
@@ -6,6 +7,7 @@ import type {
   Commit,
   Content,
   Entry,
+  History,
   Lease,
   Release,
   Reply,
@@ -16,6 +18,9 @@ import type { Segment, Sieve } from './sieve.js'
 
 export interface MemoryRecord {
   generation: string
+  readonly createdAt: number
+  writtenAt: number
+  markedBeforeAt: number
   /** Nearly always one. */
   versions: readonly Version[]
   expiresAt: number
@@ -35,15 +40,28 @@ interface Version {
   /** `awaited`: another process may need to hear of its commit. */
   lease: { readonly token: string; readonly stamp: number; until: number; awaited: boolean } | undefined
   backoff: { readonly failures: number; readonly until: number; readonly stamp: number } | undefined
+  refreshedAt?: number
 }
 
 const NO_VERSION: Omit<Version, 'name'> = { value: undefined, lease: undefined, backoff: undefined }
+
+const newRecord = (stamp: number): MemoryRecord => ({
+  generation: String(stamp),
+  createdAt: stamp,
+  writtenAt: 0,
+  markedBeforeAt: 0,
+  versions: [],
+  expiresAt: 0,
+})
 
 const versionOf = (record: MemoryRecord | undefined, { version }: RecordScope): Version | undefined =>
   record?.versions.find(({ name }) => name === version)
 
 const bytesOf = ({ versions }: MemoryRecord): number =>
-  versions.reduce((sum, { value }) => sum + (value?.content.text.length ?? 0), 0)
+  versions.reduce(
+    (sum, { value }) => sum + (value ? value.content.text.length + bytesOfParts(value.content.parts) : 0),
+    0,
+  )
 
 /** The records of one resource. */
 export class MemoryRecords {
@@ -144,7 +162,31 @@ export class MemoryRecords {
   }
 
   write(scope: RecordScope, token: string, id: string): Lease {
-    return this.#grant(scope, id, token, undefined, false, false)
+    const lease = this.#grant(scope, id, token, undefined, false, false)
+    if (scope.lagMs) this.#noteWrite(this.#find(id) as MemoryRecord, scope.lagMs)
+    return lease
+  }
+
+  invalidate(scope: RecordScope, how: 'ended' | 'marked' | 'refreshed', id: string): void {
+    const record = this.#find(id)
+    const version = versionOf(record, scope)
+    if (how === 'refreshed') {
+      if (version?.value) version.refreshedAt = version.value.stamp
+    } else if (how === 'marked' && record) this.#mark(record, scope.lagMs ?? 0)
+    else if (!scope.lagMs) this.end(id)
+    else {
+      const empty = newRecord(this.#time.stamp())
+      this.#noteWrite(empty, scope.lagMs)
+      this.#sieve.put(this.#segment, id, empty, 0)
+    }
+  }
+
+  history(version: string, id: string, keepMs: number): History {
+    const record = this.#find(id)
+    if (record) this.#keep(record, keepMs)
+    const { createdAt = Infinity, writtenAt = 0, markedBeforeAt = 0, versions } = record ?? {}
+    const refreshedAt = versions?.find(({ name }) => name === version)?.refreshedAt ?? 0
+    return { now: this.#time.now * 1000, createdAt, writtenAt, markedBeforeAt, refreshedAt }
   }
 
   end(id: string): void {
@@ -155,11 +197,17 @@ export class MemoryRecords {
     for (const id of this.#segment.rows.keys()) this.end(id)
   }
 
-  mark(id: string): void {
-    const record = this.#find(id)
-    if (!record) return
+  #noteWrite(record: MemoryRecord, lagMs: number): void {
+    record.writtenAt = Number(record.generation)
+    this.#keep(record, lagMs)
+  }
+
+  #mark(record: MemoryRecord, lagMs: number): void {
     record.generation = String(this.#time.stamp())
+    record.markedBeforeAt = record.writtenAt > record.createdAt ? record.writtenAt : 0
+    this.#noteWrite(record, lagMs)
     for (const version of record.versions) {
+      version.refreshedAt = 0
       version.lease = version.backoff = undefined
       if (!version.value) continue
       version.value.freshUntil = Math.min(version.value.freshUntil, this.#time.now)
@@ -196,7 +244,7 @@ export class MemoryRecords {
     replacesCopy: boolean,
   ): Lease {
     const stamp = this.#time.stamp()
-    const record = found ?? { generation: String(stamp), versions: [], expiresAt: 0 }
+    const record = found ?? newRecord(stamp)
     let version = versionOf(record, scope)
     if (!version) {
       version = { name: scope.version, value: undefined, lease: undefined, backoff: undefined }
@@ -217,7 +265,7 @@ export class MemoryRecords {
 
 function entryOf(value: StoredValue, known: number, now: number): Entry | undefined {
   const { content, stamp, marked } = value
-  const { staleMs, errorMs, loadMs, computedMs, tagging } = content
+  const { staleMs, errorMs, loadMs, computedMs, tagging, parts, provisional } = content
   const freshMs = value.freshUntil - now
   if (freshMs + staleMs + errorMs <= 0) return undefined
   return {
@@ -231,5 +279,7 @@ function entryOf(value: StoredValue, known: number, now: number): Entry | undefi
     loadMs,
     computedMs,
     tagging,
+    parts,
+    provisional,
   }
 }

@@ -19,7 +19,11 @@ export class MemoryTags {
       const since = Number(checkpoint)
       return since >= this.#floor && tags.every((tag) => (this.#ended.get(tag) ?? 0) <= since)
     })
-    return { checkpoint: String(this.#latest), valid }
+    const sinceMs = entries.map(({ tags }) => {
+      const endedAt = tags.reduce((latest, tag) => Math.max(latest, this.#ended.get(tag) ?? 0), 0)
+      return endedAt === 0 ? Infinity : this.#time.now - Math.floor(endedAt / 1000)
+    })
+    return { checkpoint: String(this.#latest), valid, sinceMs }
   }
 
   invalidate(tag: string): void {

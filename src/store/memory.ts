@@ -73,7 +73,7 @@ function memorySession(
   ) => {
     if (ids.length > 0) publish({ _tag: 'Keys', what, resource, version, ids })
   }
-  const recordsOf = ({ resource }: RecordScope): MemoryRecords => {
+  const recordsOf = ({ resource }: Pick<RecordScope, 'resource'>): MemoryRecords => {
     const records = resources.get(resource) ?? new MemoryRecords(sieve, time)
     resources.set(resource, records)
     return records
@@ -120,7 +120,7 @@ function memorySession(
     invalidate: (scope, how, ids) =>
       task(() => {
         const records = recordsOf(scope)
-        for (const id of ids) records[how === 'ended' ? 'end' : 'mark'](id)
+        for (const id of ids) records.invalidate(scope, how, id)
         announce(scope, how, ids)
         return ids.map(() => true as const)
       }),
@@ -129,6 +129,8 @@ function memorySession(
         recordsOf(scope).endAll()
         publish({ _tag: 'All', resource: scope.resource })
       }),
+    history: (keys, keepMs) =>
+      task(() => keys.map((key) => recordsOf(key).history(key.version, key.id, keepMs))),
     checkTags: (_token, _keepMs, entries) => task(() => tags.check(entries)),
     invalidateTags: (ended) =>
       task(() => {

@@ -1,7 +1,17 @@
 import type { TaskEither } from 'fp-ts/lib/TaskEither.js'
 import type { Observable } from 'rxjs'
 import type { CacheError } from '../machine/errors.js'
-import type { Ask, Backoff, Content, Entry, Lease, LeaseStatus, Reply, Tagging } from '../machine/protocol.js'
+import type {
+  Ask,
+  Backoff,
+  Content,
+  Entry,
+  Lease,
+  LeaseStatus,
+  Part,
+  Reply,
+  Tagging,
+} from '../machine/protocol.js'
 import type { Clock } from './clock.js'
 
 export type * from '../machine/protocol.js'
@@ -40,10 +50,16 @@ export interface Session {
   release(scope: RecordScope, releases: readonly Release[]): Batch<LeaseStatus>
   /** The first half of `set`: ends every version's value and load, and grants the lease for a commit. */
   write(scope: RecordScope, token: string, ids: readonly string[]): Batch<Lease>
-  /** Ends every version's load, and either its value (`ended`) or only its freshness (`marked`). */
-  invalidate(scope: RecordScope, how: 'ended' | 'marked', ids: readonly string[]): Batch<true>
+  /**
+   * Ends every version's load, and either its value (`ended`) or only its freshness (`marked`). `refreshed` ends
+   * nothing: it notes that this version's value has replaced the earlier ones on request.
+   */
+  invalidate(scope: RecordScope, how: 'ended' | 'marked' | 'refreshed', ids: readonly string[]): Batch<true>
   /** Ends every record of the resource that existed when the task began. */
   invalidateAll(scope: RecordScope): StoreTask<void>
+
+  /** What each key's record remembers of writes. It keeps each record that exists for at least `keepMs`. */
+  history(keys: readonly Pick<Part, 'resource' | 'version' | 'id'>[], keepMs: number): Batch<History>
 
   /** Judges entries against the tag table, which it keeps for at least `keepMs`. */
   checkTags(token: string, keepMs: number, entries: readonly Tagging[]): StoreTask<TagReport>
@@ -64,12 +80,32 @@ export interface RecordScope {
   readonly leaseMs: number
   /** A commit that arrives longer than this after its lease was granted is refused. */
   readonly commitWithinMs: number
+  /** If it is above 0, a write of a key is remembered for at least this long, even when that leaves no value. */
+  readonly lagMs?: number | undefined
 }
+
+/** Times are of the store's clock, in microseconds as stamps are, and 0 if there is none. */
+export interface History {
+  readonly now: number
+  /** A value with an earlier stamp has been invalidated, replaced by `set` or lost. It is `Infinity` without a record. */
+  readonly createdAt: number
+  /** The last `marked`, or else the write that made the record if that is remembered. */
+  readonly writtenAt: number
+  /** The `marked` before the last one. */
+  readonly markedBeforeAt: number
+  /** The stamp of the version's value at its last `refreshed`. A `marked` may clear it. */
+  readonly refreshedAt: number
+}
+
+/** The tag table lasts this long after an invalidation, so it is the longest `originLag`. */
+export const LONGEST_LAG_MS = 3_600_000
 
 export interface TagReport {
   /** Changes with every tag invalidation, and when the table is lost. */
   readonly checkpoint: string
   readonly valid: readonly boolean[]
+  /** For each valid entry, the time since the last invalidation of one of its tags, or `Infinity`. */
+  readonly sinceMs: readonly number[]
 }
 
 export interface Claim {
@@ -92,7 +128,7 @@ export interface Release extends Claim {
 export type Notice =
   | {
       readonly _tag: 'Keys'
-      readonly what: 'committed' | 'released' | 'ended' | 'marked'
+      readonly what: 'committed' | 'released' | 'ended' | 'marked' | 'refreshed'
       readonly resource: string
       /** `ended` and `marked` concern every version. */
       readonly version: string

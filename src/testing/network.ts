@@ -21,7 +21,7 @@ export type Mishap =
 
 /** Decides the fate of each message on one link. */
 export interface Weather {
-  /** Whether a heartbeat can prove that no notice was lost. It can on one primary, and not on a cluster. */
+  /** Whether a heartbeat can prove that no notice was lost. Without that, each copy in use is checked by itself. */
   readonly vouches: boolean
   /** Whether requests that a partition swallowed are applied when it heals, as ioredis's queue makes them. */
   readonly queues: boolean
@@ -116,6 +116,7 @@ export class Network {
       write: over(remote.write.bind(remote)),
       invalidate: over(remote.invalidate.bind(remote)),
       invalidateAll: over(remote.invalidateAll.bind(remote)),
+      history: over(remote.history.bind(remote)),
       checkTags: over(remote.checkTags.bind(remote)),
       invalidateTags: over(remote.invalidateTags.bind(remote)),
       heartbeat: () => async () => E.map(() => this.#vouch())(await this.#request(remote.heartbeat())),

@@ -95,6 +95,7 @@ export class Server {
         this.full ? TE.right(ids.map(refusal)) : records$.value.write(scope, token, ids),
       invalidate: (scope, how, ids) => records$.value.invalidate(scope, how, ids),
       invalidateAll: (scope) => records$.value.invalidateAll(scope),
+      history: (keys, keepMs) => records$.value.history(keys, keepMs),
       checkTags: (token, keepMs, entries) => tags$.value.checkTags(token, keepMs, entries),
       invalidateTags: (tags) => tags$.value.invalidateTags(tags),
       heartbeat: () => TE.right(true),

@@ -148,9 +148,12 @@ test('queued batches stay batches', async () => {
   ])
 })
 
-test('background refreshes run eight at a time by default, also when the stale values come from the store', async () => {
+test('background refreshes run eight at a time where there is no limit, also when the stale values come from the store', async () => {
   const source = origin(() => 'new')
-  const { items } = define({ load: source.load, staleFor: '1h' }, { maxEntries: 0 })
+  const { items } = define(
+    { load: source.load, staleFor: '1h' },
+    { maxEntries: 0, maxConcurrentLoads: Infinity },
+  )
   const ids = times(50, (id) => id)
   await Promise.all(ids.map((id) => items.set(id, 'old')))
   await pass(10_000)

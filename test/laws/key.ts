@@ -147,7 +147,8 @@ function brief(effect) {
   if (_tag === 'Ask') return `Ask ${take}${after === undefined ? '' : ` after ${after}`}${urgent ? '!' : ''}`
   if (_tag === 'Enqueue') return `Enqueue${urgent ? '!' : ''}`
   if (_tag === 'Serve') return `Serve ${effect.value}${effect.stale ? ' stale' : ''}`
-  if (_tag === 'ShowOnce') return `ShowOnce ${effect.value}${effect.offline ? ' offline' : ''}`
+  if (_tag === 'ShowOnce')
+    return `ShowOnce ${effect.value}${effect.stale ? ` ${effect.stale.replace('disconnected', 'offline')}` : ''}`
   if (_tag === 'Join') return effect.missed ? 'Join late' : 'Join'
   if (_tag === 'Report') return effect.what
   if (_tag === 'Abort' || _tag === 'Reject') return `${_tag} ${effect.error._tag}`

@@ -21,6 +21,10 @@ export interface CacheOptions {
   readonly types?: Types | undefined
   /** How soon a crashed holder is replaced. A lease is renewed while its load runs. Default: `'3s'`. */
   readonly leaseFor?: Duration | undefined
+  /** A fixed limit on the loader calls of all resources together. Default: a limit for each that adapts to its origin. */
+  readonly maxConcurrentLoads?: number | undefined
+  /** The default of the resources' `originLag`. Default: `0`. */
+  readonly originLag?: Duration | undefined
   /** Is handed work that outlives its caller, for serverless hosts. */
   readonly waitUntil?: ((work: Promise<void>) => void) | undefined
   readonly clock?: Clock | undefined
@@ -35,7 +39,7 @@ export type LoadWrapper = (
     readonly keys: number
     /** Whether it is a refresh or a preload, for which nobody was waiting. */
     readonly background: boolean
-    /** Whether a watched key began it, in the async context of its first subscriber. */
+    /** Whether a watched key began it, in the async context of one of its subscribers. */
     readonly byWatch: boolean
     /** The loader's signal. If the cache gives the load up, its `reason` says why. */
     readonly signal: AbortSignal
@@ -49,6 +53,11 @@ export interface Cache {
   define: Define
   /** Invalidates every value that carries the tag, or any of the tags, in all resources under this prefix. */
   invalidateTag(tags: Tag | Iterable<Tag>): Promise<void>
+  /**
+   * Runs `work`, which holds a database transaction. What it loads is neither stored nor shared, and its writes are sent
+   * as invalidations once it has settled. Gives the outcome of `work`, even if the store is down.
+   */
+  transaction<A>(work: () => A | PromiseLike<A>): Promise<A>
   /** What the cache does. It costs nothing without a subscriber. */
   readonly events$: Observable<CacheEvent>
   stats(): CacheStats

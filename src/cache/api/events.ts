@@ -53,6 +53,8 @@ export interface ResourceStats extends Readonly<Counts> {
   /** Loader calls that are running, and those that wait for a slot. */
   readonly runningLoads: number
   readonly queuedLoads: number
+  /** How many loader calls may run at once now. It may be `Infinity`. */
+  readonly loadLimit: number
   /** Keys that have a flight, and keys that have a subscriber. */
   readonly flights: number
   readonly watchedKeys: number

@@ -37,7 +37,7 @@ export interface CommonOptions<K, A, F extends boolean, Unchecked> {
   readonly loadTimeout?: Duration | undefined
   /** What a load does when every caller has left. Default: `'finish'`. */
   readonly onAbandon?: 'finish' | 'abort' | undefined
-  /** Loader calls at once in this process. Default: no limit, and 8 for background refreshes. */
+  /** Loader calls at once in this process. Default: a limit that adapts to how long they take. */
   readonly maxConcurrentLoads?: number | undefined
   /** The most keys in one call of `loadMany`. Default: 500. */
   readonly maxBatch?: number | undefined
@@ -47,6 +47,10 @@ export interface CommonOptions<K, A, F extends boolean, Unchecked> {
   readonly tags?: ((value: Served<NonNullable<A>, F>, key: K) => readonly Tag[]) | Unchecked | undefined
   /** Whether to store a loaded value, even `null` or `undefined`. If not, only the waiting callers get it. */
   readonly shouldCache?: ((value: Served<A, F>, key: K) => boolean) | Unchecked | undefined
+  /** With `false`, a value whose loader reads this resource does not follow its writes. Default: `true`. */
+  readonly tracked?: boolean | undefined
+  /** How far a replica may lag. A value whose load began within this time after a write is fresh only until it is over. */
+  readonly originLag?: Duration | undefined
   /** With `false`, each reader gets a mutable copy of its own. Default: `true`. */
   readonly frozen?: F | undefined
 }

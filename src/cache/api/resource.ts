@@ -16,6 +16,8 @@ export interface ReadOptions {
   readonly signal?: AbortSignal | null | undefined
   /** Accepts only a `Fresh` or just-loaded value. */
   readonly fresh?: boolean | undefined
+  /** With `false`, the value of the loader that makes this read does not follow the key's writes. */
+  readonly tracked?: boolean | undefined
 }
 
 /** How far `warm` has come. */

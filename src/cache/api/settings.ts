@@ -3,13 +3,12 @@ import { describe, isOverdue } from '../../encoding/duration.js'
 import { Options } from '../../encoding/options.js'
 import { registryOf, typesIn } from '../../encoding/registry.js'
 import { isValueSchema } from '../../encoding/schema.js'
-import type { Types } from '../../encoding/types.js'
 import { CacheError } from '../../machine/errors.js'
 import type { Need } from '../../machine/model.js'
 import type { Jitter } from '../../machine/timing.js'
 import { type Clock, systemClock } from '../../store/clock.js'
 import { memoryStore } from '../../store/memory.js'
-import type { Store } from '../../store/port.js'
+import { LONGEST_LAG_MS, type Store } from '../../store/port.js'
 import type { CacheOptions } from './cache.js'
 import type { LoadContext, LoadManyContext } from './loader.js'
 import type { Resource } from './resource.js'
@@ -34,6 +33,8 @@ export function cacheSettings(given: unknown) {
     'clock',
     'random',
     'types',
+    'maxConcurrentLoads',
+    'originLag',
   ]
   const options = new Options(given, 'createCache', known)
   const maxEntries = options.count('maxEntries', 0) ?? DEFAULT_ENTRIES
@@ -51,6 +52,8 @@ export function cacheSettings(given: unknown) {
     prefix: options.get<string>('prefix', NAME_RULE, isName) ?? 'freshet',
     maxEntries,
     maxBytes,
+    maxConcurrentLoads: options.count('maxConcurrentLoads', 1),
+    lagMs: lagOf(options) ?? 0,
     leaseMs: options.finiteDuration('leaseFor', 1) ?? 3000,
     waitUntil: options.callback<CacheOptions['waitUntil']>('waitUntil'),
     clock:
@@ -61,13 +64,18 @@ export function cacheSettings(given: unknown) {
 
 const RESOURCE_OPTIONS = (
   'load loadMany maxBatch batchAcrossCallers value key version freshFor staleFor staleIfErrorFor softTimeout ' +
-  'offlineFor missingFor jitter refreshAhead loadTimeout onAbandon maxConcurrentLoads tags shouldCache frozen'
+  'offlineFor missingFor jitter refreshAhead loadTimeout onAbandon maxConcurrentLoads tags shouldCache frozen ' +
+  'tracked originLag'
 ).split(' ')
 
 type Codecs = Resource<unknown, unknown>['codecs']
 export type ResourceSettings = ReturnType<typeof resourceSettings>
 
-export function resourceSettings(name: string, given: unknown, types: Types | undefined) {
+export function resourceSettings(
+  name: string,
+  given: unknown,
+  { types, lagMs }: Pick<CacheSettings, 'types' | 'lagMs'>,
+) {
   if (!isName(name)) {
     throw new CacheError(
       'InvalidOption',
@@ -124,8 +132,21 @@ export function resourceSettings(name: string, given: unknown, types: Types | un
     maxConcurrentLoads: options.count('maxConcurrentLoads', 1),
     tags: options.callback<(value: unknown, key: unknown) => unknown>('tags'),
     shouldCache: options.callback<(value: unknown, key: unknown) => unknown>('shouldCache'),
-    frozen: options.raw('frozen') === undefined || options.flag('frozen'),
+    frozen: isOn(options, 'frozen'),
+    tracked: isOn(options, 'tracked'),
+    lagMs: lagOf(options) ?? lagMs,
   }
+}
+
+/** A flag that is true by default. */
+const isOn = (options: Options, name: string): boolean =>
+  options.raw(name) === undefined || options.flag(name)
+
+function lagOf(options: Options): number | undefined {
+  const lagMs = options.finiteDuration('originLag')
+  if (lagMs !== undefined && lagMs > LONGEST_LAG_MS)
+    throw options.refusal('originLag', 'must be at most an hour')
+  return lagMs
 }
 
 function jitterOf(options: Options, freshMs: number): Jitter {
@@ -146,10 +167,16 @@ export interface ReadSettings {
   readonly need: Need
   readonly deadlineMs: number | undefined
   readonly signal: AbortSignal | undefined
+  readonly tracked: boolean
 }
 
-export const PLAIN_READ: ReadSettings = { need: 'any', deadlineMs: undefined, signal: undefined }
-const READ_OPTIONS = ['deadline', 'signal', 'fresh']
+export const PLAIN_READ: ReadSettings = {
+  need: 'any',
+  deadlineMs: undefined,
+  signal: undefined,
+  tracked: true,
+}
+const READ_OPTIONS = ['deadline', 'signal', 'fresh', 'tracked']
 
 /** `third` is the call's third argument. With an array there, the call is from `keys.map(resource.get)`. */
 export function readSettings(given: unknown, owner: string, third?: unknown): ReadSettings {
@@ -163,5 +190,6 @@ export function readSettings(given: unknown, owner: string, third?: unknown): Re
       options.raw('signal') === null
         ? undefined
         : options.instance<AbortSignal>('signal', 'an AbortSignal', 'addEventListener'),
+    tracked: isOn(options, 'tracked'),
   }
 }

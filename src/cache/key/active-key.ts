@@ -13,7 +13,7 @@ import type {
 import { step } from '../../machine/step.js'
 import { view } from '../../machine/view.js'
 import { wakeAt } from '../../machine/watching.js'
-import { CallerContext } from '../load/caller-context.js'
+import { CallerContext, type LoadCaller } from '../load/caller-context.js'
 import type { Heartbeat, Waiter } from '../remote/heartbeat.js'
 import type { Barrier } from '../runtime/barrier.js'
 import type { PendingTimer, Timers, TimerTarget } from '../runtime/timers.js'
@@ -35,7 +35,7 @@ export interface KeyHolder {
 
 /** Whose async context a load runs in. It is asked only if the read starts a flight. */
 export interface Caller {
-  readonly context: CallerContext
+  readonly context: LoadCaller
 }
 
 const NONE: readonly never[] = []

@@ -1,8 +1,16 @@
 import { Observable, type Subscriber } from 'rxjs'
 import { CacheError } from '../../machine/errors.js'
-import type { Answer, Copy, Effect, EncodedValue, KeyEvent } from '../../machine/model.js'
-import type { CallerContext } from '../load/caller-context.js'
-import type { LimitedLoad, LoadBatch, LoadLimiter } from '../load/limiter.js'
+import type { Answer, Copy, Effect, EncodedValue, KeyEvent, Shortened } from '../../machine/model.js'
+import { labelsOf, labelsOfEntry } from '../../machine/parts.js'
+import type { LoadCaller } from '../load/caller-context.js'
+import {
+  type LimitedLoad,
+  type LoadBatch,
+  type LoadLimiter,
+  PRIORITIES,
+  type Priority,
+} from '../load/limiter.js'
+import { type Lineage, withLineage } from '../load/lineage.js'
 import type { LoaderCall } from '../load/loader-call.js'
 import type { Connection } from '../remote/connection.js'
 import type { Acquired } from '../remote/lease-steps.js'
@@ -12,8 +20,10 @@ import type { Meter } from '../runtime/telemetry.js'
 import { Shared } from './shared.js'
 
 export interface FlightDeps {
+  readonly resource: string
+  readonly lagMs: number
   readonly client: StoreClient
-  readonly connection: Pick<Connection, 'tagLog' | 'noteFailure'>
+  readonly connection: Pick<Connection, 'writeLog' | 'noteFailure'>
   readonly limiter: LoadLimiter
   readonly runtime: Runtime
   readonly meter: Meter
@@ -33,7 +43,7 @@ export interface FlightOwner {
 /** Carries out one flight's effects, and reports what came of them to the machine. */
 export class FlightRunner implements LimitedLoad {
   readonly flight: number
-  readonly caller: CallerContext
+  readonly caller: LoadCaller
   /**
    * This is single-flight. Every reader subscribes here, `shareReplay` gives them all one subscription to the flight's
    * answers, and the flight is abandoned when the last of them has left.
@@ -51,7 +61,9 @@ export class FlightRunner implements LimitedLoad {
   batch: LoadBatch | undefined = undefined
   dueWith: LoadBatch | undefined = undefined
   call: LoaderCall | undefined = undefined
-  hasCaller = false
+  priority: Priority
+  /** Whether its load has read two values of one key. */
+  mixed = false
   readonly #owner: FlightOwner
   readonly #deps: FlightDeps
   #readers: Subscriber<Answer> | undefined
@@ -59,13 +71,15 @@ export class FlightRunner implements LimitedLoad {
   #handlingReply = false
   /** The stamp of an entry that has been reported as undecodable. */
   #reportedStamp = 0
-  /** The store's tag table, and this process's log of tags, as they stood at the last request for a lease. */
+  /** The store's tag table, and this process's log of writes, as they stood at the last request for a lease. */
   #checkpoint = ''
-  #tagPosition = 0
+  #logPosition = 0
+  #loadBeganAt = 0
 
-  constructor(flight: number, owner: FlightOwner, caller: CallerContext, deps: FlightDeps) {
+  constructor(flight: number, owner: FlightOwner, caller: LoadCaller, deps: FlightDeps) {
     this.flight = flight
     this.caller = caller
+    this.priority = caller.kind === 'watch' ? 'caller' : caller.kind
     this.#owner = owner
     this.#deps = deps
   }
@@ -91,9 +105,10 @@ export class FlightRunner implements LimitedLoad {
     if (!this.#onEnd) this.#deps.runtime.handOver?.(new Promise((resolve) => (this.#onEnd = resolve)))
   }
 
-  /** A flight that a preload began moves up the queue for a caller. */
-  joinedByCaller(): void {
-    this.hasCaller = true
+  /** A flight moves up the queue for its most important reader. */
+  joinedBy({ kind }: LoadCaller): void {
+    if (kind === 'preload' || kind === 'watch') return
+    if (PRIORITIES.indexOf(kind) < PRIORITIES.indexOf(this.priority)) this.priority = kind
     if (this.batch?.state === 'queued') this.#deps.limiter.enqueue(this, true)
   }
 
@@ -108,6 +123,7 @@ export class FlightRunner implements LimitedLoad {
         if (!limiter.enqueue(this, effect.urgent)) owner.dispatch({ _tag: 'Shed', flight })
         return
       case 'Load':
+        this.#loadBeganAt = this.#deps.lagMs > 0 ? this.#deps.runtime.clock.now() : 0
         return limiter.start(this)
       case 'Abort':
         this.dueWith = undefined
@@ -116,8 +132,9 @@ export class FlightRunner implements LimitedLoad {
         return client.renewals.add({
           id,
           lease: effect.lease,
-          done(status) {
-            if (!(status instanceof CacheError))
+          done: (status) => {
+            // That the lease is held says nothing about the parts that the load has read.
+            if (status === 'fenced' || !(status instanceof CacheError || this.call?.scope.hasRead))
               owner.dispatch({ _tag: 'Renewed', flight, status, sent: effect.sent })
           },
         })
@@ -139,12 +156,19 @@ export class FlightRunner implements LimitedLoad {
     this.#owner.dispatch({ _tag: 'Admitted', flight: this.flight })
   }
 
-  loaded(encoded: EncodedValue | CacheError): void {
+  loaded(outcome: EncodedValue | CacheError, lineage: Lineage | undefined): void {
     const { flight } = this
-    const random = this.#deps.runtime.random()
+    const { resource, runtime } = this.#deps
+    const random = runtime.random()
+    let encoded = outcome
+    if (lineage && !(outcome instanceof CacheError))
+      encoded = withLineage(outcome, lineage, resource, this.id, runtime.clock.now())
+    this.mixed = lineage?.mixed ?? false
     if (encoded instanceof CacheError)
       return this.#owner.dispatch({ _tag: 'Failed', flight, error: encoded, random })
-    this.#catchUpOnTags(encoded.tags)
+    if (encoded.tags) encoded = { ...encoded, checkpoint: this.#checkpoint }
+    if (lineage?.overtaken) this.#owner.dispatch({ _tag: 'Overtaken', flight })
+    else this.#catchUp(labelsOf(encoded))
     this.#owner.dispatch({ _tag: 'Loaded', flight, encoded, random })
   }
 
@@ -164,7 +188,7 @@ export class FlightRunner implements LimitedLoad {
       after,
       done,
     } as const
-    this.#tagPosition = connection.tagLog.position
+    this.#logPosition = connection.writeLog.position
     // The store may run a request before a write that was sent first, so a read waits for this process's writes.
     const writing = this.#owner.writesSettled()
     if (writing) void writing.then(() => client.acquire(request))
@@ -176,7 +200,7 @@ export class FlightRunner implements LimitedLoad {
     const reply = result instanceof CacheError ? result : result.reply
     if (result instanceof CacheError) connection.noteFailure(result)
     const found = result instanceof CacheError ? undefined : this.#takeNote(result)
-    this.#tagPosition = connection.tagLog.position
+    this.#logPosition = connection.writeLog.position
     this.#handlingReply = true
     this.#owner.dispatch({
       _tag: 'Replied',
@@ -193,7 +217,7 @@ export class FlightRunner implements LimitedLoad {
 
   #takeNote({ reply, found, checkpoint }: Acquired): Extract<KeyEvent, { _tag: 'Replied' }>['found'] {
     this.#checkpoint = checkpoint
-    this.#catchUpOnTags(reply.entry?.tagging?.tags)
+    this.#catchUp(reply.entry && labelsOfEntry(reply.entry))
     if (reply._tag === 'Denied') this.#deps.runtime.telemetry.warn(reply.error.message)
     if (!(found instanceof CacheError)) return typeof found === 'number' ? 'tagEnded' : found
     if (reply.entry?.stamp !== this.#reportedStamp)
@@ -204,17 +228,24 @@ export class FlightRunner implements LimitedLoad {
 
   #commit({ lease, encoded }: Extract<Effect, { _tag: 'Commit' }>): void {
     const { client, connection, runtime } = this.#deps
-    const done = (stored: boolean | CacheError): void => {
-      this.#catchUpOnTags(encoded.tags)
+    const done = (stored: boolean | Shortened | CacheError): void => {
+      this.#catchUp(labelsOf(encoded))
       if (stored instanceof CacheError) connection.noteFailure(stored)
       this.#owner.dispatch({ _tag: 'Committed', flight: this.flight, stored, random: runtime.random() })
     }
-    client.commit({ id: this.id, lease, encoded, checkpoint: this.#checkpoint, done })
+    client.commit({
+      id: this.id,
+      lease,
+      encoded,
+      checkpoint: this.#checkpoint,
+      beganAt: this.#loadBeganAt,
+      done,
+    })
   }
 
   /** Tells the machine of a write that it could not know was about this key. */
-  #catchUpOnTags(tags: readonly string[] | undefined): void {
-    if (this.#deps.connection.tagLog.endedSince(this.#tagPosition, tags))
+  #catchUp(labels: readonly string[] | undefined): void {
+    if (this.#deps.connection.writeLog.writtenSince(this.#logPosition, labels))
       this.#owner.dispatch({ _tag: 'Overtaken', flight: this.flight })
   }
 

@@ -1,6 +1,8 @@
 import { Subject } from 'rxjs'
+import { fallbackOf } from '../../machine/copy.js'
 import type { CacheError } from '../../machine/errors.js'
 import type { Change, Copy, KeyState, NoticeStatus, Policy, StepContext } from '../../machine/model.js'
+import { labelsOf } from '../../machine/parts.js'
 import { atRest, UNKNOWN } from '../../machine/step.js'
 import type { Copies } from '../local/copies.js'
 import { TagIndex } from '../local/tag-index.js'
@@ -9,6 +11,8 @@ import { ActiveKey, type KeyDeps, type KeyHolder } from './active-key.js'
 
 /** Keys whose backoff is remembered while they are at rest. Beyond it the store's own memory of it takes over. */
 const MOST_BACKOFFS = 10_000
+
+const labelsOfCopy = (copy: Copy | undefined): readonly string[] | undefined => copy && labelsOf(copy.meta)
 
 /** The keys of one resource in this process: the active ones, and the copies and backoffs of the rest. */
 export class KeyTable implements KeyHolder {
@@ -56,22 +60,27 @@ export class KeyTable implements KeyHolder {
     return this.#active.get(id)?.state ?? this.#restingState(id)
   }
 
+  /** The key's copy, if it may stand in for a load that has failed. */
+  fallbackOf(id: string): Copy | undefined {
+    return fallbackOf(this.stateOf(id).copy, this.context())
+  }
+
   /** The caller must dispatch to the key, which lets it rest again if there is nothing to do. */
   activate(id: string): ActiveKey {
     let key = this.#active.get(id)
     if (key) return key
     key = new ActiveKey(id, this.#restingState(id), this, this.#deps)
     this.#active.add(id, key)
-    this.#activeTags.add(id, key.state.copy?.meta.tags)
+    this.#activeTags.add(id, labelsOfCopy(key.state.copy))
     this.#deps.runtime.lifecycle.beginWork()
     this.touched$.next(id)
     return key
   }
 
   copyChanged(id: string, before: Copy | undefined, after: Copy | undefined): void {
-    if (before?.meta.tags !== after?.meta.tags) {
-      this.#activeTags.remove(id, before?.meta.tags)
-      this.#activeTags.add(id, after?.meta.tags)
+    if (before?.meta.tags !== after?.meta.tags || before?.meta.parts !== after?.meta.parts) {
+      this.#activeTags.remove(id, labelsOfCopy(before))
+      this.#activeTags.add(id, labelsOfCopy(after))
     }
     this.#copies.put(id, after)
   }
@@ -81,7 +90,7 @@ export class KeyTable implements KeyHolder {
     const { copy, loadBackoff, decodeBackoff } = key.state
     if (this.#active.get(id) !== key) return
     this.#active.delete(id)
-    this.#activeTags.remove(id, copy?.meta.tags)
+    this.#activeTags.remove(id, labelsOfCopy(copy))
     if (this.#backoffs.size > 0) this.#backoffs.delete(id)
     if (loadBackoff ?? decodeBackoff) {
       if (this.#backoffs.size >= MOST_BACKOFFS)
@@ -104,9 +113,14 @@ export class KeyTable implements KeyHolder {
     for (const { id } of this.activeKeys()) this.hear(id, 'ended')
   }
 
-  endTags(tags: readonly string[]): void {
-    const ids = tags.flatMap((tag) => [...this.#copies.taggedWith(tag), ...this.#activeTags.idsOf(tag)])
-    for (const id of new Set(ids)) this.hear(id, 'ended')
+  /** Passes on a change to the keys whose copies have one of these tags, or a part with one of these labels. */
+  hearOfLabels(labels: readonly string[], change: Change): void {
+    if (!this.#copies.hasLabels && this.#activeTags.isEmpty) return
+    const ids = labels.flatMap((label) => [
+      ...this.#copies.taggedWith(label),
+      ...this.#activeTags.idsOf(label),
+    ])
+    for (const id of new Set(ids)) this.hear(id, change)
   }
 
   tellActive(event: { readonly _tag: 'Gap' | 'HeartbeatMissed' }): void {

@@ -3,7 +3,8 @@ import { Observable, type Observer, scan, type Subscriber, type Subscription } f
 import type { ValueFormat } from '../../encoding/value.js'
 import type { Effect } from '../../machine/model.js'
 import type { State } from '../../machine/state.js'
-import { CallerContext } from '../load/caller-context.js'
+import type { LoadCaller } from '../load/caller-context.js'
+import { snapshot } from '../runtime/async-context.js'
 import { Shared } from './shared.js'
 
 export interface WatchedKey {
@@ -48,7 +49,9 @@ const sameState = (a: Fields, b: Fields): boolean =>
   a.loading === b.loading &&
   a.error === b.error
 
+/** One subscriber. Its callbacks run in the async context in which it subscribed, whoever has caused the change. */
 class StateObserver implements Partial<Observer<History>> {
+  readonly snapshot = snapshot()
   readonly #subscriber: Subscriber<never>
   readonly #onState: (state: Shown) => void
   #last: Shown | undefined
@@ -59,17 +62,28 @@ class StateObserver implements Partial<Observer<History>> {
   }
 
   next({ state }: History): void {
-    if (state && state !== this.#last) this.#onState((this.#last = state))
+    if (!state || state === this.#last) return
+    this.#last = state
+    this.snapshot.runInAsyncScope(this.#onState, undefined, state)
   }
 
   complete(): void {
-    this.#subscriber.complete()
+    this.snapshot.runInAsyncScope(() => this.#subscriber.complete())
   }
 }
 
 export class Watcher {
-  /** The loads of a watched key run in its first subscriber's async context. */
-  readonly context = new CallerContext('watch')
+  /** The loads of a watched key run in the async context of the oldest subscriber who is still there. */
+  readonly context: LoadCaller = {
+    kind: 'watch',
+    run: (job) =>
+      void Promise.resolve().then(() => {
+        const [oldest = this.#lastToLeave] = this.#observers
+        oldest?.snapshot.runInAsyncScope(job)
+      }),
+  }
+  readonly #observers = new Set<StateObserver>()
+  #lastToLeave: StateObserver | undefined
   readonly #states: Shared<History>
   #out: Subscriber<Shown> | undefined
   readonly #pending: Shown[] = []
@@ -98,7 +112,13 @@ export class Watcher {
     // The replay is an emission too: a write from inside it must not overtake it.
     const nested = this.#emitting
     this.#emitting = true
-    const subscription = this.#states.subscribe(new StateObserver(subscriber, onState))
+    const observer = new StateObserver(subscriber, onState)
+    this.#observers.add(observer)
+    subscriber.add(() => {
+      this.#observers.delete(observer)
+      this.#lastToLeave = this.#observers.size === 0 ? observer : undefined
+    })
+    const subscription = this.#states.subscribe(observer)
     this.#emitting = nested
     this.flush()
     return subscription
@@ -107,10 +127,8 @@ export class Watcher {
   show(state: Shown, effects: readonly Effect[]): void {
     for (const effect of effects) {
       if (effect._tag !== 'ShowOnce') continue
-      const { value, offline } = effect
-      this.#pending.push(
-        offline ? { _tag: 'Stale', value, reason: 'disconnected' } : { _tag: 'Fresh', value },
-      )
+      const { value, stale } = effect
+      this.#pending.push(stale ? { _tag: 'Stale', value, reason: stale } : { _tag: 'Fresh', value })
     }
     const last = this.#pending.at(-1) ?? this.#shown
     if (!last || !sameState(last, state)) this.#pending.push(state)

@@ -1,20 +1,24 @@
-/** A browser has none, and no async context either. It is not imported, so that the main entry bundles for one. */
-const asyncHooks = (globalThis as Partial<typeof globalThis>).process?.getBuiltinModule?.('node:async_hooks')
+import { snapshot } from '../runtime/async-context.js'
 
 const SETTLED = Promise.resolve()
 
-/** The async context of whoever a load is for: one read, one `getMany` or one watch. */
-export class CallerContext {
-  readonly kind: 'caller' | 'preload' | 'watch'
-  readonly #scope = asyncHooks && new asyncHooks.AsyncResource('FreshetCaller')
+/** Whoever a load is for: one read, one `getMany` or one watch. A `nested` read is one that a loader makes. */
+export interface LoadCaller {
+  readonly kind: 'caller' | 'nested' | 'preload' | 'watch'
+  /** Runs the job a microtask later, in the caller's async context. */
+  run(job: () => void): void
+}
 
-  constructor(kind: CallerContext['kind'] = 'caller') {
+/** The async context in which it is made. */
+export class CallerContext implements LoadCaller {
+  readonly kind: LoadCaller['kind']
+  readonly #snapshot = snapshot()
+
+  constructor(kind: LoadCaller['kind'] = 'caller') {
     this.kind = kind
   }
 
-  /** Runs the job a microtask later, in the context in which this was made. */
   run(job: () => void): void {
-    const scope = this.#scope
-    void SETTLED.then(scope ? () => scope.runInAsyncScope(job) : job)
+    void SETTLED.then(() => this.#snapshot.runInAsyncScope(job))
   }
 }

@@ -1,13 +1,17 @@
-// Who may call the loader, and with whom: `maxConcurrentLoads`, its queues, and the batches of `loadMany`.
+// Who may call the loader, and with whom: the limits on loads, their queues, and the batches of `loadMany`.
 import type { ResourceSettings } from '../api/settings.js'
-import type { CallerContext } from './caller-context.js'
+import type { PendingTimer, Timers, TimerTarget } from '../runtime/timers.js'
+import { AdaptiveLimit } from './adaptive-limit.js'
+import type { LoadCaller } from './caller-context.js'
 import { type KeyLoad, LoaderCall, type LoaderDeps } from './loader-call.js'
+import { Queue } from './queue.js'
+import { type CacheSlots, type Contender, Slots } from './slots.js'
 
 /** A flight, as the limiter sees it. */
 export interface LimitedLoad extends KeyLoad {
   readonly watched: boolean
-  /** Whether anyone but a preload has joined it. */
-  readonly hasCaller: boolean
+  /** The best priority among its readers. */
+  readonly priority: Priority
   /** The batch in which it is queued, or waits for the store's reply. */
   batch: LoadBatch | undefined
   /** The batch whose loader call is to include it. */
@@ -17,16 +21,17 @@ export interface LimitedLoad extends KeyLoad {
 }
 
 /** In order of service. */
-const PRIORITIES = ['caller', 'preload', 'refresh'] as const
-type Priority = (typeof PRIORITIES)[number]
+export const PRIORITIES = ['nested', 'caller', 'preload', 'refresh'] as const
+export type Priority = (typeof PRIORITIES)[number]
 
+/** Refreshes at once, where there is no limit. */
 const DEFAULT_REFRESHES = 8
 /** Further refreshes are dropped: their values are being served, and the next read asks again. */
 const MOST_QUEUED_REFRESHES = 10_000
 
 /** Flights that share a slot. They ask the store together, and those that get to load do so in one call. */
 export interface LoadBatch {
-  readonly caller: CallerContext
+  readonly caller: LoadCaller
   readonly priority: Priority
   readonly members: LimitedLoad[]
   /** How many members are still queued, or without their reply. Those are the ones whose `batch` is this. */
@@ -34,50 +39,44 @@ export interface LoadBatch {
   state: 'queued' | 'asking' | 'deciding'
 }
 
-class Queue {
-  #batches: LoadBatch[] = []
-  #head = 0
-
-  push(batch: LoadBatch): void {
-    this.#batches.push(batch)
-  }
-
-  /** The oldest batch that still has members. */
-  shift(): LoadBatch | undefined {
-    let batch: LoadBatch | undefined
-    while (this.#head < this.#batches.length && !batch?.undecided) batch = this.#batches[this.#head++]
-    if (this.#head * 2 >= this.#batches.length) {
-      this.#batches = this.#batches.slice(this.#head)
-      this.#head = 0
-    }
-    return batch?.undecided ? batch : undefined
-  }
-}
-
-export class LoadLimiter {
+export class LoadLimiter implements Contender, TimerTarget {
   running = 0
   readonly #deps: LoaderDeps
   readonly #settings: ResourceSettings
-  readonly #limit: number
-  readonly #refreshLimit: number
-  readonly #queues = { caller: new Queue(), preload: new Queue(), refresh: new Queue() }
-  readonly #queued = { caller: 0, preload: 0, refresh: 0 }
+  readonly #timers: Timers
+  readonly #own = new Slots()
+  readonly #shared: CacheSlots
+  /** There is one unless the resource or the cache has `maxConcurrentLoads`. */
+  readonly #adaptive: AdaptiveLimit | undefined
+  readonly #queues = PRIORITIES.map(() => new Queue<LoadBatch>(({ undecided }) => undecided > 0))
+  readonly #queued = { nested: 0, caller: 0, preload: 0, refresh: 0 }
+  /** Loads whose nested reads have ended, and that need their slots back. */
+  readonly #resuming = new Queue<() => void>(() => true)
+  #resumingCount = 0
   /** The latest batches of each caller, or of the whole resource, which more flights may still join. */
   readonly #open = new WeakMap<object, Partial<Record<`${LoadBatch['state']} ${Priority}`, LoadBatch>>>()
-  #taken = 0
   #takenByRefreshes = 0
-  #admitting = false
+  #silenceTimer: PendingTimer | undefined
 
-  constructor(deps: LoaderDeps) {
-    const { maxConcurrentLoads } = deps.settings
+  constructor(deps: LoaderDeps, shared: CacheSlots, timers: Timers) {
     this.#deps = deps
     this.#settings = deps.settings
-    this.#limit = maxConcurrentLoads ?? Infinity
-    this.#refreshLimit = maxConcurrentLoads ?? DEFAULT_REFRESHES
+    this.#shared = shared
+    this.#timers = timers
+    if ((deps.settings.maxConcurrentLoads ?? shared.limit) === undefined)
+      this.#adaptive = new AdaptiveLimit(shared)
+  }
+
+  get limit(): number {
+    return (
+      this.#adaptive?.value ??
+      Math.min(this.#settings.maxConcurrentLoads ?? Infinity, this.#shared.limit ?? Infinity)
+    )
   }
 
   get queued(): number {
-    return this.#queued.caller + this.#queued.preload + this.#queued.refresh
+    const { nested, caller, preload, refresh } = this.#queued
+    return nested + caller + preload + refresh
   }
 
   /** Gets the flight a slot for its next request, if that takes no waiting. */
@@ -86,11 +85,8 @@ export class LoadLimiter {
     this.leave(load)
     const priority = priorityOf(load, urgent)
     if (this.#join(load, 'asking', priority)) return true
-    // Where there is no limit, the queue only gathers batches.
-    const limited = priority === 'refresh' || this.#limit < Infinity
-    const behindOthers =
-      limited && PRIORITIES.slice(0, PRIORITIES.indexOf(priority) + 1).some((each) => this.#queued[each] > 0)
-    if (behindOthers || !this.#hasRoom(priority)) return false
+    if (this.#own.taken === 0) this.#adaptive?.onFirstLoad(this.#deps.runtime.clock.now())
+    if (this.#isBehindOthers(priority) || !this.#hasRoom(priority)) return false
     this.#take(priority, 1)
     this.#startBatch(load, 'asking', priority)
     return true
@@ -107,10 +103,10 @@ export class LoadLimiter {
     this.leave(load)
     if (priority === 'refresh' && !load.watched && this.#queued.refresh >= MOST_QUEUED_REFRESHES) return false
     if (!this.#join(load, 'queued', priority)) {
-      this.#queues[priority].push(this.#startBatch(load, 'queued', priority))
+      this.#queues[PRIORITIES.indexOf(priority)]?.push(this.#startBatch(load, 'queued', priority))
       this.#queued[priority]++
     }
-    this.#admitSoon()
+    this.#contend()
     return true
   }
 
@@ -127,26 +123,86 @@ export class LoadLimiter {
     load.batch = undefined
     batch.undecided--
     if (batch.state === 'queued') {
-      if (batch.undecided === 0) this.#queued[batch.priority]--
+      if (batch.undecided === 0 && --this.#queued[batch.priority] === 0) this.#contend()
       return
     }
     batch.state = 'deciding'
     if (batch.undecided === 0) this.#launch(batch)
   }
 
+  admitOne(rank: number): boolean {
+    const priority = PRIORITIES[rank] as Priority
+    const admitted =
+      this.#hasRoom(priority) &&
+      (priority === 'nested' && this.#resumingCount > 0 ? this.#resumeOne() : this.#admit(rank))
+    this.#updateContention()
+    return admitted
+  }
+
+  onTimer(): void {
+    const now = this.#deps.runtime.clock.now()
+    this.#silenceTimer = undefined
+    if (this.#adaptive && now >= Math.floor(this.#adaptive.silentAt)) this.#adaptive.onSilence(now)
+    this.#contend()
+  }
+
+  #admit(rank: number): boolean {
+    const batch = this.#queues[rank]?.shift()
+    if (!batch) return false
+    this.#queued[batch.priority]--
+    this.#take(batch.priority, 1)
+    batch.state = 'asking'
+    for (const load of batch.members) if (load.batch === batch) load.admitted()
+    return true
+  }
+
+  #resumeOne(): true {
+    this.#resumingCount--
+    this.#resuming.shift()?.()
+    return true
+  }
+
   #launch(batch: LoadBatch): void {
     const { members, caller, priority } = batch
     const loads = members.filter((load) => load.dueWith === batch)
     if (loads.length === 0) return this.#free(priority)
-    const { lifecycle } = this.#deps.runtime
+    const { lifecycle, clock } = this.#deps.runtime
+    let paused = false
+    let ended = false
+    const pause = (on: boolean): void => {
+      if (paused === on || ended) return
+      paused = on
+      this.#own.paused += on ? 1 : -1
+      this.#shared.paused += on ? 1 : -1
+      this.#shared.admitSoon()
+    }
     this.running++
     lifecycle.runningLoads++
-    const call = new LoaderCall(this.#deps, loads, () => {
-      this.running--
-      lifecycle.runningLoads--
-      this.#free(priority)
+    const call: LoaderCall = new LoaderCall(this.#deps, loads, {
+      pause: () => pause(true),
+      resume: (then) =>
+        this.#resume(() => {
+          pause(call.scope.isWaiting)
+          then()
+        }),
+      end: (durationMs, failed) => {
+        pause(false)
+        ended = true
+        if (durationMs !== undefined)
+          this.#adaptive?.onLoad(clock.now(), durationMs, failed, this.running, this.queued > 0)
+        this.running--
+        lifecycle.runningLoads--
+        this.#free(priority)
+      },
     })
-    caller.run(() => call.start(priority !== 'caller'))
+    caller.run(() => call.start(priority === 'preload' || priority === 'refresh'))
+  }
+
+  #resume(then: () => void): void {
+    if (this.#resumingCount === 0 && this.#hasRoom('nested')) return then()
+    this.#resuming.push(then)
+    this.#resumingCount++
+    this.#contend()
   }
 
   #batchOwner(load: LimitedLoad): object | undefined {
@@ -175,45 +231,55 @@ export class LoadLimiter {
     return (load.batch = batch)
   }
 
+  /** Where there is no limit, the queue only gathers batches. */
+  #isBehindOthers(priority: Priority): boolean {
+    if (this.#shared.contenders.size === 0 || (priority !== 'refresh' && this.limit === Infinity))
+      return false
+    if (this.#resumingCount > 0) return true
+    for (const other of PRIORITIES) {
+      if (this.#queued[other] > 0) return true
+      if (other === priority) break
+    }
+    return false
+  }
+
   #hasRoom(priority: Priority): boolean {
-    return (
-      this.#taken < this.#limit && (priority !== 'refresh' || this.#takenByRefreshes < this.#refreshLimit)
-    )
+    const { limit } = this
+    const nested = priority === 'nested'
+    if (!this.#own.hasRoom(limit, nested) || !this.#shared.hasRoom(this.#shared.limit ?? Infinity, nested))
+      return false
+    if (priority !== 'refresh') return true
+    // Refreshes leave half of an adaptive limit to the callers who wait.
+    const refreshLimit = this.#adaptive ? limit / 2 : (this.#settings.maxConcurrentLoads ?? limit)
+    return this.#takenByRefreshes < (refreshLimit === Infinity ? DEFAULT_REFRESHES : refreshLimit)
   }
 
   #take(priority: Priority, count: 1 | -1): void {
-    this.#taken += count
+    this.#own.taken += count
+    this.#shared.taken += count
     if (priority === 'refresh') this.#takenByRefreshes += count
   }
 
   #free(priority: Priority): void {
     this.#take(priority, -1)
-    if (this.queued > 0) this.#admitSoon()
+    this.#shared.admitSoon()
   }
 
-  /** Not at once, so that the other replies of a batch can join the same batch. */
-  #admitSoon(): void {
-    if (this.#admitting) return
-    this.#admitting = true
-    void Promise.resolve().then(() => {
-      this.#admitting = false
-      for (const priority of PRIORITIES) this.#admit(priority)
-    })
+  #contend(): void {
+    this.#updateContention()
+    this.#shared.admitSoon()
   }
 
-  #admit(priority: Priority): void {
-    while (this.#hasRoom(priority)) {
-      const batch = this.#queues[priority].shift()
-      if (!batch) return
-      this.#queued[priority]--
-      this.#take(priority, 1)
-      batch.state = 'asking'
-      for (const load of batch.members) if (load.batch === batch) load.admitted()
+  #updateContention(): void {
+    if (this.queued + this.#resumingCount > 0) {
+      this.#shared.contenders.add(this)
+      if (this.#adaptive) this.#silenceTimer ??= this.#timers.set(Math.floor(this.#adaptive.silentAt), this)
+    } else {
+      this.#shared.contenders.delete(this)
+      this.#timers.clear(this.#silenceTimer)
+      this.#silenceTimer = undefined
     }
   }
 }
 
-function priorityOf(load: LimitedLoad, urgent: boolean): Priority {
-  if (!urgent) return 'refresh'
-  return load.caller.kind === 'preload' && !load.hasCaller ? 'preload' : 'caller'
-}
+const priorityOf = (load: LimitedLoad, urgent: boolean): Priority => (urgent ? load.priority : 'refresh')

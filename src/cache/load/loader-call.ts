@@ -9,8 +9,10 @@ import type { LoadOutcome } from '../api/events.js'
 import type { ResourceSettings } from '../api/settings.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
-import type { CallerContext } from './caller-context.js'
+import type { LoadCaller } from './caller-context.js'
 import { LoadFailure, outcomesOfMany } from './load-many.js'
+import type { Lineage } from './lineage.js'
+import { LoadScope, type SlotHolder } from './load-scope.js'
 import type { LoadWrappers } from './wrappers.js'
 
 export interface LoaderDeps {
@@ -18,6 +20,7 @@ export interface LoaderDeps {
   readonly entries: EntryFormat
   readonly values: ValueFormat
   readonly types: TypeRegistry
+  readonly commitWithinMs: number
   readonly wrappers: LoadWrappers
   readonly runtime: Runtime
   readonly meter: Meter
@@ -27,12 +30,18 @@ export interface LoaderDeps {
 export interface KeyLoad {
   readonly id: string
   readonly key: unknown
-  readonly caller: CallerContext
+  readonly caller: LoadCaller
   /** The copy that the load replaces, if the loader may see it. */
   readonly previous: Copy | undefined
   /** The call whose outcome it is waiting for. */
   call: LoaderCall | undefined
-  loaded(outcome: EncodedValue | CacheError): void
+  loaded(outcome: EncodedValue | CacheError, lineage: Lineage | undefined): void
+}
+
+/** Whoever gave the call its slot. */
+export interface CallOwner extends SlotHolder {
+  /** The loader has settled, or nobody wants its outcome any more. There is no duration if it was cut short. */
+  end(durationMs: number | undefined, failed: boolean): void
 }
 
 const CALL = Symbol('call')
@@ -47,19 +56,20 @@ const LAZY_SIGNAL: PropertyDescriptor = {
 
 /** One call of `load` or `loadMany`, and the sorting of its outcome to the keys that it is for. */
 export class LoaderCall {
+  readonly scope: LoadScope
   readonly #deps: LoaderDeps
   readonly #loads: readonly KeyLoad[]
-  readonly #onEnd: () => void
+  readonly #owner: CallOwner
   #wanted: number
   #startedAt: number | undefined
   #controller: AbortController | undefined
   #onAbort: ((error: CacheError) => void) | undefined
 
-  /** `onEnd` is called once, when the loader has settled or nobody wants its outcome any more. */
-  constructor(deps: LoaderDeps, loads: readonly KeyLoad[], onEnd: () => void) {
+  constructor(deps: LoaderDeps, loads: readonly KeyLoad[], owner: CallOwner) {
+    this.scope = new LoadScope(deps.runtime, deps.commitWithinMs, owner)
     this.#deps = deps
     this.#loads = loads
-    this.#onEnd = onEnd
+    this.#owner = owner
     this.#wanted = loads.length
     for (const load of loads) load.call = this
   }
@@ -69,7 +79,10 @@ export class LoaderCall {
   }
 
   start(background: boolean): void {
-    if (this.#wanted === 0) return
+    if (this.#wanted > 0) this.scope.run(() => this.#run(background))
+  }
+
+  #run(background: boolean): void {
     const { settings, types, runtime } = this.#deps
     const loads = this.#loads
     const deliver = (outcomes: readonly unknown[]): void => this.#deliver(outcomes)
@@ -90,10 +103,11 @@ export class LoaderCall {
       this.#report(load, error._tag === 'LoadTimedOut' ? 'timedOut' : 'aborted', error, this.#elapsedMs())
     load.call = undefined
     if (--this.#wanted > 0) return
+    this.scope.close()
     this.#onAbort?.(error)
     this.#controller ??= new AbortController()
     this.#controller.abort(error)
-    this.#onEnd()
+    this.#owner.end(error._tag === 'LoadTimedOut' ? this.#elapsedMs() : undefined, true)
   }
 
   #call(loads: readonly KeyLoad[], background: boolean): Promise<unknown> {
@@ -148,6 +162,7 @@ export class LoaderCall {
   #deliver(outcomes: readonly unknown[]): void {
     if (this.#wanted === 0) return
     const elapsedMs = this.#elapsedMs()
+    const lineage = this.scope.close()
     this.#loads.forEach((load, index) => {
       if (load.call !== this) return
       load.call = undefined
@@ -158,9 +173,9 @@ export class LoaderCall {
           : this.#deps.entries.encode('load', load.key, outcome, Math.ceil(elapsedMs))
       if (encoded instanceof CacheError) this.#report(load, 'failed', encoded, elapsedMs)
       else this.#report(load, 'loaded', undefined, elapsedMs)
-      load.loaded(encoded)
+      load.loaded(encoded, lineage)
     })
-    this.#onEnd()
+    this.#owner.end(elapsedMs, outcomes[0] instanceof LoadFailure)
   }
 
   #elapsedMs(): number {

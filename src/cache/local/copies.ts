@@ -1,5 +1,6 @@
 import { isPlainHit } from '../../machine/copy.js'
 import type { Copy, NoticeStatus, Policy } from '../../machine/model.js'
+import { labelsOf } from '../../machine/parts.js'
 import type { Segment } from '../../store/sieve.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
@@ -10,7 +11,7 @@ import type { Tier } from './tier.js'
 /** Stands for no value, since `undefined` is one. */
 export const NO_HIT = Symbol('no hit')
 
-/** One resource's part of the local tier, and the tags of the copies in it. */
+/** One resource's part of the local tier, and the tags and parts of the copies in it. */
 export class Copies {
   readonly #tier: Tier
   readonly #policy: Policy
@@ -26,9 +27,9 @@ export class Copies {
     this.#notices = notices
     this.#runtime = runtime
     this.#meter = meter
-    this.#segment = tier.segment((handle, { tags }, evicted) => {
+    this.#segment = tier.segment((handle, meta, evicted) => {
       if (evicted) meter.note('Eviction', handle)
-      if (tags) this.#tagIndex.remove(String(handle), tags)
+      if (meta.tags ?? meta.parts) this.#tagIndex.remove(String(handle), labelsOf(meta))
     })
   }
 
@@ -59,6 +60,10 @@ export class Copies {
     return row === undefined ? undefined : this.#tier.copyAt(row)
   }
 
+  get hasLabels(): boolean {
+    return !this.#tagIndex.isEmpty
+  }
+
   taggedWith(tag: string): string[] {
     return this.#tagIndex.idsOf(tag)
   }
@@ -72,8 +77,8 @@ export class Copies {
     const handle = handleOf(id)
     if (!copy || this.#runtime.lifecycle.state !== 'open') return this.#tier.delete(this.#segment, handle)
     const row = this.#tagIndex.isEmpty ? undefined : this.#segment.rows.get(handle)
-    if (row !== undefined) this.#tagIndex.remove(id, this.#tier.viewAt(row).meta.tags)
-    if (this.#tier.put(this.#segment, handle, copy)) this.#tagIndex.add(id, copy.meta.tags)
+    if (row !== undefined) this.#tagIndex.remove(id, labelsOf(this.#tier.viewAt(row).meta))
+    if (this.#tier.put(this.#segment, handle, copy)) this.#tagIndex.add(id, labelsOf(copy.meta))
   }
 
   dropAll(): void {

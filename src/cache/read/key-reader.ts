@@ -1,14 +1,22 @@
 import type { Subscription } from 'rxjs'
-import { type CacheError, closedError } from '../../machine/errors.js'
-import type { Answer, Need, Seen } from '../../machine/model.js'
+import { CacheError, circularLoad, closedError } from '../../machine/errors.js'
+import type { Answer, Copy, EncodedValue, Need, Seen } from '../../machine/model.js'
 import type { ActiveKey, Caller } from '../key/active-key.js'
+import type { FlightRunner } from '../key/flight-runner.js'
 import type { KeyTable } from '../key/key-table.js'
-import type { Copies } from '../local/copies.js'
+import type { AwaitedKey, LoadScope } from '../load/load-scope.js'
+import type { PrivateKey } from '../load/private-loads.js'
+import type { Transaction } from '../load/transaction-scope.js'
+import { type Copies, NO_HIT } from '../local/copies.js'
+import { handleOf } from '../local/handle.js'
+import type { StoreClient } from '../remote/store-client.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
 import type { StoreReader, StoreReads } from './store-reads.js'
 
 export interface ReaderDeps {
+  readonly settings: { readonly name: string }
+  readonly client: StoreClient
   readonly copies: Copies
   readonly storeReads: StoreReads
   readonly keys: KeyTable
@@ -22,20 +30,35 @@ export interface ParentRead extends Caller {
   readonly need: Need
   /** Whether `softTimeout` has passed, so that a fallback will do. */
   readonly takesFallback: boolean
+  /** The load that made the read, if one did. */
+  readonly load: LoadScope | undefined
+  /** Whether it is made by a loader, and has not opted out of tracking. */
+  readonly isPart: boolean
+  readonly transaction: Transaction | undefined
+  /** Has the loader called for this key of a transaction. */
+  loadAlone(reader: KeyReader): void
   /** Why a key may not go round again, if there is a reason. */
   objection(): CacheError | undefined
   /** One key is done. */
-  settle(index: number, shared: unknown, error: CacheError | undefined): void
+  settle(reader: KeyReader, shared: unknown, error: CacheError | undefined): void
 }
+
+/** A whole that is built from such a value would be stale at once, so its loader waits for the next one. */
+const isKnownOld = ({ meta, freshUntil }: Copy, now: number): boolean =>
+  meta.marked || (meta.provisional === true && now >= freshUntil)
 
 const STORE_HIT: Answer['hit'] = { tier: 'store', stale: false }
 
 /** One key of a read: first the plain read of the store, and then the machine for as many rounds as it takes. */
-export class KeyReader implements StoreReader {
+export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
   readonly id: string
   readonly key: unknown
+  readonly index: number
+  /** The copy that it was answered from, unless a write had overtaken the value. */
+  copy: Copy | undefined = undefined
   readonly #read: ParentRead
-  readonly #index: number
+  #runner: FlightRunner | undefined
+  #need: Need
   #done = false
   #counted = false
   #active: ActiveKey | undefined
@@ -46,15 +69,44 @@ export class KeyReader implements StoreReader {
     this.id = id
     this.key = key
     this.#read = read
-    this.#index = index
+    this.#need = read.need
+    this.index = index
+  }
+
+  get name(): string {
+    return `${this.#read.deps.settings.name}:${this.id}`
+  }
+
+  get awaitedScope(): LoadScope | undefined {
+    return this.#done ? undefined : this.#runner?.call?.scope
+  }
+
+  /** Whether its value was built from two values of one part, and is not stored. */
+  get mixed(): boolean {
+    return this.copy === undefined && this.#runner?.mixed === true
   }
 
   start(attached: boolean): void {
-    if (!this.#read.deps.storeReads.add(this, this.#read.need, attached)) this.#enter(undefined, 'local')
+    const { deps, need, transaction } = this.#read
+    if (transaction) {
+      // Once it has written, only the loader can see what it has done.
+      if (transaction.writes.length > 0) return this.#read.loadAlone(this)
+      const held = need === 'new' ? undefined : deps.copies.get(this.id)
+      if (held && deps.copies.hit(handleOf(this.id)) !== NO_HIT) {
+        this.#counted = true
+        return this.#succeed(held.value, held, undefined)
+      }
+    }
+    if (!deps.storeReads.add(this, need, attached)) this.#enter(undefined, 'local')
   }
 
-  storeHit(shared: unknown): void {
-    this.#succeed(shared, STORE_HIT)
+  storeHit(copy: Copy): void {
+    this.#succeed(copy.value, copy, STORE_HIT)
+  }
+
+  loadedAlone(outcome: EncodedValue | CacheError): void {
+    if (outcome instanceof CacheError) this.fail(outcome)
+    else this.#succeed(outcome.value, undefined, undefined)
   }
 
   storeMiss(seen: Seen | undefined, found: boolean): void {
@@ -63,10 +115,11 @@ export class KeyReader implements StoreReader {
   }
 
   /** Takes the flight's answers. */
-  next({ final, value, reach, hit, failure }: Answer): void {
+  next({ final, value, copy, reach, hit, failure }: Answer): void {
     if (this.#done) return
-    if (this.#ticket <= reach[this.#read.need]) {
-      this.#succeed(value, hit)
+    if (this.#ticket <= reach[this.#need]) {
+      if (this.#read.need !== 'new') this.#succeed(value, copy, hit)
+      else this.#refreshed(value, copy, hit)
       if (!final) this.#subscription?.unsubscribe()
     } else if (failure && this.#ticket <= failure.reach) this.fail(failure.error)
     else if (final) this.#goRound()
@@ -76,7 +129,9 @@ export class KeyReader implements StoreReader {
   /** The reader stays subscribed, so that the load goes on whatever `onAbandon` says. */
   fallBack(): void {
     const fallback = this.#done ? undefined : this.#active?.fallback
-    if (fallback) this.#succeed(fallback.value, undefined)
+    if (!fallback) return
+    this.copy = fallback
+    this.#finish(fallback.value, undefined, undefined)
   }
 
   /** A read that is refused outright counts as neither a hit nor a miss. */
@@ -87,7 +142,13 @@ export class KeyReader implements StoreReader {
 
   fail(error: CacheError): void {
     if (this.#done) return
-    this.#finish(undefined, error, undefined)
+    // A loader that waited for the successor of a stale value may still have that value.
+    const stale =
+      this.#need === this.#read.need || error._tag === 'Aborted'
+        ? undefined
+        : this.#read.deps.keys.fallbackOf(this.id)
+    this.copy = stale
+    this.#finish(stale?.value, stale ? undefined : error, undefined)
     this.#subscription?.unsubscribe()
   }
 
@@ -95,22 +156,35 @@ export class KeyReader implements StoreReader {
   #enter(seen: Seen | undefined, tier: 'local' | 'store'): void {
     if (this.#done) return
     const read = this.#read
+    if (read.transaction) return read.loadAlone(this)
     const active = (this.#active = read.deps.keys.activate(this.id))
     active.key ??= this.key
-    const decision = active.read(read.need, seen, read)
+    const decision = active.read(this.#need, seen, read)
     if (decision._tag === 'Reject') return this.fail(decision.error)
     if (decision._tag === 'Serve') {
       if (tier === 'local' && !this.#counted) read.deps.copies.countRead(this.id)
-      return this.#succeed(decision.value, { tier, stale: decision.stale })
+      const { copy } = active.state
+      return this.#succeed(decision.value, Object.is(copy?.value, decision.value) ? copy : undefined, {
+        tier,
+        stale: decision.stale,
+      })
     }
     const runner = active.runner(decision.flight)
     // A watcher's callback has ended the flight already.
     if (!runner) return this.#goRound()
-    if (read.context.kind !== 'preload') runner.joinedByCaller()
+    const circle = read.load && runner.call?.scope.pathTo(read.load)
+    this.#runner = runner
+    runner.joinedBy(read.context)
     this.#ticket = decision.ticket
     this.#subscription = runner.answers.subscribe(this)
+    if (circle) return this.fail(circularLoad([this.name, ...circle, this.name]))
     // No answer is due that would say this, since the flight is past asking.
     if (decision.missed) this.#missed()
+  }
+
+  /** The wholes that were built from the old value must be stale by the time that `refresh` resolves. */
+  #refreshed(shared: unknown, copy: Copy | undefined, hit: Answer['hit']): void {
+    this.#read.deps.client.noteRefresh(this.id, () => this.#succeed(shared, copy, hit))
   }
 
   #goRound(): void {
@@ -127,15 +201,27 @@ export class KeyReader implements StoreReader {
     if (this.#read.takesFallback) this.fallBack()
   }
 
-  #succeed(shared: unknown, hit: Answer['hit']): void {
-    if (!this.#done) this.#finish(shared, undefined, hit)
+  #succeed(shared: unknown, copy: Copy | undefined, hit: Answer['hit']): void {
+    if (this.#done) return
+    if (
+      this.#need === 'any' &&
+      this.#read.isPart &&
+      copy &&
+      isKnownOld(copy, this.#read.deps.runtime.clock.now())
+    ) {
+      this.#need = 'fresh'
+      this.#subscription?.unsubscribe()
+      return this.#goRound()
+    }
+    this.copy = copy
+    this.#finish(shared, undefined, hit)
   }
 
   #finish(shared: unknown, error: CacheError | undefined, hit: Answer['hit']): void {
     this.#done = true
     this.#count(hit)
     if (this.#read.deps.runtime.handOver) this.#active?.handOver()
-    this.#read.settle(this.#index, shared, error)
+    this.#read.settle(this, shared, error)
   }
 
   /** Each key of a read is one hit or one miss, whichever is known first. */

@@ -2,11 +2,16 @@
 import { clone } from '../../encoding/deserialize.js'
 import type { TypeRegistry } from '../../encoding/registry.js'
 import { invalidValue } from '../../encoding/value.js'
+import { confirmedAt, deadAt } from '../../machine/copy.js'
 import { CacheError, closedError } from '../../machine/errors.js'
-import type { Need } from '../../machine/model.js'
+import type { Copy, Need } from '../../machine/model.js'
 import type { ReadSettings, ResourceSettings } from '../api/settings.js'
 import { CallerContext } from '../load/caller-context.js'
+import { currentLoad, type LoadScope } from '../load/load-scope.js'
+import type { PrivateKey } from '../load/private-loads.js'
+import { currentTransaction, type Transaction } from '../load/transaction-scope.js'
 import { onAbort } from '../runtime/abort.js'
+import type { Runtime } from '../runtime/runtime.js'
 import type { PendingTimer, Timers, TimerTarget } from '../runtime/timers.js'
 import { KeyReader, type ParentRead, type ReaderDeps } from './key-reader.js'
 
@@ -14,12 +19,31 @@ export interface ReadDeps extends ReaderDeps {
   readonly settings: ResourceSettings
   readonly types: TypeRegistry
   readonly deadlines: Timers
+  readonly loadPrivately: (keys: readonly PrivateKey[], caller: CallerContext) => void
 }
 
 /** Gets one outcome for each key, with the index that the key was added under. */
 export interface Receiver {
-  value(shared: unknown, index: number): void
+  /** `mixed`: the value was built from two values of one part, because a write came between them. */
+  value(shared: unknown, index: number, mixed: boolean): void
   error(error: CacheError, index: number): void
+}
+
+/** Whether a read by the running code is more than a look-up, even for a key that the local tier has. */
+export const needsTracking = (runtime: Runtime): boolean =>
+  currentLoad() !== undefined || currentTransaction(runtime) !== undefined
+
+/** Makes the value that a loader has read a part of its own. `copy` is absent if that value is not in the store. */
+export function addPart(
+  { settings, keys, client }: ReadDeps,
+  load: LoadScope,
+  id: string,
+  copy: Copy | undefined,
+): void {
+  const { now, notices } = keys.context()
+  load.addPart(settings.name, settings.version, id, copy, copy ? confirmedAt(copy, notices) : now)
+  if (copy?.stamp && deadAt(copy) < now + load.commitWithinMs)
+    client.keep(id, copy.meta.parts ?? [], load.commitWithinMs)
 }
 
 /** It owns what its keys share: the deadline, the signal and the caller's async context. */
@@ -27,11 +51,14 @@ export class Read implements ParentRead, TimerTarget {
   readonly deps: ReadDeps
   readonly need: Need
   takesFallback = false
+  readonly load = currentLoad()
+  readonly transaction: Transaction | undefined
   readonly #settings: ReadSettings
   readonly #receiver: Receiver
   #context: CallerContext | undefined
   #readers: KeyReader[] | undefined
   #waiting = 0
+  #alone: KeyReader[] | undefined
   #deadlineAt = Infinity
   #timer: PendingTimer | undefined
   #stopListening: (() => void) | undefined
@@ -39,6 +66,7 @@ export class Read implements ParentRead, TimerTarget {
   constructor(deps: ReadDeps, settings: ReadSettings, receiver: Receiver, context?: CallerContext) {
     this.deps = deps
     this.need = settings.need
+    this.transaction = currentTransaction(deps.runtime)
     this.#settings = settings
     this.#receiver = receiver
     this.#context = context
@@ -46,7 +74,11 @@ export class Read implements ParentRead, TimerTarget {
 
   /** It is first asked for during the caller's own call. */
   get context(): CallerContext {
-    return (this.#context ??= new CallerContext())
+    return (this.#context ??= new CallerContext(this.load ? 'nested' : 'caller'))
+  }
+
+  get isPart(): boolean {
+    return this.load !== undefined && this.#settings.tracked && this.deps.settings.tracked
   }
 
   get #deadlineMs(): number {
@@ -76,13 +108,17 @@ export class Read implements ParentRead, TimerTarget {
       for (const reader of readers) reader.refuse(refusal)
       return this
     }
+    // The load of another cache cannot follow this value, so it must at least begin with the latest.
+    if (this.isPart && this.load?.owner !== runtime)
+      for (const { id } of readers) this.deps.keys.hear(id, 'doubted')
     // The keys of one call reach the store together, so that those it lacks share a call of `loadMany`.
     const together = settings.loadMany ? settings.maxBatch : 1
     for (let index = 0; index < readers.length; index++)
       readers[index]?.start(index + 1 < readers.length && (index + 1) % together !== 0)
     if (this.#waiting === 0) return this
 
-    this.#context ??= new CallerContext()
+    this.#context = this.context
+    this.load?.beginWait(readers)
     const now = Math.ceil(runtime.clock.now())
     const softMs = this.need === 'any' ? (settings.softTimeoutMs ?? Infinity) : Infinity
     this.#deadlineAt = now + this.#deadlineMs
@@ -90,6 +126,11 @@ export class Read implements ParentRead, TimerTarget {
     if (signal?.aborted) this.abort()
     else if (signal) this.#stopListening = onAbort(signal, () => this.abort())
     return this
+  }
+
+  loadAlone(reader: KeyReader): void {
+    if ((this.#alone ??= []).push(reader) === 1)
+      this.context.run(() => this.deps.loadPrivately(this.#alone?.splice(0) ?? [], this.context))
   }
 
   abort(): void {
@@ -109,14 +150,21 @@ export class Read implements ParentRead, TimerTarget {
     return clock.now() >= this.#deadlineAt ? this.#late() : undefined
   }
 
-  settle(index: number, shared: unknown, error: CacheError | undefined): void {
+  settle(reader: KeyReader, shared: unknown, error: CacheError | undefined): void {
+    const { load, deps } = this
+    if (load?.owner === deps.runtime && !error && this.isPart) addPart(deps, load, reader.id, reader.copy)
     if (--this.#waiting === 0) {
-      this.deps.deadlines.clear(this.#timer)
+      deps.deadlines.clear(this.#timer)
       this.#stopListening?.()
+      if (load) return load.endWait(this.#readers ?? [], () => this.#deliver(reader, shared, error))
     }
+    this.#deliver(reader, shared, error)
+  }
+
+  #deliver({ index, mixed }: KeyReader, shared: unknown, error: CacheError | undefined): void {
     if (error) return this.#receiver.error(error, index)
     try {
-      this.#receiver.value(shared, index)
+      this.#receiver.value(shared, index, mixed)
     } catch (cause) {
       this.#receiver.error(invalidValue("Making the reader's copy of the value threw an error", cause), index)
     }

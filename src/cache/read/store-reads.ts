@@ -1,18 +1,19 @@
 // The plain read of the store, which every key passes through unless this process already has work on it or can serve it.
 import { copyOfEntry, isPlainHit, isServable } from '../../machine/copy.js'
 import type { Copy, Need, NoticeStatus, Policy, Seen } from '../../machine/model.js'
+import { labelsOfEntry } from '../../machine/parts.js'
 import type { KeyTable } from '../key/key-table.js'
 import type { Copies } from '../local/copies.js'
 import { type Found, isOpened } from '../remote/lease-steps.js'
 import type { PlainRead, ReadBatch, StoreClient } from '../remote/store-client.js'
-import type { TagLog } from '../remote/tag-log.js'
+import type { WriteLog } from '../remote/write-log.js'
 import type { Lifecycle } from '../runtime/lifecycle.js'
 import { ShortLivedMap } from '../runtime/short-lived-map.js'
 
 export interface StoreReader {
   readonly id: string
   readonly key: unknown
-  storeHit(shared: unknown): void
+  storeHit(copy: Copy): void
   /** The key must enter the machine. `found` says whether the store had a value for it. */
   storeMiss(seen: Seen | undefined, found: boolean): void
 }
@@ -20,7 +21,7 @@ export interface StoreReader {
 export interface StoreReadDeps {
   readonly policy: Policy
   readonly notices: NoticeStatus
-  readonly tagLog: TagLog
+  readonly writeLog: WriteLog
   readonly client: StoreClient
   readonly copies: Copies
   readonly keys: KeyTable
@@ -49,7 +50,7 @@ export class StoreReads {
 
   /** False if the key is the machine's business at once. A read that is `attached` is sent with the next one. */
   add(reader: StoreReader, need: Need, attached: boolean): boolean {
-    const { keys, copies, client, tagLog, lifecycle } = this.#deps
+    const { keys, copies, client, writeLog, lifecycle } = this.#deps
     const { id } = reader
     if (need === 'new' || !keys.isIdle(id) || client.bypasses(id)) return false
     const copy = copies.get(id)
@@ -57,7 +58,7 @@ export class StoreReads {
     const pending = this.#pending.get(id)
     if (pending) (pending.others ??= []).push(reader)
     else {
-      const read = new PendingRead(this, reader, copy, tagLog.position)
+      const read = new PendingRead(this, reader, copy, writeLog.position)
       this.#pending.add(id, read)
       lifecycle.beginWork()
       client.read(read, attached)
@@ -66,15 +67,16 @@ export class StoreReads {
   }
 
   replied(read: PendingRead, found: Found, { sent, now }: ReadBatch): void {
-    const { policy, notices, tagLog, copies, lifecycle } = this.#deps
-    const { id, first, others, tagPosition } = read
+    const { policy, notices, writeLog, copies, lifecycle } = this.#deps
+    const { id, first, others, logPosition } = read
     const current = this.#pending.get(id) === read && this.#pending.delete(id)
-    const usable = current && isOpened(found) && !tagLog.endedSince(tagPosition, found.entry.tagging?.tags)
+    const usable =
+      current && isOpened(found) && !writeLog.writtenSince(logPosition, labelsOfEntry(found.entry))
     const copy = usable ? copyOfEntry(found, found.entry, sent, policy) : undefined
     if (copy && isPlainHit(copy, policy, notices, now)) {
       copies.put(id, copy)
-      first.storeHit(copy.value)
-      if (others) for (const reader of others) reader.storeHit(copy.value)
+      first.storeHit(copy)
+      if (others) for (const reader of others) reader.storeHit(copy)
     } else {
       first.storeMiss({ copy, endedStamp: current && typeof found === 'number' ? found : undefined }, usable)
       if (others) for (const reader of others) reader.storeMiss(undefined, usable)
@@ -88,16 +90,16 @@ class PendingRead implements PlainRead {
   readonly key: unknown
   readonly copy: Copy | undefined
   /** From before the read waited for its batch. If `invalidateTag` fails meanwhile, the store still has the value. */
-  readonly tagPosition: number
+  readonly logPosition: number
   readonly first: StoreReader
   others: StoreReader[] | undefined = undefined
   readonly #reads: StoreReads
 
-  constructor(reads: StoreReads, first: StoreReader, copy: Copy | undefined, tagPosition: number) {
+  constructor(reads: StoreReads, first: StoreReader, copy: Copy | undefined, logPosition: number) {
     this.id = first.id
     this.key = first.key
     this.copy = copy
-    this.tagPosition = tagPosition
+    this.logPosition = logPosition
     this.first = first
     this.#reads = reads
   }

@@ -1,11 +1,13 @@
 // `state$` and `value$`: the views that subscribers take of a watched key.
-import { Observable, type Subscriber, type Subscription } from 'rxjs'
+import { defer, noop, Observable, type Subscriber, type Subscription } from 'rxjs'
 import { unshare } from '../../encoding/shared.js'
 import type { ValueFormat } from '../../encoding/value.js'
-import { closedError, thrownFor } from '../../machine/errors.js'
+import { type CacheError, closedError, thrownFor } from '../../machine/errors.js'
 import type { State } from '../../machine/state.js'
 import { PLAIN_READ } from '../api/settings.js'
 import { type Shown, Watcher } from '../key/watcher.js'
+import { currentLoad } from '../load/load-scope.js'
+import { currentTransaction, type Transaction } from '../load/transaction-scope.js'
 import { NO_HIT } from '../local/copies.js'
 import { handleOf } from '../local/handle.js'
 import { Read, type ReadDeps } from './read.js'
@@ -32,6 +34,30 @@ function watch(
   return (active.watcher ?? new Watcher(active, values)).subscribe(subscriber, onState)
 }
 
+/** Reads the key for as long as the subscriber stays. The callbacks run a microtask later, so never inside a step. */
+function readFor(
+  deps: StreamDeps,
+  id: string,
+  key: unknown,
+  subscriber: Subscriber<never>,
+  onValue: (shared: unknown) => void,
+  onError: (error: CacheError) => void,
+): void {
+  const read: Read = new Read(deps, NO_DEADLINE, {
+    value: (shared, _, mixed) => mixed || read.context.run(() => onValue(shared)),
+    error: (error) => read.context.run(() => onError(error)),
+  })
+  read.add(id, key, 0).start()
+  subscriber.add(() => read.abort())
+}
+
+/** Inside a transaction a stream shows one read of its own, and watches the key only when the transaction is over. */
+function afterwards<A>({ afterwards: jobs }: Transaction, stream: Observable<A>): Observable<A> {
+  return new Observable(
+    (subscriber) => void jobs.push(() => subscriber.closed || stream.subscribe(subscriber)),
+  )
+}
+
 /** `key` is a private copy. */
 export const stateStream = (deps: StreamDeps, id: string, key: unknown): Observable<State<unknown>> =>
   new Observable((subscriber) => {
@@ -39,21 +65,38 @@ export const stateStream = (deps: StreamDeps, id: string, key: unknown): Observa
       subscriber.next({ _tag: 'Expired', loading: false, error: closedError() })
       return subscriber.complete()
     }
+    const transaction = currentTransaction(deps.runtime)
+    if (transaction) {
+      const show = (state: State<unknown>): unknown =>
+        transaction.open && subscriber.next(Object.freeze(state))
+      show({ _tag: 'Expired', loading: true })
+      const onValue = (shared: unknown): unknown => show({ _tag: 'Fresh', value: unshare(shared) })
+      readFor(deps, id, key, subscriber, onValue, (error) => show({ _tag: 'Expired', loading: false, error }))
+      return afterwards(transaction, stateStream(deps, id, key)).subscribe(subscriber)
+    }
     let shared: unknown = NOTHING
     let own: unknown
-    return watch(deps, id, key, subscriber, (state) => {
+    const subscription = watch(deps, id, key, subscriber, (state) => {
       if (state._tag === 'Expired' || typeof state.value !== 'function') return subscriber.next(state)
       if (state.value !== shared) own = unshare((shared = state.value))
       subscriber.next(Object.freeze({ ...state, value: own }))
     })
+    // In a loader, a subscription counts as a read too.
+    if (currentLoad()) readFor(deps, id, key, subscriber, noop, noop)
+    return subscription
   })
 
-export const valueStream = (deps: StreamDeps, id: string, key: unknown): Observable<unknown> =>
+export const valueStream = (
+  deps: StreamDeps,
+  id: string,
+  key: unknown,
+  shown: unknown = NOTHING,
+): Observable<unknown> =>
   new Observable((subscriber) => {
     const { keys, copies, values, runtime } = deps
-    if (runtime.lifecycle.state !== 'open') return subscriber.error(closedError())
-    const held = copies.hit(handleOf(id))
-    let last: unknown = NOTHING
+    if (runtime.lifecycle.state !== 'open')
+      return shown === NOTHING ? subscriber.error(closedError()) : subscriber.complete()
+    let last = shown
     let fromWatch = false
     let cancelError: (() => void) | undefined
     const emit = (shared: unknown): void => {
@@ -62,7 +105,18 @@ export const valueStream = (deps: StreamDeps, id: string, key: unknown): Observa
       cancelError?.()
       if (!unchanged) subscriber.next(unshare(shared))
     }
+    const transaction = currentTransaction(runtime)
+    if (transaction) {
+      const onError = (error: CacheError): unknown => transaction.open && subscriber.error(thrownFor(error))
+      readFor(deps, id, key, subscriber, (shared) => transaction.open && emit(shared), onError)
+      return afterwards(
+        transaction,
+        defer(() => valueStream(deps, id, key, last)),
+      ).subscribe(subscriber)
+    }
     // Someone who takes one value and leaves needs no watch.
+    const nested = currentLoad() !== undefined
+    const held = nested ? NO_HIT : copies.hit(handleOf(id))
     if (held !== NO_HIT && !keys.active(id)) emit(held)
     if (subscriber.closed) return undefined
 
@@ -79,12 +133,9 @@ export const valueStream = (deps: StreamDeps, id: string, key: unknown): Observa
       }
     })
     // Watchers only see stored values. As a reader too, this one gets a first value even if writes keep overtaking loads.
-    if (last === NOTHING && !subscriber.closed) {
-      // The watch may bring the same value in this turn, or a newer one, and the subscriber's code must not run inside a step.
-      const value = (shared: unknown): void => read.context.run(() => last === NOTHING && emit(shared))
-      const read: Read = new Read(deps, NO_DEADLINE, { value, error() {} })
-      read.add(id, key, 0).start()
-      subscriber.add(() => read.abort())
+    if (nested || (last === NOTHING && !subscriber.closed)) {
+      const onError = (error: CacheError): unknown => error._tag === 'CircularLoad' && subscriber.error(error)
+      readFor(deps, id, key, subscriber, (shared) => last === NOTHING && emit(shared), onError)
     }
     return subscription
   })

@@ -4,13 +4,15 @@ import type { CacheError } from '../../machine/errors.js'
 import type { WarmProgress } from '../api/resource.js'
 import { PLAIN_READ } from '../api/settings.js'
 import { CallerContext } from '../load/caller-context.js'
+import { currentLoad } from '../load/load-scope.js'
+import { currentTransaction } from '../load/transaction-scope.js'
 import { NO_HIT } from '../local/copies.js'
 import { handleOf } from '../local/handle.js'
 import { Read, type ReadDeps } from './read.js'
 
 const DEFAULT_CONCURRENCY = 8
 /** A preload may queue behind callers for as long as they keep coming. */
-const PRELOAD = { ...PLAIN_READ, need: 'fresh', deadlineMs: Infinity } as const
+const PRELOAD = { ...PLAIN_READ, need: 'fresh', deadlineMs: Infinity, tracked: false } as const
 
 type Errors = WarmProgress<unknown>['errors']
 
@@ -31,7 +33,12 @@ export function warm(
     for (let start = 0; start < keys.length; start += size) chunks.push(keys.slice(start, start + size))
 
     const start: WarmProgress<unknown> = { total: keys.length, done: 0, failed: 0, errors: [] }
-    return from(chunks).pipe(
+    // Inside a transaction nothing would be stored.
+    const outside = currentTransaction(deps.runtime)?.outside
+    const chunks$ = outside
+      ? new Observable<unknown[]>((subscriber) => outside.run(() => from(chunks).subscribe(subscriber)))
+      : from(chunks)
+    return chunks$.pipe(
       mergeMap((chunk) => warmChunk(deps, chunk, idOf), concurrency),
       scan(
         ({ total, done, failed }, { count, errors }) => ({
@@ -49,7 +56,7 @@ export function warm(
 
 const warmChunk = (deps: ReadDeps, keys: readonly unknown[], idOf: (key: unknown) => string) =>
   new Observable<{ count: number; errors: Errors }>((subscriber) => {
-    const context = new CallerContext('preload')
+    const context = new CallerContext(currentLoad() ? 'nested' : 'preload')
     const errors: Errors[number][] = []
     let waiting = keys.length
     const value = (): void => {

@@ -1,18 +1,28 @@
 // The cache's one session with its store, and what is known about it.
 import * as E from 'fp-ts/lib/Either.js'
+import * as TE from 'fp-ts/lib/TaskEither.js'
 import { type Observable, Subject } from 'rxjs'
 import { ANY_TAG } from '../../encoding/tags.js'
 import { CacheError } from '../../machine/errors.js'
-import type { Draft, NoticeStatus } from '../../machine/model.js'
-import type { Notice, RecordScope, Session, Store, StoreTask } from '../../store/port.js'
+import type { Change, Draft, NoticeStatus } from '../../machine/model.js'
+import { keyLabel, resourceLabel } from '../../machine/parts.js'
+import type { Notice, Part, RecordScope, Session, Store, StoreTask } from '../../store/port.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { FailedWrites } from './failed-writes.js'
 import { Heartbeat } from './heartbeat.js'
-import { TagLog } from './tag-log.js'
+import { WriteLog } from './write-log.js'
 
 /** A change that the keys of the cache must hear of. */
 export type StoreChange =
-  Exclude<Notice, { _tag: 'Health' | 'Warning' }> | { readonly _tag: 'HeartbeatMissed' }
+  | Exclude<Notice, { _tag: 'Health' | 'Warning' }>
+  | { readonly _tag: 'HeartbeatMissed' }
+  /** For the wholes that have a part with one of the labels. */
+  | { readonly _tag: 'Parts'; readonly labels: readonly string[]; readonly change: Change }
+  /** For these keys' own copies, which must be checked before they are used again. */
+  | { readonly _tag: 'Doubted'; readonly parts: readonly Part[] }
+
+/** What the write of a part means for a whole. After a `refresh`, only the store knows if the whole has the new value. */
+const FOR_WHOLES = { set: 'ended', ended: 'ended', marked: 'marked', refreshed: 'unknown' } as const
 
 type TaskName = Exclude<keyof Session, 'direct' | 'notices$' | 'defer' | 'close'>
 
@@ -42,7 +52,14 @@ function guarded(session: Session): Session {
     release: guard('release'),
     write: guard('write'),
     invalidate: guard('invalidate'),
-    invalidateAll: guard('invalidateAll'),
+    // A key that has no record cannot remember the write, so under `originLag` the tag table does that for all of them.
+    invalidateAll: (scope) =>
+      scope.lagMs
+        ? TE.flatMap(guard('invalidateTags')([resourceLabel(scope.resource)]), () =>
+            guard('invalidateAll')(scope),
+          )
+        : guard('invalidateAll')(scope),
+    history: guard('history'),
     checkTags: guard('checkTags'),
     invalidateTags: guard('invalidateTags'),
     heartbeat: guard('heartbeat'),
@@ -54,7 +71,7 @@ export class Connection {
   readonly session: Session
   readonly notices: Draft<NoticeStatus>
   readonly changes$: Observable<StoreChange>
-  readonly tagLog = new TagLog()
+  readonly writeLog = new WriteLog()
   readonly failedWrites: FailedWrites
   readonly heartbeat: Heartbeat
   healthy = true
@@ -96,6 +113,24 @@ export class Connection {
     if (error._tag === 'StoreRefused') this.#runtime.telemetry.warn(error.message)
   }
 
+  /** Tells the wholes that are built from these keys of a write, once the store has answered it. */
+  noteWrite(resource: string, ids: readonly string[], kind: keyof typeof FOR_WHOLES): void {
+    this.#tellWholes(
+      ids.map((id) => keyLabel(resource, id)),
+      FOR_WHOLES[kind],
+    )
+  }
+
+  doubt(parts: readonly Part[]): void {
+    if (parts.length === 0) return
+    this.#changes.next({ _tag: 'Doubted', parts })
+    this.#changes.next({
+      _tag: 'Parts',
+      labels: parts.map(({ resource, id }) => keyLabel(resource, id)),
+      change: 'unknown',
+    })
+  }
+
   // A group's copies end when the store has answered. Ended any sooner, they could be refilled with the old values.
 
   async invalidateAll(scope: RecordScope): Promise<CacheError | undefined> {
@@ -129,11 +164,19 @@ export class Connection {
       if (this.healthy) void this.failedWrites.replay()
       return
     }
-    if (notice._tag === 'Tags') for (const tag of notice.tags) this.tagLog.add(tag)
+    if (notice._tag === 'Tags') for (const tag of notice.tags) this.writeLog.add(tag)
     if (notice._tag === 'Gap') {
       this.notices.era++
       this.notices.listening = notice.listening
     }
     this.#changes.next(notice)
+    if (notice._tag === 'All') this.#tellWholes([resourceLabel(notice.resource)], 'ended')
+    else if (notice._tag === 'Keys' && notice.what !== 'committed' && notice.what !== 'released')
+      this.noteWrite(notice.resource, notice.ids, notice.what)
+  }
+
+  #tellWholes(labels: readonly string[], change: Change): void {
+    for (const label of labels) this.writeLog.add(label)
+    this.#changes.next({ _tag: 'Parts', labels, change })
   }
 }

@@ -1,10 +1,11 @@
-// The steps of a batch with the store, as tasks. Each is composed of the port's tasks and the checks of the tag table.
+// The steps of a batch with the store, as tasks. Each is composed of the port's tasks and the checks of tags and parts.
 import * as E from 'fp-ts/lib/Either.js'
 import { pipe } from 'fp-ts/lib/function.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import type { EntryFormat, Opened } from '../../encoding/entry.js'
 import { CacheError } from '../../machine/errors.js'
-import type { Copy, EncodedValue } from '../../machine/model.js'
+import type { Copy, EncodedValue, Shortened } from '../../machine/model.js'
+import type { Clock } from '../../store/clock.js'
 import type {
   Ask,
   Batch,
@@ -17,9 +18,9 @@ import type {
   Reply,
   Session,
   StoreTask,
-  Tagging,
   TagReport,
 } from '../../store/port.js'
+import { type CheckHost, SourceChecks, type Sources, type Validity } from './source-checks.js'
 
 /** A key whose entry is wanted. */
 export interface Wanted {
@@ -29,7 +30,7 @@ export interface Wanted {
   readonly copy: Copy | undefined
 }
 
-/** What became of an entry: its value, why it does not decode, or its stamp alone if a tag has invalidated it. */
+/** What became of an entry: its value, why it does not decode, or its stamp alone if a tag or a part has invalidated it. */
 export type Found = Opened | CacheError | number | undefined
 
 /** The `checkpoint` is the tag table's, from before any load or `set` that follows. */
@@ -47,9 +48,11 @@ export interface Reserved {
 /** A value for a lease. Without one, the commit only shows waiters that their holder is done. */
 export interface Offer extends Claim, Reserved {
   readonly encoded: EncodedValue | undefined
+  /** When its load began, by the local clock. A `set` has none. */
+  readonly beganAt?: number | undefined
 }
 
-const UNTAGGED: TagReport = { checkpoint: '', valid: [] }
+const UNTAGGED: TagReport = { checkpoint: '', valid: [], sinceMs: [] }
 const EMPTY: Content = {
   text: '',
   freshMs: 0,
@@ -63,14 +66,33 @@ const NOT_A_FAILURE = { failures: 0, waitMs: 0 }
 
 function contentOf({ encoded, checkpoint }: Offer): Content {
   if (!encoded) return EMPTY
-  const { text, freshMs, staleMs, errorMs, loadMs, computedMs, tags } = encoded
-  return { text, freshMs, staleMs, errorMs, loadMs, computedMs, tagging: tags && { checkpoint, tags } }
+  const { text, freshMs, staleMs, errorMs, loadMs, computedMs, tags, parts, provisional } = encoded
+  return {
+    text,
+    freshMs,
+    staleMs,
+    errorMs,
+    loadMs,
+    computedMs,
+    tagging: tags && { checkpoint, tags },
+    parts,
+    provisional,
+  }
 }
+
+const commitOf = (offer: Offer): Commit => ({ id: offer.id, lease: offer.lease, content: contentOf(offer) })
+
+const hasParts = ({ content }: Commit): boolean => content.parts !== undefined
 
 export const isOpened = (found: Found): found is Opened =>
   typeof found === 'object' && !(found instanceof CacheError)
 
-const taggingOf = (found: Found): Tagging | undefined => (isOpened(found) ? found.entry.tagging : undefined)
+/** The entry, stale since one of its parts became so. */
+function outdated(opened: Opened, staleForMs: number): Opened {
+  const { entry } = opened
+  const freshMs = Math.min(entry.freshMs, -Math.min(staleForMs, entry.ageMs))
+  return { ...opened, entry: { ...entry, marked: true, freshMs } }
+}
 
 /** The reply gets the entry as this reader takes it. */
 function acquired(reply: Reply, found: Found, { checkpoint }: TagReport): Acquired {
@@ -89,27 +111,27 @@ export class LeaseSteps {
   readonly #scope: RecordScope
   readonly #entries: EntryFormat
   readonly #tagged: boolean
-  readonly #token: () => string
+  readonly #needsTable: boolean
+  readonly #host: CheckHost
+  readonly #checks: SourceChecks
+  readonly #clock: Clock
 
-  constructor(
-    session: Session,
-    scope: RecordScope,
-    entries: EntryFormat,
-    tagged: boolean,
-    token: () => string,
-  ) {
-    this.#session = session
+  constructor(host: CheckHost, scope: RecordScope, entries: EntryFormat, tagged: boolean, clock: Clock) {
+    this.#session = host.session
     this.#scope = scope
     this.#entries = entries
     this.#tagged = tagged
-    this.#token = token
+    this.#needsTable = tagged || Boolean(scope.lagMs)
+    this.#host = host
+    this.#checks = new SourceChecks(host, scope)
+    this.#clock = clock
   }
 
   /** The plain read, which takes no lease. If the store fails, it finds nothing. */
   async read(wanted: readonly Wanted[]): Promise<readonly Found[]> {
     const ids = wanted.map(({ id }) => id)
     const reading = this.#session.read(this.#scope, ids)()
-    const table = this.#tagged ? await this.#checkTags([], 0)() : E.right(UNTAGGED)
+    const table = this.#tagged ? await this.#checks.table()() : E.right(UNTAGGED)
     const entries = await reading
     if (E.isLeft(entries) || E.isLeft(table)) return []
     const found = await this.#check(wanted, entries.right, table.right)()
@@ -118,7 +140,7 @@ export class LeaseSteps {
 
   acquire(asks: readonly (Ask & Wanted)[]): Batch<Acquired> {
     return this.#withTable(
-      this.#session.acquire(this.#scope, this.#token(), asks),
+      this.#session.acquire(this.#scope, this.#host.token(), asks),
       (replies, table) =>
         pipe(
           this.#check(
@@ -143,7 +165,7 @@ export class LeaseSteps {
   /** The first half of `set`. */
   reserve(ids: readonly string[]): Batch<Reserved> {
     return this.#withTable(
-      this.#session.write(this.#scope, this.#token(), ids),
+      this.#session.write(this.#scope, this.#host.token(), ids),
       (leases, { checkpoint }) =>
         TE.right(leases.map((lease) => (lease instanceof CacheError ? lease : { lease, checkpoint }))),
       (leases) =>
@@ -154,44 +176,52 @@ export class LeaseSteps {
     )
   }
 
-  /** The table is in another slot than the records, so it is asked first: only a value that outlived its load is stored. */
-  commit(offers: readonly Offer[]): Batch<boolean> {
-    const commits = offers.map((offer): Commit => ({
-      id: offer.id,
-      lease: offer.lease,
-      content: contentOf(offer),
-    }))
-    if (!this.#tagged) return this.#session.commit(this.#scope, commits)
+  /** Tags and parts are in other slots than the records, so they are asked first: only a value that outlived its load is stored. */
+  commit(offers: readonly Offer[]): Batch<boolean | Shortened> {
+    const commits = offers.map(commitOf)
+    if (!this.#needsTable && !commits.some(hasParts)) return this.#session.commit(this.#scope, commits)
     return pipe(
-      this.#standing(commits),
-      TE.flatMap((stands) =>
-        pipe(
-          this.#session.commit(
-            this.#scope,
-            commits.map((commit, index) => (stands[index] ? commit : { ...commit, content: EMPTY })),
-          ),
-          TE.map((results) => results.map((result, index) => stands[index] === true && result)),
-        ),
-      ),
+      TE.Do,
+      TE.apS('validities', this.#validities(commits)),
+      TE.apS('lagsLeft', this.#lagsLeft(offers)),
+      (checks) => this.#orRelease(checks, () => commits),
+      TE.flatMap(({ validities, lagsLeft }) => {
+        const checked = commits.map((commit, index): Commit => {
+          const lagMs = lagsLeft[index]
+          const { content } = commit
+          if (validities[index] === 'invalid') return { ...commit, content: EMPTY }
+          if (lagMs === undefined) return commit
+          return {
+            ...commit,
+            content: { ...content, freshMs: Math.min(content.freshMs, lagMs), provisional: true },
+          }
+        })
+        const outcomeOf = (stored: boolean | CacheError, index: number): boolean | Shortened | CacheError => {
+          const lagMs = lagsLeft[index]
+          if (validities[index] === 'invalid') return false
+          if (stored !== true) return stored
+          if (validities[index] !== 'valid') return { freshMs: 0, why: 'marked' }
+          return lagMs === undefined || { freshMs: lagMs, why: 'provisional' }
+        }
+        return pipe(
+          this.#session.commit(this.#scope, checked),
+          TE.map((results) => results.map(outcomeOf)),
+        )
+      }),
     )
   }
 
   /** Ends loads whose values are not to be cached. `true` if no write has overtaken the load. */
   skip(offers: readonly Offer[]): Batch<boolean> {
     const releases = offers.map(({ id, lease }) => ({ id, lease, backoff: NOT_A_FAILURE }))
-    const commits = offers.map((offer): Commit => ({
-      id: offer.id,
-      lease: offer.lease,
-      content: contentOf(offer),
-    }))
     return pipe(
-      this.#tagged ? this.#standing(commits) : TE.right(offers.map(() => true)),
-      TE.flatMap((stands) =>
+      this.#orRelease(this.#validities(offers.map(commitOf)), () => offers),
+      TE.flatMap((validities) =>
         pipe(
           this.#session.release(this.#scope, releases),
           TE.map((statuses) =>
             statuses.map((status, index) =>
-              status instanceof CacheError ? status : stands[index] === true && status !== 'fenced',
+              status instanceof CacheError ? status : validities[index] !== 'invalid' && status !== 'fenced',
             ),
           ),
         ),
@@ -205,11 +235,11 @@ export class LeaseSteps {
     next: (result: A, table: TagReport) => StoreTask<B>,
     claimsOf: (result: A) => readonly Claim[],
   ): StoreTask<B> {
-    if (!this.#tagged)
+    if (!this.#needsTable)
       return TE.flatMap(request, (result) => this.#orRelease(next(result, UNTAGGED), () => claimsOf(result)))
     return () => {
       const running = started(request)
-      const table = started(this.#checkTags([], 0))
+      const table = started(this.#checks.table())
       return TE.flatMap(running, (result) =>
         this.#orRelease(
           TE.flatMap(table, (report) => next(result, report)),
@@ -219,53 +249,63 @@ export class LeaseSteps {
     }
   }
 
-  /** Decodes entries and judges their tags. Those that are as new as the table need no second look. */
+  /** Decodes entries and judges their tags and parts. Tags that are as new as the table need no second look. */
   #check(
     wanted: readonly Wanted[],
     entries: readonly (Entry | undefined)[],
     table: TagReport,
   ): StoreTask<readonly Found[]> {
-    const older: number[] = []
+    const doubtful: (Sources & { readonly index: number })[] = []
     const found = wanted.map(({ key, copy }, index): Found => {
       const entry = entries[index]
       if (!entry) return undefined
       // An entry from before the resource had tags could never be invalidated by one.
       if (this.#tagged && !entry.tagging) return entry.stamp
       const opened = this.#entries.open(entry, key, copy)
-      const tagging = entry.tagging && taggingOf(opened)
-      if (tagging && tagging.tags.length > 0 && tagging.checkpoint !== table.checkpoint) older.push(index)
+      if (!(entry.tagging ?? entry.parts) || !isOpened(opened)) return opened
+      const { tagging, parts } = opened.entry
+      const older = tagging && tagging.tags.length > 0 && tagging.checkpoint !== table.checkpoint
+      if (older || parts) doubtful.push({ index, tagging: older ? tagging : undefined, parts })
       return opened
     })
-    if (older.length === 0) return TE.right(found)
+    if (doubtful.length === 0) return TE.right(found)
     return pipe(
-      this.#checkTags(
-        older.map((index) => taggingOf(found[index]) as Tagging),
-        0,
-      ),
-      TE.map(({ valid }) => {
-        older.forEach((index, at) => valid[at] || (found[index] = entries[index]?.stamp))
+      this.#checks.validities(doubtful),
+      TE.map((validities) => {
+        doubtful.forEach(({ index }, at) => {
+          const validity = validities[at] as Validity
+          if (validity === 'invalid') found[index] = entries[index]?.stamp
+          else if (validity !== 'valid') found[index] = outdated(found[index] as Opened, validity)
+        })
         return found
       }),
     )
   }
 
-  /** Whether each value's tags have stood since before its load. */
-  #standing(commits: readonly Commit[]): StoreTask<readonly boolean[]> {
-    const taggings = commits.map(({ content }) => content.tagging ?? { checkpoint: '', tags: [] })
-    const lifeMs = Math.max(
-      ...commits.map(({ content }) => content.freshMs + content.staleMs + content.errorMs),
-    )
-    return this.#orRelease(
-      pipe(
-        this.#checkTags(taggings, lifeMs),
-        TE.map(({ valid }) => taggings.map(({ tags }, index) => tags.length === 0 || valid[index] === true)),
-      ),
-      () => commits,
-    )
+  /** Whether each value's tags and parts have stood since before its load. */
+  #validities(commits: readonly Commit[]): StoreTask<readonly Validity[]> {
+    const contents = commits.map(({ content }) => content)
+    const lifeMs = Math.max(...contents.map(({ freshMs, staleMs, errorMs }) => freshMs + staleMs + errorMs))
+    return this.#checks.validities(contents, lifeMs)
   }
 
-  #checkTags(entries: readonly Tagging[], lifeMs: number): StoreTask<TagReport> {
-    return this.#session.checkTags(this.#token(), lifeMs + this.#scope.commitWithinMs, entries)
+  /** For each load that began within `originLag` of a write, how much of that time is left. */
+  #lagsLeft(offers: readonly Offer[]): StoreTask<readonly (number | undefined)[]> {
+    const { lagMs } = this.#scope
+    if (!lagMs) return TE.right([])
+    const keys = offers.map(({ id, checkpoint, encoded }) => ({
+      id,
+      tagging: { checkpoint, tags: encoded?.tags ?? [] },
+    }))
+    return pipe(
+      this.#checks.sinceWrites(keys),
+      TE.map((sinceMs) =>
+        offers.map(({ beganAt = Infinity }, index) => {
+          const leftMs = lagMs - (sinceMs[index] as number)
+          return beganAt < this.#clock.now() + leftMs ? Math.max(0, leftMs) : undefined
+        }),
+      ),
+    )
   }
 
   /** If the task fails, nobody will use the leases, and the whole fleet would wait for them to end. */

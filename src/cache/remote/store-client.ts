@@ -1,8 +1,8 @@
 // One resource's traffic with the store. It gathers the requests of a tick into batches, and hands each its result.
 import type { EntryFormat } from '../../encoding/entry.js'
 import { CacheError } from '../../machine/errors.js'
-import type { Sent, WriteKind } from '../../machine/model.js'
-import type { Ask, Batch, Claim, LeaseStatus, RecordScope, Release } from '../../store/port.js'
+import type { Sent, Shortened, WriteKind } from '../../machine/model.js'
+import type { Ask, Batch, Claim, LeaseStatus, Part, RecordScope, Release, Session } from '../../store/port.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { Batcher } from './batcher.js'
 import type { Connection } from './connection.js'
@@ -46,8 +46,10 @@ export class StoreClient {
   readonly #steps: LeaseSteps
   readonly #reads: Batcher<PlainRead>
   readonly #asks: Batcher<Ask & Wanted & Done<Acquired>>
-  readonly #commits: Batcher<Offer & Done<boolean>>
+  readonly #commits: Batcher<Offer & Done<boolean | Shortened>>
   readonly #skips: Batcher<Offer & Done<boolean>>
+  readonly #keeps: Batcher<{ readonly parts: Parameters<Session['history']>[0]; readonly keepMs: number }>
+  readonly #refreshes: Batcher<Done<true> & { readonly id: string }>
   readonly renewals: Batcher<Claim & Done<LeaseStatus>>
   readonly releases: Batcher<Release & Done<LeaseStatus>>
   /** One batcher for all kinds, so that writes are sent in the order they were made. */
@@ -61,7 +63,7 @@ export class StoreClient {
     runtime: Runtime,
   ) {
     const { session, failedWrites } = connection
-    const steps = new LeaseSteps(session, scope, entries, tagged, () => connection.token())
+    const steps = new LeaseSteps(connection, scope, entries, tagged, runtime.clock)
     const defer = (flush: () => void): void => session.defer(flush)
     if (tagged) failedWrites.tagged.add(scope)
     this.#connection = connection
@@ -72,6 +74,22 @@ export class StoreClient {
     this.#asks = new Batcher(defer, (items) => settle(items, steps.acquire(items)))
     this.#commits = new Batcher(defer, (items) => settle(items, steps.commit(items)))
     this.#skips = new Batcher(defer, (items) => settle(items, steps.skip(items)))
+    this.#keeps = new Batcher(defer, async (items) => {
+      await session.history(
+        items.flatMap(({ parts }) => parts),
+        Math.max(...items.map(({ keepMs }) => keepMs)),
+      )()
+    })
+    this.#refreshes = new Batcher(defer, (items) =>
+      settle(
+        items,
+        session.invalidate(
+          scope,
+          'refreshed',
+          items.map(({ id }) => id),
+        ),
+      ),
+    )
     this.renewals = new Batcher(defer, (items) => settle(items, session.renew(scope, items)))
     this.releases = new Batcher(defer, (items) => settle(items, session.release(scope, items)))
     this.writes = new Batcher(defer, (items) => this.#write(items))
@@ -95,13 +113,33 @@ export class StoreClient {
     else this.#asks.add(request)
   }
 
-  commit(request: Offer & Done<boolean>): void {
+  commit(request: Offer & Done<boolean | Shortened>): void {
     if (request.encoded?.cacheable === false) this.#skips.add(request)
     else this.#commits.add(request)
   }
 
-  noteFailedWrite(id: string, error: CacheError): void {
-    this.#connection.failedWrites.addKey(this.#scope, id, error)
+  /** Keeps the key's record, and those of its parts, until a load that has read it can commit. */
+  keep(id: string, parts: readonly Part[], keepMs: number): void {
+    const { resource, version } = this.#scope
+    this.#keeps.add({ parts: [{ resource, version, id }, ...parts], keepMs })
+  }
+
+  /** Makes stale the wholes that were built from the key's earlier values. It is a read's doing, and never fails. */
+  noteRefresh(id: string, then: () => void): void {
+    const { lifecycle } = this.#runtime
+    const done = (result: true | CacheError): void => {
+      this.#connection.noteWrite(this.#scope.resource, [id], result === true ? 'refreshed' : 'marked')
+      then()
+      lifecycle.endWork()
+    }
+    lifecycle.beginWork()
+    this.#refreshes.add({ id, done })
+  }
+
+  /** A write of this process is over. If it has failed, it is replayed later. */
+  noteWrite(id: string, kind: WriteKind, error: CacheError | undefined): void {
+    if (error) this.#connection.failedWrites.addKey(this.#scope, id, error)
+    this.#connection.noteWrite(this.#scope.resource, [id], error ? 'ended' : kind)
   }
 
   async #read(items: readonly PlainRead[]): Promise<void> {

@@ -1,5 +1,6 @@
 import { Observable, Subject } from 'rxjs'
 import type { CacheEvent, Counts } from '../api/events.js'
+import { snapshot } from './async-context.js'
 
 const MOST_WARNINGS = 100
 /** The keys, names and numbers that a message quotes. Warnings that differ only in these have one cause. */
@@ -29,9 +30,14 @@ export class Telemetry {
 
   readonly events$ = new Observable<CacheEvent>((subscriber) => {
     for (const message of this.#warnings.values()) subscriber.next({ _tag: 'Warning', message })
-    const subscription = this.#events.subscribe(subscriber)
+    const own = snapshot()
+    const subscription = this.#events.subscribe({
+      next: (event) => own.runInAsyncScope(() => subscriber.next(event)),
+      complete: () => own.runInAsyncScope(() => subscriber.complete()),
+    })
     this.observed = this.#events.observed
     subscription.add(() => (this.observed = this.#events.observed))
+    return subscription
   })
 
   /** Subscribers run a microtask later, so one that calls the cache never finds it in the middle of a change. */

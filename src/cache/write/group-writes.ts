@@ -1,4 +1,4 @@
-import { type CacheError, closedError, inResource } from '../../machine/errors.js'
+import { type CacheError, inResource } from '../../machine/errors.js'
 import type { RecordScope } from '../../store/port.js'
 import type { Connection } from '../remote/connection.js'
 import { Barrier } from '../runtime/barrier.js'
@@ -32,7 +32,6 @@ export class GroupWrites {
 
   async #inOrder(write: () => Promise<CacheError | undefined>): Promise<CacheError | undefined> {
     const { lifecycle } = this.#runtime
-    if (lifecycle.state !== 'open') throw closedError()
     lifecycle.beginWork()
     const earlier = this.sets.settled()
     if (earlier) await earlier

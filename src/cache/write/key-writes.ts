@@ -1,11 +1,11 @@
 import { CacheError, inResource } from '../../machine/errors.js'
-import type { EncodedValue, KeyEvent, NoticeStatus, WriteKind } from '../../machine/model.js'
+import type { EncodedValue, KeyEvent, Shortened, NoticeStatus, WriteKind } from '../../machine/model.js'
 import { isLatestWrite, nextWrite } from '../../machine/writing.js'
 import type { ActiveKey } from '../key/active-key.js'
 import type { KeyTable } from '../key/key-table.js'
 import type { Reserved } from '../remote/lease-steps.js'
 import type { StoreClient, WriteRequest } from '../remote/store-client.js'
-import type { TagLog } from '../remote/tag-log.js'
+import type { WriteLog } from '../remote/write-log.js'
 import { Barrier, type Cohort } from '../runtime/barrier.js'
 import type { Meter } from '../runtime/telemetry.js'
 
@@ -14,7 +14,7 @@ export interface WriteDeps {
   readonly keys: KeyTable
   readonly client: StoreClient
   readonly notices: NoticeStatus
-  readonly tagLog: TagLog
+  readonly writeLog: WriteLog
   /** The `set`s of the whole cache, which a later invalidation of a tag or a resource waits for. */
   readonly sets: Barrier
   readonly meter: Meter
@@ -33,7 +33,7 @@ export class KeyWrite implements WriteRequest {
   readonly #encoded: EncodedValue | undefined
   readonly #number: number
   readonly #era: number
-  readonly #tagPosition: number
+  readonly #logPosition: number
   readonly #keyCohort: Cohort
   readonly #setCohort: Cohort | undefined
   #resolve!: () => void
@@ -52,7 +52,7 @@ export class KeyWrite implements WriteRequest {
     this.#encoded = typeof change === 'string' ? undefined : change
     this.#number = nextWrite(key.state)
     this.#era = deps.notices.era
-    this.#tagPosition = deps.tagLog.position
+    this.#logPosition = deps.writeLog.position
     this.#keyCohort = (key.writes ??= new Barrier()).enter()
     this.#setCohort = this.#encoded && deps.sets.enter()
     // Sent before watchers hear of it, so that a write from one of their callbacks comes after this one.
@@ -68,12 +68,16 @@ export class KeyWrite implements WriteRequest {
 
   /** The second half of a `set`. A refusal means that a later write has replaced it, which is no failure. */
   #commit(encoded: EncodedValue, { lease, checkpoint }: Reserved): void {
-    const { keys, client, tagLog } = this.#deps
+    const { keys, client, writeLog } = this.#deps
     const sent = { at: keys.context().now, era: this.#era }
-    const done = (stored: boolean | CacheError): void => {
+    const done = (stored: boolean | Shortened | CacheError): void => {
       if (stored instanceof CacheError) return this.#end(stored)
-      const stands = stored && !tagLog.endedSince(this.#tagPosition, encoded.tags)
-      this.#end(stands ? { encoded, stamp: lease.stamp, sent } : 'replaced')
+      const stands = stored && !writeLog.writtenSince(this.#logPosition, encoded.tags)
+      this.#end(
+        stands
+          ? { encoded: encoded.tags ? { ...encoded, checkpoint } : encoded, stamp: lease.stamp, sent }
+          : 'replaced',
+      )
     }
     const offered = isLatestWrite(this.#key.state, this.#number) ? encoded : undefined
     client.commit({ id: this.id, lease, checkpoint, encoded: offered, done })
@@ -82,8 +86,8 @@ export class KeyWrite implements WriteRequest {
   #end(outcome: Exclude<Extract<KeyEvent, { _tag: 'Written' }>['outcome'], 'failed'> | CacheError): void {
     const { name, client, meter, sets } = this.#deps
     const failed = outcome instanceof CacheError
-    if (failed) client.noteFailedWrite(this.id, outcome)
-    else meter.note('Write', this.id, { kind: NAMES[this.kind] })
+    client.noteWrite(this.id, this.kind, failed ? outcome : undefined)
+    if (!failed) meter.note('Write', this.id, { kind: NAMES[this.kind] })
     this.#key.writes?.leave(this.#keyCohort)
     if (this.#setCohort) sets.leave(this.#setCohort)
     this.#key.dispatch({ _tag: 'Written', outcome: failed ? 'failed' : outcome })

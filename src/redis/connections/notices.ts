@@ -4,7 +4,7 @@ import type { Notice } from '../../store/port.js'
 
 const Keys = t.tuple([
   t.string,
-  t.keyof({ committed: null, released: null, ended: null, marked: null }),
+  t.keyof({ committed: null, released: null, ended: null, marked: null, refreshed: null }),
   t.string,
   t.string,
   t.array(t.string),

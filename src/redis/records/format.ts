@@ -1,19 +1,25 @@
 // How a record looks in Redis: one string, of a head and then a body for each value. The scripts write it, and this
 // file reads it.
 //
-//   F2<generation>[,<more>]<item>…<spaces>}<body>[0xFF<body>]…
+//   F2<generation>[,<created>[,<marked before>]]<item>…<spaces>}<body>[0xFF<body>]…
 //
 //   generation   13 hex digits of the microsecond at which it began, and 4 random letters or digits
-//   value item   {<version>:v[!]<stamp>,<ms from the stamp to the commit>,<fresh>,<stale>,<error>,<load>[,<computed>]
+//   created      there if a remembered write began the generation: the time of the record's first generation, in hex
+//   marked before  the time of the `markStale` before the last one, in hex
+//   value item   {<version>:v[!]<stamp>,<ms from the stamp to the commit>,<fresh>,<stale>,<error>,<load>[,<computed>[,<1 if provisional>]]
 //   lease item   {<version>:l<token>,<stamp>,<until>[!]
 //   backoff item {<version>:b<until>,<failures>,<stamp of the last lease>
-//   body         <the JSON of [checkpoint, tags], or nothing>\n<the value's text>
+//   refresh item {<version>:r<stamp of the value that `refresh` last loaded>
+//   body         <the JSON of [checkpoint, tags, parts], or nothing>\n<the value's text>
+//   part         [resource, version, id, stamp], and then its checkpoint and tags if it has any
 //
 // A value's numbers are hex, where nothing means 0 and `z` for ever; a stamp of nothing is the generation's time, and `!`
 // means that it is marked stale. Other numbers are decimal, and `!` after a lease means that its commit must be
 // published. Times are of Redis's clock. The bodies are in the reverse order of their items, and 0xFF is never in UTF-8.
-// Readers pass over further fields, items and elements that they do not know, and the scripts keep `<more>`.
-import type { Content, Entry, Tagging } from '../../store/port.js'
+// Readers pass over further fields, items and elements that they do not know, and the scripts keep further fields
+// after the generation. A value without tags has `null` for the first two elements, and one without parts has no third.
+import type { Content, Entry, History } from '../../store/port.js'
+import { parseSources, sourcesText } from './sources.js'
 import { textOf } from './text.js'
 
 export const FORMAT = 2
@@ -50,11 +56,13 @@ export function recordTail({
   loadMs,
   computedMs,
   tagging,
+  parts,
+  provisional,
 }: Content): string {
-  const computed = computedMs === 0 ? '' : `,${hex(computedMs)}`
+  const computed = provisional ? `,${hex(computedMs)},1` : computedMs === 0 ? '' : `,${hex(computedMs)}`
   const padding = text.length < PADDED_FROM ? '' : PADDING
-  const tags = tagging ? JSON.stringify([tagging.checkpoint, tagging.tags]) : ''
-  return `${hex(freshMs)},${hex(staleMs)},${hex(errorMs)},${hex(loadMs)}${computed}${padding}}${tags}\n${text}`
+  const sources = tagging || parts ? sourcesText(tagging, parts) : ''
+  return `${hex(freshMs)},${hex(staleMs)},${hex(errorMs)},${hex(loadMs)}${computed}${padding}}${sources}\n${text}`
 }
 
 const [COMMA, MARK, FOR_EVER] = [44, 33, 122]
@@ -105,20 +113,41 @@ function entryOf(head: string, generationAt: number, fieldsAt: number, body: str
   const errorMs = fields.next()
   const loadMs = fields.next()
   const computedMs = fields.next()
+  const provisional = fields.next() === 1 || undefined
   const textAt = body.indexOf('\n') + 1
-  const tagging = textAt > 1 ? taggingOf(body.slice(0, textAt - 1)) : undefined
+  const sources = textAt > 1 ? parseSources(body.slice(0, textAt - 1)) : undefined
   // A damaged body gives a text that does not decode, so that it is reported and replaced.
-  const text = textAt === 0 || (textAt > 1 && !tagging) ? '' : body.slice(textAt)
-  return { text, stamp, marked, ageMs, freshMs, staleMs, errorMs, loadMs, computedMs, tagging }
+  const text = textAt === 0 || (textAt > 1 && !sources) ? '' : body.slice(textAt)
+  return {
+    text,
+    stamp,
+    marked,
+    ageMs,
+    freshMs,
+    staleMs,
+    errorMs,
+    loadMs,
+    computedMs,
+    tagging: sources?.tagging,
+    parts: sources?.parts,
+    provisional,
+  }
 }
 
-function taggingOf(json: string): Tagging | undefined {
-  try {
-    const [checkpoint, tags] = JSON.parse(json) as [unknown, unknown[]]
-    const valid = typeof checkpoint === 'string' && tags.every((tag) => typeof tag === 'string')
-    return valid ? { checkpoint, tags } : undefined
-  } catch {
-    return undefined
+/** What a record's head remembers of writes. The head is empty if there is no record. */
+export function historyInHead(head: string, version: string, now: number): History {
+  if (head === '') return { now, createdAt: Infinity, writtenAt: 0, markedBeforeAt: 0, refreshedAt: 0 }
+  const beganAt = timeOfGeneration(head, GENERATION_AT)
+  const fields = new Fields(head, GENERATION_AT + GENERATION_LENGTH)
+  const createdAt = fields.skip(COMMA) ? fields.next() : 0
+  const markedBeforeAt = createdAt && fields.next()
+  const refreshedAt = Number.parseInt(head.split(`{${version}:r`)[1] ?? '') || 0
+  return {
+    now,
+    createdAt: createdAt || beganAt,
+    writtenAt: createdAt && beganAt,
+    markedBeforeAt,
+    refreshedAt,
   }
 }
 

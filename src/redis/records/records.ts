@@ -1,6 +1,7 @@
 // The port's tasks over records: what each script is sent, and what its reply means.
 import { randomInt } from 'node:crypto'
 import { CacheError } from '../../machine/errors.js'
+import { bytesOfParts } from '../../machine/parts.js'
 import type {
   Ask,
   Claim,
@@ -17,6 +18,7 @@ import type { Topology } from '../connections/topology.js'
 import { foreignKey, refusal } from '../errors.js'
 import { ACQUIRE } from '../scripts/acquire.js'
 import { COMMIT } from '../scripts/commit.js'
+import { REFRESHED } from '../scripts/history.js'
 import { RELEASE, RENEW } from '../scripts/lease.js'
 import { END, MARK, RESERVE } from '../scripts/write.js'
 import { type Job, type Keyed, type Results, runJob } from './batches.js'
@@ -90,7 +92,7 @@ export class Records {
       items: commits,
       always: true,
       notice: { start: this.#notice('committed'), required: false, quiet: 'Q' },
-      bytesOf: ({ content }) => content.text.length,
+      bytesOf: ({ content }) => content.text.length + bytesOfParts(content.parts),
       args: (chunk) => {
         const args = [this.#scope.version, this.#commitWithinMs]
         let previous: Lease | undefined
@@ -99,6 +101,7 @@ export class Records {
           const keepMs = Math.max(
             content.freshMs + content.staleMs + content.errorMs,
             this.#scope.commitWithinMs,
+            this.#scope.lagMs ?? 0,
           )
           args.push(
             lease === previous ? '' : leaseText(lease),
@@ -131,13 +134,15 @@ export class Records {
 
   async write(token: string, ids: readonly string[]): Promise<Results<Lease>> {
     const nonce = nextNonce()
+    const { lagMs = 0, commitWithinMs } = this.#scope
+    const keepMs = String(Math.max(lagMs, commitWithinMs))
     const replies = await runJob<Keyed, Reply>(this.#topology, {
       lua: RESERVE,
       stem: this.stem,
       items: ids.map((id) => ({ id })),
       distinct: true,
       notice: { start: this.#notice('ended'), required: true },
-      args: (_, serial) => this.#leasing(`${token}.${serial}`, nonce),
+      args: (_, serial) => [...this.#leasing(`${token}.${serial}`, nonce, keepMs), lagMs > 0 ? '1' : ''],
       parse: (reply, chunk, serial) => this.#replies([reply as string], chunk, `${token}.${serial}`, nonce),
       onUnclaimed: (late, chunk) => this.#giveBack(chunk, late),
     })
@@ -147,10 +152,20 @@ export class Records {
   }
 
   /** `quietly` is for a caller who will announce the whole resource. */
-  invalidate(how: 'ended' | 'marked', ids: readonly string[], quietly = false): Promise<Results<true>> {
-    const args = how === 'ended' ? [] : [nextNonce(), this.#commitWithinMs]
+  invalidate(
+    how: 'ended' | 'marked' | 'refreshed',
+    ids: readonly string[],
+    quietly = false,
+  ): Promise<Results<true>> {
+    const { version, lagMs = 0, commitWithinMs } = this.#scope
+    const ending = [nextNonce(), lagMs > 0 && !quietly ? String(lagMs) : '']
+    const args = {
+      ended: ending,
+      marked: [...ending, String(Math.max(lagMs, commitWithinMs))],
+      refreshed: [version],
+    }[how]
     const job: Job<Keyed, true> = {
-      lua: how === 'ended' ? END : MARK,
+      lua: { ended: END, marked: MARK, refreshed: REFRESHED }[how],
       stem: this.stem,
       items: ids.map((id) => ({ id })),
       ...(!quietly && { notice: { start: this.#notice(how), required: true } }),
@@ -161,8 +176,8 @@ export class Records {
   }
 
   /** The first arguments of a script that grants leases. */
-  #leasing(token: string, nonce: string): string[] {
-    return [this.#scope.version, token, nonce, this.#leaseMs, this.#commitWithinMs]
+  #leasing(token: string, nonce: string, keepMs = this.#commitWithinMs): string[] {
+    return [this.#scope.version, token, nonce, this.#leaseMs, keepMs]
   }
 
   /** Nobody will load under these leases, and the whole fleet would wait for them to end. */
@@ -177,7 +192,7 @@ export class Records {
   }
 
   /** A release has no sender, because a process may be waiting for its own lease. */
-  #notice(what: 'committed' | 'released' | 'ended' | 'marked'): string {
+  #notice(what: 'committed' | 'released' | 'ended' | 'marked' | 'refreshed'): string {
     return beginNotice(
       what === 'released' ? '' : this.#sender,
       what,

@@ -52,7 +52,7 @@ local function decide(key, head, size, take, after, flag)
   end
   if now < backoffUntil + 0 then return format('B %d', backoffUntil - now) end
   if take == 'never' or (take == 'miss' and servable and not after) then return 'F' end
-  stamp = math.max(nowUs, stamp + 1, (leaseStamp or lastStamp or 0) + 1)
+  stamp = math.max(nowUs, tonumber(sub(head, 3, 15), 16), stamp + 1, (leaseStamp or lastStamp or 0) + 1)
   return grant(key, take == 'force' and without(head, BACKOFF) or head, size, stamp, failures, flag)
 end
 

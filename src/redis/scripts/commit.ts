@@ -45,7 +45,8 @@ local function plan(key, start, generation, token, stamp)
   if find(without(rest, VALUE), '{', 1, true) then
     rest, bodies, leastMs = others(key, rest, size)
   else
-    rest = without(rest, VALUE)
+    -- A whole may have been built from the record's earlier value, and needs it to stay.
+    rest, leastMs = without(rest, VALUE), not quiet and call('PTTL', key) or nil
   end
   local stampHex = format('%013x', stamp)
   local before = format('%s,%x,', stampHex == sub(head, 3, 15) and '' or stampHex, math.max(0, now - stampMs))

@@ -1,10 +1,10 @@
 // The tag table is one sorted set, so it is evicted whole or not at all. `#<tag>` has the time of the tag's last
 // invalidation. `epoch` (random) and `floor` (checkpoints from before it are invalid) are negated, so they sort first.
 // A checkpoint is `<epoch>.<latest invalidation>`.
-import { MAX_TRACKED_TAGS } from '../../store/port.js'
+import { LONGEST_LAG_MS, MAX_TRACKED_TAGS } from '../../store/port.js'
 import { KEEP, TIME } from './prelude.js'
 
-const TABLE = /* lua */ `${TIME}
+const TABLE = /* lua */ `${TIME}${KEEP}
 local tags = KEYS[1]
 
 local function digits(number)
@@ -18,6 +18,22 @@ end
 local function latest(floor)
   return math.max(floor, tonumber(call('ZREVRANGE', tags, '0', '0', 'WITHSCORES')[2]))
 end
+
+-- Returns the epoch of the table, which exists afterwards and lasts for keepMs. seed makes a new epoch random.
+local function open(seed, keepMs)
+  local epoch = score('epoch')
+  if not epoch then
+    epoch = -tonumber(string.sub(redis.sha1hex(seed .. digits(nowUs)), 1, 12), 16)
+    -- Deleting first lets a full Redis make the table too.
+    call('ZREM', tags, 'epoch')
+    call('ZADD', tags, digits(epoch), 'epoch', digits(-nowUs), 'floor')
+    call('PEXPIRE', tags, '1000')
+  end
+  -- Twice as long as needed, so that most calls write nothing.
+  local ttl = call('PTTL', tags)
+  if ttl >= 0 and ttl < keepMs then pcall(keep, tags, 2 * keepMs) end
+  return epoch
+end
 `
 
 /**
@@ -25,51 +41,36 @@ end
  *
  * - KEYS: the table.
  * - ARGV: token, ms to keep the table, entries as JSON: `[[checkpoint, [tag, …]], …]`.
- * - Reply: the table's checkpoint, and a `1` or `0` for each entry.
+ * - Reply: the table's checkpoint, and a word for each entry with commas between them: `x` if it is not valid, and
+ *   otherwise the ms since the last invalidation of one of its tags, or nothing.
  */
-export const CHECK_TAGS = /* lua */ `${TABLE}${KEEP}
-local keepMs = ARGV[2] == 'Infinity' and math.huge or ARGV[2] + 0
-local epoch = score('epoch')
-if not epoch then
-  epoch = -tonumber(string.sub(redis.sha1hex(ARGV[1] .. digits(nowUs)), 1, 12), 16)
-  -- Deleting first lets a full Redis make the table too.
-  call('ZREM', tags, 'epoch')
-  call('ZADD', tags, digits(epoch), 'epoch', digits(-nowUs), 'floor')
-  call('PEXPIRE', tags, '1000')
-end
--- Twice as long as needed, so that most calls write nothing.
-local ttl = call('PTTL', tags)
-if ttl >= 0 and ttl < keepMs then pcall(keep, tags, 2 * keepMs) end
-
-local stem, floor, ended, verdicts = digits(-epoch), -score('floor'), {}, {}
+export const CHECK_TAGS = /* lua */ `${TABLE}
+local epoch = open(ARGV[1], ARGV[2] == 'Infinity' and math.huge or ARGV[2] + 0)
+local stem, floor, ended, results = digits(-epoch), -score('floor'), {}, {}
 for index, entry in ipairs(cjson.decode(ARGV[3])) do
   local entryStem, since = match(entry[1], '^(%d+)%.(%d+)$')
   since = tonumber(since)
-  local valid = entryStem == stem and since >= floor
+  local valid, endedAt = entryStem == stem and since >= floor, 0
   for _, tag in ipairs(entry[2]) do
     if not valid then break end
     ended[tag] = ended[tag] or score('#' .. tag) or 0
-    valid = ended[tag] <= since
+    valid, endedAt = ended[tag] <= since, math.max(endedAt, ended[tag])
   end
-  verdicts[index] = valid and '1' or '0'
+  results[index] = not valid and 'x' or endedAt == 0 and '' or digits(now - math.floor(endedAt / 1000))
 end
-return { stem .. '.' .. digits(latest(floor)), table.concat(verdicts) }
+return { stem .. '.' .. digits(latest(floor)), table.concat(results, ',') }
 `
 
 /**
- * Records the invalidation of tags. Without a table no entry is valid, so there is nothing to record.
+ * Records the invalidation of tags.
  *
  * - KEYS: the table.
  * - ARGV: a notice, the tags, and last the channel.
  */
 export const INVALIDATE_TAGS = /* lua */ `${TABLE}
 local notice, channel = ARGV[1], ARGV[#ARGV]
+open(notice, ${LONGEST_LAG_MS})
 local negatedFloor = score('floor')
-if not negatedFloor then
-  -- A replica must still refuse: its primary may have the table.
-  call('ZREM', tags, '')
-  return call('PUBLISH', channel, notice)
-end
 
 -- Later than any checkpoint, even after a failover has lost the last invalidations or the clock has gone back.
 local at, members = digits(math.max(nowUs, latest(-negatedFloor) + 1)), {}

@@ -13,14 +13,19 @@ import {
  * The first half of a `set`: replaces each record with a new generation that holds only the writer's lease.
  *
  * - KEYS: records, all different.
- * - ARGV: version, token, nonce, lease ms, ms to keep the record, and perhaps a notice.
+ * - ARGV: version, token, nonce, lease ms, ms to keep the record, `1` if the write is to be remembered, and perhaps a notice.
  * - Reply: the time in microseconds, and a line for each key: `N`, `G <generation> <stamp>` or `E <error>`.
  */
 export const RESERVE = /* lua */ `${NEW_RECORD}${READ_HEAD}${FORMAT_OF}${ANNOUNCE_KEYS}
 -- First, so that a user who may not publish changes nothing.
-announce(call, 6, KEYS)
+announce(call, 7, KEYS)
 
-local report, placeholder, nowHex = { format('%d', nowUs) }, newRecord(nowUs) .. '}', format('%013x', nowUs)
+local function written(stamp)
+  local text = newRecord(stamp) .. '}'
+  return ARGV[6] == '' and text or sub(text, 1, 19) .. ',' .. sub(text, 3, 15) .. sub(text, 20)
+end
+
+local report, placeholder, nowHex = { format('%d', nowUs) }, written(nowUs), format('%013x', nowUs)
 for index = 1, #KEYS do
   local key, text = KEYS[index], placeholder
   local start = peek(key)
@@ -30,7 +35,7 @@ for index = 1, #KEYS do
     -- The clock has not moved since the last generation began.
     if not start.err and sub(start, 3, 15) >= nowHex then
       local stamp = tonumber(sub(start, 3, 15), 16) + 1
-      text, outcome = newRecord(stamp) .. '}', format('G %013x%s %d 0', stamp, nonce, stamp)
+      text, outcome = written(stamp), format('G %013x%s %d 0', stamp, nonce, stamp)
     end
     call('SET', key, text, 'PX', keepMs)
   end
@@ -52,31 +57,47 @@ for index = 1, #KEYS do
 end
 `
 
+/** ARGV[1] is a nonce, and ARGV[2] the ms for which to remember a write, or nothing. */
+const REMEMBER = /* lua */ `
+-- Leaves a record with no value in the place of one that has just been deleted.
+local function remember(key)
+  local time = call('TIME')
+  local nowUs = time[1] * 1000000 + time[2]
+  call('SET', key, format('F2%013x%s,%013x}', nowUs, ARGV[1], nowUs), 'PX', ARGV[2])
+end
+`
+
 /**
  * Deletes records. It works on a full Redis.
  *
  * - KEYS: records.
- * - ARGV: perhaps a notice.
+ * - ARGV: nonce, the ms for which to remember the write or nothing, and perhaps a notice.
  */
 export const END = /* lua */ `${CALLS}${FIND}
 if #records > 0 then call('DEL', unpack(records)) end
-announce(call, 1, KEYS)
+if ARGV[2] ~= '' then
+${REMEMBER}
+  for _, key in ipairs(records) do remember(key) end
+end
+announce(call, 3, KEYS)
 `
 
 /**
  * Ends the freshness and the loads of records, and deletes those of another format. It works on a full Redis.
  *
  * - KEYS: records.
- * - ARGV: nonce, the least ms to keep a marked record, and perhaps a notice.
+ * - ARGV: the first two of `END`, the least ms to keep a marked record, and perhaps a notice.
  */
-export const MARK = /* lua */ `${TIME}${FIND}${READ_VALUE}${SAVE_HEAD}
+export const MARK = /* lua */ `${TIME}${FIND}${READ_VALUE}${SAVE_HEAD}${REMEMBER}
 local function mark(key, head, size)
-  local marked = format('F2%013x%s', math.max(nowUs, number(sub(head, 3, 15)) + 1), ARGV[1]) .. match(head, '^[^{]*', 20)
-  local lifeMs = ARGV[2] + 0
+  local began, created, more = sub(head, 3, 15), match(head, '^,?(%x*),?%x*([^{]*)', 20)
+  local history = format(',%s,%s', created == '' and began or created, created ~= '' and created ~= began and began or '')
+  local marked, markedAt, lifeMs = '', math.max(nowUs, number(began) + 1), math.max(ARGV[3] + 0, call('PTTL', key))
   for name, value in string.gmatch(head, '({[^:]*:v)([^{]*)') do
     local delay, fresh, stale, fallback, rest = match(value, '^!?%x*,(%x*),(%w*),(%w*),(%w*)(.*)')
     if not delay then return call('DEL', key) end
     local stamp = readValue(head, value)
+    markedAt = math.max(markedAt, stamp + 1)
     local committedAt = math.floor(stamp / 1000) + number(delay)
     local freshMs = math.max(0, math.min(number(fresh), now - committedAt))
     marked = marked .. name .. format('!%x,%s,%x,%s,%s', stamp, delay, freshMs, stale, fallback) .. rest
@@ -84,13 +105,14 @@ local function mark(key, head, size)
   end
   -- This comes first for a full Redis, and gives a TTL to a record that no longer lives for ever.
   if lifeMs == math.huge then call('PERSIST', key) else call('PEXPIRE', key, format('%d', lifeMs)) end
-  local err = errorOf(saveHead(key, marked, size))
+  local err = errorOf(saveHead(key, format('F2%013x%s', markedAt, ARGV[1]) .. history .. more .. marked, size))
   if err then error(err) end
 end
 
 for index, key in ipairs(records) do
   local head, size = headOf(key, starts[index])
   if head then mark(key, head, size) else call('DEL', key) end
+  if not head and ARGV[2] ~= '' then remember(key) end
 end
-announce(call, 3, KEYS)
+announce(call, 4, KEYS)
 `

@@ -1,0 +1,86 @@
+// What a load has read from the cache, and what that means for its value.
+import { CacheError, inResource } from '../../machine/errors.js'
+import type { Copy, EncodedValue } from '../../machine/model.js'
+import { bytesOfParts, keyLabel } from '../../machine/parts.js'
+import type { Part } from '../../machine/protocol.js'
+
+const MOST_PARTS = 100_000
+
+export interface Lineage {
+  readonly parts: readonly Part[]
+  /** When the first of the parts that may have come from a lagging replica stops being fresh. */
+  readonly provisionalUntil: number
+  /** When the store last confirmed the part that it confirmed longest ago. */
+  readonly confirmedAt: number
+  /** Whether a write had overtaken one of the values, whose own parts are then not known. */
+  readonly overtaken: boolean
+  /** Whether the load has read two values of one key. */
+  readonly mixed: boolean
+}
+
+export class PartsRead {
+  readonly #parts = new Map<string, Part>()
+  #provisionalUntil = Infinity
+  #confirmedAt = Infinity
+  #overtaken = false
+  #mixed = false
+  /** The lists of parts that have been added. The values of one `loadMany` share theirs. */
+  readonly #inherited = new Set<readonly Part[]>()
+
+  /** `copy` is absent if the value that was read is not in the store, and the whole then cannot be stored either. */
+  add(resource: string, version: string, id: string, copy: Copy | undefined, confirmedAt: number): void {
+    this.#confirmedAt = Math.min(this.#confirmedAt, confirmedAt)
+    this.#overtaken ||= copy === undefined
+    const { tags, checkpoint = '', parts, provisional } = copy?.meta ?? {}
+    this.#add({ resource, version, id, stamp: copy?.stamp ?? 0, tagging: tags && { checkpoint, tags } })
+    if (copy && provisional) this.#provisionalUntil = Math.min(this.#provisionalUntil, copy.freshUntil)
+    if (!parts || this.#inherited.has(parts)) return
+    this.#inherited.add(parts)
+    for (const part of parts) this.#add(part)
+  }
+
+  lineage(): Lineage {
+    return {
+      parts: [...this.#parts.values()],
+      provisionalUntil: this.#provisionalUntil,
+      confirmedAt: this.#confirmedAt,
+      overtaken: this.#overtaken,
+      mixed: this.#mixed,
+    }
+  }
+
+  /** Two values of one key are two parts. */
+  #add(part: Part): void {
+    const label = part.version + keyLabel(part.resource, part.id)
+    const known = this.#parts.get(label)
+    if (known?.stamp === part.stamp || this.#parts.size > MOST_PARTS) return
+    if (known) this.#mixed = true
+    this.#parts.set(known ? `${part.stamp}\0${label}` : label, part)
+  }
+}
+
+/** The loaded value of the key `id`, as a whole. */
+export function withLineage(
+  encoded: EncodedValue,
+  { parts: all, provisionalUntil, confirmedAt }: Lineage,
+  resource: string,
+  id: string,
+  now: number,
+): EncodedValue | CacheError {
+  if (all.length > MOST_PARTS) {
+    const problem = `The loader read more than the limit of ${MOST_PARTS} cached values. Read them with \`tracked: false\`.`
+    return inResource(resource, new CacheError('InvalidValue', problem))
+  }
+  // A loader may read its key's old value, which the new one replaces and does not follow.
+  const isOwn = (part: Part): boolean => part.id === id && part.resource === resource
+  const parts = all.some(isOwn) ? all.filter((part) => !isOwn(part)) : all
+  if (parts.length === 0) return encoded
+  return {
+    ...encoded,
+    parts,
+    partsConfirmedAt: confirmedAt,
+    bytes: encoded.bytes + bytesOfParts(parts),
+    freshMs: Math.min(encoded.freshMs, Math.max(0, Math.floor(provisionalUntil - now))),
+    provisional: provisionalUntil < Infinity || undefined,
+  }
+}

@@ -1,0 +1,96 @@
+// A running loader call, as the reads that it makes see it: the parts that it has read, and the loads that it waits for.
+import { AsyncValue } from '../runtime/async-context.js'
+import { type Lineage, PartsRead } from './lineage.js'
+
+/** A load that waits for a nested read needs no slot meanwhile. */
+export interface SlotHolder {
+  pause(): void
+  /** Calls `then` when the load has a slot again. */
+  resume(then: () => void): void
+}
+
+/** A key that a nested read is waiting for. */
+export interface AwaitedKey {
+  /** The key as an error names it. */
+  readonly name: string
+  /** The loader call that the key is waiting for, if that runs in this process. */
+  readonly awaitedScope: LoadScope | undefined
+}
+
+const scopes = new AsyncValue<LoadScope>()
+
+/** The loader call, of any cache, that the running code belongs to. */
+export function currentLoad(): LoadScope | undefined {
+  const scope = scopes.current
+  return scope?.open ? scope : undefined
+}
+
+export class LoadScope {
+  open = false
+  /** Stands for the cache. */
+  readonly owner: object
+  /** How long the load may take, and so how long the records of its parts must last. */
+  readonly commitWithinMs: number
+  readonly #slot: SlotHolder
+  #parts: PartsRead | undefined
+  #reads: Set<readonly AwaitedKey[]> | undefined
+
+  constructor(owner: object, commitWithinMs: number, slot: SlotHolder) {
+    this.owner = owner
+    this.commitWithinMs = commitWithinMs
+    this.#slot = slot
+  }
+
+  /** Whether it has read the cache, or is reading it. */
+  get hasRead(): boolean {
+    return (this.#parts ?? this.#reads) !== undefined
+  }
+
+  get isWaiting(): boolean {
+    return (this.#reads?.size ?? 0) > 0
+  }
+
+  run<A>(loader: () => A): A {
+    this.open = true
+    return scopes.begin(this, loader)
+  }
+
+  /** Gives what it has read, if anything. Later reads of the loader belong to no load. */
+  close(): Lineage | undefined {
+    if (!this.open) return undefined
+    const parts = this.#parts
+    this.open = false
+    // A connection that the loader opened may keep its async context, and so this, for ever.
+    this.#parts = this.#reads = undefined
+    scopes.end()
+    return parts?.lineage()
+  }
+
+  addPart(...part: Parameters<PartsRead['add']>): void {
+    if (this.open) (this.#parts ??= new PartsRead()).add(...part)
+  }
+
+  /** A read has begun to wait. */
+  beginWait(keys: readonly AwaitedKey[]): void {
+    if (this.open && (this.#reads ??= new Set()).add(keys).size === 1) this.#slot.pause()
+  }
+
+  /** Calls `then` when the loader may go on with the read's outcome. */
+  endWait(keys: readonly AwaitedKey[], then: () => void): void {
+    if (this.#reads?.delete(keys) && this.#reads.size === 0) this.#slot.resume(then)
+    else then()
+  }
+
+  /** The names of the keys through which this waits for `target`, if it does. */
+  pathTo(target: LoadScope, visited = new Set<LoadScope>()): string[] | undefined {
+    if (this === target) return []
+    if (visited.has(this)) return undefined
+    visited.add(this)
+    for (const keys of this.#reads ?? [])
+      for (const key of keys) {
+        const rest = key.awaitedScope?.pathTo(target, visited)
+        if (rest) return [key.name, ...rest]
+      }
+    return undefined
+  }
+}

@@ -1,0 +1,66 @@
+// Loads inside a transaction. Each is for one read alone: it takes no slot or lease, and its value is not kept.
+import { CacheError, circularLoad, timedOut } from '../../machine/errors.js'
+import type { EncodedValue } from '../../machine/model.js'
+import { AsyncValue } from '../runtime/async-context.js'
+import type { Timers } from '../runtime/timers.js'
+import type { LoadCaller } from './caller-context.js'
+import { currentLoad } from './load-scope.js'
+import { type KeyLoad, LoaderCall, type LoaderDeps } from './loader-call.js'
+
+export interface PrivateKey {
+  readonly id: string
+  readonly key: unknown
+  /** The key as an error names it. */
+  readonly name: string
+  loadedAlone(outcome: EncodedValue | CacheError): void
+}
+
+/** The private loads that the running code is inside, outermost first. None is shared, so a cycle would recurse for ever. */
+const chain = new AsyncValue<readonly string[]>()
+
+/** Must be called in the async context of `caller`. */
+export function loadPrivately(
+  keys: readonly PrivateKey[],
+  caller: LoadCaller,
+  deps: LoaderDeps,
+  timers: Timers,
+): void {
+  const { loadMany, maxBatch } = deps.settings
+  const size = loadMany ? maxBatch : 1
+  for (let start = 0; start < keys.length; start += size)
+    call(keys.slice(start, start + size), caller, deps, timers)
+}
+
+function call(keys: readonly PrivateKey[], caller: LoadCaller, deps: LoaderDeps, timers: Timers): void {
+  const { settings, runtime } = deps
+  const name = keys.map((key) => key.name).join(' and ')
+  const outer = currentLoad() ? (chain.current ?? []) : []
+  if (outer.includes(name)) {
+    for (const key of keys) key.loadedAlone(circularLoad([...outer.slice(outer.indexOf(name)), name]))
+    return
+  }
+  const loads = keys.map((key): KeyLoad => ({
+    id: key.id,
+    key: key.key,
+    caller,
+    previous: undefined,
+    call: undefined,
+    loaded: (outcome) => key.loadedAlone(outcome),
+  }))
+  const loaderCall = new LoaderCall(deps, loads, {
+    pause() {},
+    resume: (then) => then(),
+    end() {
+      timers.clear(timer)
+      chain.end()
+    },
+  })
+  const timer = timers.set(Math.ceil(runtime.clock.now()) + settings.loadTimeoutMs, {
+    onTimer() {
+      const error = timedOut(settings.name, settings.loadTimeoutMs)
+      for (const load of loads) loaderCall.abort(load, error)
+      for (const key of keys) key.loadedAlone(error)
+    },
+  })
+  chain.begin([...outer, name], () => loaderCall.start(false))
+}

@@ -1,0 +1,39 @@
+// Which load and which transactions the running code belongs to.
+
+/** A browser has none, and no async context either. It is not imported, so that the main entry bundles for one. */
+const asyncHooks = (globalThis as Partial<typeof globalThis>).process?.getBuiltinModule?.('node:async_hooks')
+
+export const hasAsyncContext = asyncHooks !== undefined
+
+/** Runs a job in the async context in which this was made. */
+export interface Snapshot {
+  runInAsyncScope<Args extends unknown[]>(job: (...args: Args) => void, self?: undefined, ...args: Args): void
+}
+
+const NO_SNAPSHOT: Snapshot = { runInAsyncScope: (job, _self, ...args) => job(...args) }
+
+export const snapshot = (): Snapshot => (asyncHooks ? new asyncHooks.AsyncResource('Freshet') : NO_SNAPSHOT)
+
+/**
+ * A value for each async context, such as the load that it belongs to. On Node 20 an `AsyncLocalStorage` slows every
+ * promise of the process by a third, so it is switched off whenever no value is in use.
+ */
+export class AsyncValue<A> {
+  readonly #storage = asyncHooks && new asyncHooks.AsyncLocalStorage<A | undefined>()
+  #inUse = 0
+
+  /** It may be one whose use has ended. */
+  get current(): A | undefined {
+    return this.#inUse === 0 ? undefined : this.#storage?.getStore()
+  }
+
+  /** The value is in use until `end` is called. */
+  begin<R>(value: A, job: () => R): R {
+    this.#inUse++
+    return this.#storage ? this.#storage.run(value, job) : job()
+  }
+
+  end(): void {
+    if (--this.#inUse === 0) this.#storage?.disable()
+  }
+}

@@ -1,0 +1,35 @@
+// A whole follows its parts in a process as it follows its tags: each part is one more label under which its copy is found.
+import type { Entry, Part } from './protocol.js'
+
+export const resourceLabel = (resource: string): string => `\0${resource}`
+export const keyLabel = (resource: string, id: string): string => `\0${resource}:${id}`
+
+interface Labelled {
+  readonly tags: readonly string[] | undefined
+  readonly parts?: readonly Part[] | undefined
+}
+
+const known = new WeakMap<readonly Part[], readonly string[]>()
+
+/** The labels of the parts' keys and resources, and their tags. */
+export function labelsOfParts(parts: readonly Part[]): readonly string[] {
+  let labels = known.get(parts)
+  if (labels) return labels
+  const distinct = new Set<string>()
+  for (const { resource, id, tagging } of parts) {
+    distinct.add(resourceLabel(resource)).add(keyLabel(resource, id))
+    for (const tag of tagging?.tags ?? []) distinct.add(tag)
+  }
+  known.set(parts, (labels = [...distinct]))
+  return labels
+}
+
+/** Everything besides its own key whose write concerns the value. */
+export const labelsOf = ({ tags, parts }: Labelled): readonly string[] | undefined =>
+  parts ? labelsOfParts(parts).concat(tags ?? []) : tags
+
+export const labelsOfEntry = ({ tagging, parts }: Entry): readonly string[] | undefined =>
+  labelsOf({ tags: tagging?.tags, parts })
+
+/** About what a value's list of parts takes, which counts towards the size of its copy. */
+export const bytesOfParts = (parts: readonly Part[] | undefined): number => 64 * (parts?.length ?? 0)

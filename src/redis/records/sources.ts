@@ -1,0 +1,37 @@
+// The first line of a record's body: the tags and the parts of its value. `format.ts` gives the layout.
+import type { Content, Part, Tagging } from '../../store/port.js'
+
+type Sources = Pick<Content, 'tagging' | 'parts'>
+
+const partFields = ({ resource, version, id, stamp, tagging }: Part): unknown[] =>
+  tagging ? [resource, version, id, stamp, tagging.checkpoint, tagging.tags] : [resource, version, id, stamp]
+
+export const sourcesText = (tagging: Sources['tagging'], parts: Sources['parts']): string =>
+  JSON.stringify([tagging?.checkpoint, tagging?.tags, ...(parts ? [parts.map(partFields)] : [])])
+
+function text(field: unknown): string {
+  if (typeof field !== 'string') throw new TypeError('A field is not text.')
+  return field
+}
+
+const taggingOf = (checkpoint: unknown, tags: unknown): Tagging | undefined =>
+  checkpoint == null ? undefined : { checkpoint: text(checkpoint), tags: (tags as unknown[]).map(text) }
+
+const partOf = (fields: unknown[]): Part => ({
+  resource: text(fields[0]),
+  version: text(fields[1]),
+  id: text(fields[2]),
+  stamp: Number(fields[3]) || 0,
+  tagging: taggingOf(fields[4], fields[5]),
+})
+
+/** Nothing, if the line is damaged. */
+export function parseSources(json: string): Sources | undefined {
+  try {
+    const [checkpoint, tags, parts] = JSON.parse(json) as [unknown, unknown, unknown[][]?]
+    const sources = { tagging: taggingOf(checkpoint, tags), parts: parts?.map(partOf) }
+    return (sources.tagging ?? sources.parts) && sources
+  } catch {
+    return undefined
+  }
+}

@@ -13,6 +13,7 @@ const DEFAULTS = {
   dates: false,
   codec: false,
   tagged: false,
+  parts: 0,
   keyCount: 1000,
   held: 10_000,
   callers: 256,
@@ -122,6 +123,13 @@ const besideUntagged = (must) => ({
   targets: [...DEFAULTS.targets, against('baseline', must)],
 })
 
+const withParts = (must) => ({
+  parts: 10,
+  others: [],
+  baseline: { label: 'Freshet without parts', parts: 0 },
+  targets: [against('baseline', must)],
+})
+
 const reconfirmed = (store) => ({
   ...LOCAL_HIT,
   store,
@@ -229,6 +237,15 @@ const GROUPS = {
       keyCount: 500,
       callers: 1,
     }),
+  ],
+  parts: [
+    cell('parts/local', 'Local hit, 10 parts', LOCAL_HIT, withParts(0.9)),
+    cell('parts/redis', 'Redis hit, 10 parts', REDIS_HIT, withParts(), { extras: ['redisUs'] }),
+    cell('parts/serial', 'One Redis hit at a time, 10 parts, p50', REDIS_HIT, withParts(), {
+      callers: 1,
+      metric: 'p50Us',
+    }),
+    cell('parts/cold', 'Cold fill, 10 parts', COLD_FILL, withParts(), { extras: ['redisUs'] }),
   ],
   reads: [
     ...vary('local-hit', 'Local hit', LOCAL_HIT, 'string-key object-key 50B 100KB 5MB codec memory cluster'),

@@ -45,7 +45,7 @@ export function conclude(reports: readonly Report[]): Outcome {
 }
 
 async function compare(stage: Stage, scenario: Scenario, progress: (step: string) => void): Promise<Report> {
-  const { name, summary, loadMs, jitters } = scenario
+  const { name, summary, loadMs, hostPools, jitters } = scenario
   const ways: Pick<Plan, 'strategy' | 'jitter'>[] = [
     { strategy: 'cache-aside', jitter: 0 },
     { strategy: 'lock-and-poll', jitter: 0 },
@@ -63,5 +63,5 @@ async function compare(stage: Stage, scenario: Scenario, progress: (step: string
     const run = await perform(stage, scenario, way)
     results.push({ contender, ...measure(run), laws: isFreshet ? judge(run, scenario) : [] })
   }
-  return { scenario: name, summary, store: stage.store, loadMs, results }
+  return { scenario: name, summary, store: stage.store, loadMs, hostPools, results }
 }

@@ -29,7 +29,7 @@ export async function perform(
   way: Pick<Plan, 'strategy' | 'jitter'>,
 ): Promise<Performance> {
   const { freshForMs, staleForMs, leaseMs, fault } = scenario
-  const origin = new Origin()
+  const origin = new Origin(scenario.hostPools)
   const hosts = stage.hosts(origin)
   const plan = { ...way, prefix: `rehearsal-${randomUUID()}`, freshForMs, staleForMs, leaseMs }
   await Promise.all(hosts.map((host) => host.open(plan)))

@@ -1,7 +1,7 @@
 import { table } from '../table.js'
 import type { Verdict } from './judge.js'
 import { STEP_MS, type Figures } from './measure.js'
-import { POOL_SIZE } from './origin.js'
+import { type HostPools, POOL_SIZE } from './origin.js'
 import { HOST_COUNT } from './scenarios.js'
 import type { Stage } from './stage.js'
 
@@ -19,6 +19,7 @@ export interface Report {
   readonly summary: string
   readonly store: Stage['store']
   readonly loadMs: number
+  readonly hostPools: HostPools | undefined
   readonly results: readonly Result[]
 }
 
@@ -26,7 +27,7 @@ const count = (n: number) => n.toLocaleString('en-US')
 const time = (ms: number) => `${ms < 10 ? ms.toFixed(2) : count(Math.round(ms))} ms`
 
 /** A report as a table, a chart and the verdicts. */
-export function describeReport({ scenario, summary, store, loadMs, results }: Report): string {
+export function describeReport({ scenario, summary, store, loadMs, hostPools, results }: Report): string {
   const fleet = store === 'redis' ? 'processes on Redis' : 'caches on the embedded store'
   const rows = results.map((result) => [
     result.contender,
@@ -36,7 +37,8 @@ export function describeReport({ scenario, summary, store, loadMs, results }: Re
     time(result.p99Ms),
     `${count(result.reads - result.failedReads)}/${count(result.reads)}`,
   ])
-  const origin = `the origin has ${POOL_SIZE} connections and takes ${time(loadMs)} a load`
+  const pool = hostPools ? `${hostPools.size} connections for each` : `${POOL_SIZE} connections`
+  const origin = `the origin has ${pool} and takes ${time(loadMs)} a load`
   return [
     `${scenario}: ${summary}\n${HOST_COUNT} ${fleet}; ${origin}`,
     table([['', 'origin loads', 'peak at once', 'p50', 'p99', 'answered'], ...rows], 'right'),

@@ -1,4 +1,5 @@
 import type { Request } from './host.js'
+import type { HostPools } from './origin.js'
 
 export const HOST_COUNT = 4
 
@@ -24,6 +25,7 @@ export interface Scenario {
   /** The reads of one host, in order of time. */
   readonly traffic: (host: number) => readonly Request[]
   readonly fault?: Fault
+  readonly hostPools?: HostPools
 }
 
 export const usual = {
@@ -92,6 +94,14 @@ export const scenarios: readonly [Scenario, ...Scenario[]] = [
     warm: keys(50),
     traffic: steady(50, 250, 2400),
     fault: { _tag: 'Flush', atMs: 300 },
+  },
+  {
+    ...usual,
+    name: 'small-pool',
+    summary: 'after a flush, each host reads 400 keys at once',
+    loadMs: 100,
+    hostPools: { size: 10, waitMs: 2000 },
+    traffic: (host) => keys(400).map((key) => ({ atMs: 0, key: `${key}-${host}` })),
   },
   {
     ...usual,

@@ -16,8 +16,12 @@ export async function open(settings) {
     store: client ? redisStore(client) : memoryStore({ maxEntries: stored }),
   })
   const loadMany = async (keys) => new Map((await origin.loadMany(keys)).map((row, i) => [keys[i], row]))
+  // Each whole reads `parts` of 1,000 small values.
+  const part = settings.parts > 0 && cache.define('part', { load: (id) => id, freshFor: freshMs })
+  const partsOf = (key) => Array.from({ length: settings.parts }, (_, n) => (key * 7 + n * 97) % 1000)
+  const load = part ? (key) => part.getMany(partsOf(key)).then(() => origin.load(key)) : origin.load
   const resource = cache.define('product', {
-    ...(door === 'getMany' ? { loadMany } : { load: origin.load }),
+    ...(door === 'getMany' ? { loadMany } : { load }),
     ...(door === 'sse' && { key: (await import('io-ts')).number }),
     ...(codec && { value: await productCodec() }),
     ...(tagged && { tags: (row) => tagsOf(row.id) }),

@@ -7,6 +7,7 @@ const HEADINGS = {
   headline: 'Headline',
   batches: 'Batches',
   tags: 'Tags',
+  parts: 'Values built from other values',
   reads: 'Reads, one change at a time',
   data: 'Other kinds of data',
   writes: 'Writes',

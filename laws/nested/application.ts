@@ -76,7 +76,7 @@ export function defineResources(
     ...common,
   })
   const page = cache.define('page', {
-    async load(_: number): Promise<Value> {
+    async load(_id: number): Promise<Value> {
       const lists = await Promise.all([list.get(0), pause().then(() => list.get(1))])
       await pause()
       return lists.flat()

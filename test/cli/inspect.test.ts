@@ -37,6 +37,12 @@ test('it shows the windows, the TTL and each version, and never a value', async 
   expect(text + stdout).not.toContain('987654321')
 })
 
+test('it lists the parts of a value', async () => {
+  const { prices, cache } = openShop(connect(server), new Database(), windows)
+  await cache.define('page', { freshFor: '1m', load: () => prices.getMany(['p', 'q']) }).get('a')
+  expect((await inspect(server.url, 'shop:page:a')).text).toMatch(/built from +\["price:p","price:q"]/)
+})
+
 test('it follows a key from loading to fresh, stale and refreshing', async () => {
   const database = new Database()
   const { prices } = openShop(connect(server), database, windows)

@@ -76,10 +76,12 @@ test('without the limit, most of those reads fail', async () => {
 
 test('the limit holds while the store is down', async () => {
   const fleet = simulatedFleet()
-  const { cache, partition } = fleet.spawn()
+  const process = fleet.spawn()
   const { query, longestWaitAfter } = pool(fleet.clock)
-  partition()
-  await fleet.clock.run(cache.define('r', { load: query, freshFor: '1h' }).getMany(times(1500, (n) => n)))
+  process.partition()
+  await fleet.clock.run(
+    process.cache.define('r', { load: query, freshFor: '1h' }).getMany(times(1500, (n) => n)),
+  )
   expect(longestWaitAfter(4000)).toBeLessThan(500)
   await fleet.close()
 })
@@ -103,15 +105,19 @@ test.each([1, 2, 3, 4, 5])(
   },
 )
 
-test('the limit recovers when the origin becomes slower for good', async () => {
+test.each([
+  [70, 3000],
+  [110, 4000],
+  [1000, 20_000],
+])('the limit recovers when a 20 ms origin takes %i ms for good', async (slowMs, withinMs) => {
   const { clock, define, flood } = setUp()
   let loadMs = 20
   const resource = define('r', () => clock.sleep(loadMs))
   await flood([resource], 100)
-  loadMs = 1000
+  loadMs = slowMs
   const { ms, failed } = await flood([resource], 2000, 100)
   expect(failed).toBe(0)
-  expect(ms).toBeLessThan(20_000)
+  expect(ms).toBeLessThan(withinMs)
 })
 
 test('a limit that the origin bore long ago does not flood it now', async () => {

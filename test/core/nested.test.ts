@@ -9,7 +9,7 @@ const sleep = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms))
 
 function shop(readPrice: (prices: any, id: number) => unknown, priceOptions = {}) {
   const origin = { price: 100 }
-  const { cache, items: prices } = define({ load: (_: number) => origin.price, ...priceOptions })
+  const { cache, items: prices } = define({ load: (_id: number) => origin.price, ...priceOptions })
   const load = vi.fn((id: number) => readPrice(prices, id))
   return { origin, cache, prices, load, pages: cache.define('page', { load, freshFor: '1h' }) as any }
 }
@@ -156,7 +156,7 @@ test('the refresh of a part may read the whole that began it', async () => {
 
 test('a reload runs in the async context of a subscriber who is still there', async () => {
   const request = new AsyncLocalStorage<string>()
-  const { items } = define({ load: (_: number) => request.getStore() })
+  const { items } = define({ load: (_id: number) => request.getStore() })
   const first = request.run('first', () => collect(items.value$(7)))
   const second = request.run('second', () => collect(items.value$(7)))
   await pass(1000)
@@ -169,7 +169,7 @@ test('a reload runs in the async context of a subscriber who is still there', as
 test("a subscriber's callbacks run in its own async context, whoever writes", async () => {
   const tenant = new AsyncLocalStorage<string>()
   const cache = memoryFleet()()
-  const items = cache.define('item', { load: (_: number) => 1, freshFor: '1h' })
+  const items = cache.define('item', { load: (_id: number) => 1, freshFor: '1h' })
   const contexts = new Set<unknown>()
   const note = () => void contexts.add(tenant.getStore())
   tenant.run('A', () => collect(items.value$(7)))

@@ -19,7 +19,7 @@ function shop(options = {}) {
         return result
       }),
   }
-  const load = vi.fn((_: number) => open.getStore()?.price ?? database.price)
+  const load = vi.fn((_id: number) => open.getStore()?.price ?? database.price)
   const start = memoryFleet()
   const [here, there] = [start(), start()].map((cache) => {
     const prices: any = cache.define('price', {
@@ -88,7 +88,7 @@ test('a stale value starts no refresh inside a transaction, and warm loads outsi
   const { database, here, inTransaction } = shop({ staleFor: '1h' })
   await here.prices.get(7)
   await here.prices.markStale(7)
-  await follow(
+  follow(
     inTransaction(async () => {
       database.update(444)
       await here.prices.get(7)
@@ -183,7 +183,7 @@ test('it gives its own result while the store is down, reports that, and invalid
   let price = 100
   const [writer, reader] = [fleet.spawn(), fleet.spawn()].map((process) => ({
     ...process,
-    prices: process.cache.define('price', { load: (_: number) => price, freshFor: '1h' }),
+    prices: process.cache.define('price', { load: (_id: number) => price, freshFor: '1h' }),
   }))
   await clock.run(reader.prices.get(7))
   const events = collect(writer.cache.events$)

@@ -135,6 +135,31 @@ describe('a record that is written now', () => {
     )
   })
 
+  test('has its parts, and remembers a refresh and two marks', async () => {
+    const { session, lease, commit, invalidate } = await openSession(client)
+    const [granted] = await lease(['a'])
+    const parts = [
+      { resource: 'price', version: '1', id: '7', stamp: 5, tagging: undefined },
+      { resource: 'user', version: 'two', id: 'x', stamp: 6, tagging: { checkpoint: '1.2', tags: ['t'] } },
+    ]
+    await commit(['a'], [granted!], () => ({ ...contentOf('\nAx', windows), parts, provisional: true }))
+    await session.invalidate(scope, 'refreshed', ['a'])()
+    const body = '[null,null,[["price","1","7",5],["user","two","x",6,"1.2",["t"]]]]\n\nAx'
+    expect(await stored()).toMatch(
+      like(`F2${granted!.generation}{1:v,…,927c0,z,,29,,1{1:r${granted!.stamp}}${body}`),
+    )
+    await invalidate(['a'], 'marked')
+    const firstMark = (await stored()).slice(2, 15)
+    await invalidate(['a'], 'marked')
+    expect((await stored()).slice(19, 48)).toBe(`,${hex(granted!.stamp)},${firstMark}{`)
+  })
+
+  test('has no value after an invalidation under originLag', async () => {
+    const { session } = await openSession(client)
+    await session.invalidate({ ...scope, lagMs: 60_000 }, 'ended', ['a'])()
+    expect(await stored()).toMatch(/^F2([\da-f]{13})[\da-z]{4},\1}$/)
+  })
+
   test('has several versions, and marks them all', async () => {
     const { session, lease, commit, invalidate } = await openSession(client)
     const [first] = await lease(['a'])
@@ -150,7 +175,9 @@ describe('a record that is written now', () => {
     )
     await invalidate(['a'], 'marked')
     expect((await stored()).slice(19)).toMatch(
-      like(`{1:v!${hex(first!.stamp)},…,…,z,,29{two:v!${hex(second.stamp)},…,…,,,}\n\nAyÿ\n\nAx`),
+      like(
+        `,${hex(first!.stamp)},{1:v!${hex(first!.stamp)},…,…,z,,29{two:v!${hex(second.stamp)},…,…,,,}\n\nAyÿ\n\nAx`,
+      ),
     )
   })
 
@@ -266,8 +293,8 @@ describe('a stored record', () => {
   test('may have further fields, items and elements, which are passed over', async () => {
     await client.zadd('shop::tags', -100, 'floor', -12, 'epoch')
     await store(
-      `${START},more{1:xitem{1:v,,z,z,,29,,7,field{2:lt,1,4102444800000,field{3:b4102444800000,2,1,field}` +
-        '["12.100",["a"],{"element":1}]\n\nAx',
+      `${START},,,more{1:xitem{1:v,,z,z,,29,,,7,field{2:lt,1,4102444800000,field{3:b4102444800000,2,1,field}` +
+        '["12.100",["a"],null,{"element":1}]\n\nAx',
     )
     const { session, acquire } = await openSession(client)
     const { item } = open({ tags: () => ['a'] })
@@ -285,6 +312,6 @@ describe('a stored record', () => {
     await item.markStale('a')
     expect(await item.get('a', { fresh: true })).toBe('loaded')
     await until(async () => (await stored()).endsWith('Floaded'))
-    expect((await stored()).slice(19)).toMatch(/^,more\{/)
+    expect((await stored()).slice(19)).toMatch(/^,[\da-f]{13},,more\{/)
   })
 })

@@ -13,7 +13,7 @@ describe.each(await fleets())('on $name', ({ fleet }) => {
     function spawn() {
       const cache = start()
       const prices: any = cache.define('price', {
-        load: (_: number) => origin.price,
+        load: (_id: number) => origin.price,
         tags: () => ['prices'],
         freshFor: '1h',
         ...priceOptions,
@@ -135,7 +135,7 @@ describe.each(await fleets())('on $name', ({ fleet }) => {
     const define = () => {
       const cache = start({ leaseFor: 200 })
       const prices = cache.define('price', {
-        load: (_: number) => origin.price,
+        load: (_id: number) => origin.price,
         freshFor: 50,
         loadTimeout: 200,
       })
@@ -171,7 +171,7 @@ describe.each(await fleets())('on $name', ({ fleet }) => {
     const { origin, spawn, start } = shop()
     const writer = spawn()
     await writer.pages.get(7)
-    const pages = start().define('page', { load: (_: number) => 'own', freshFor: '1h' })
+    const pages = start().define('page', { load: (_id: number) => 'own', freshFor: '1h' })
     expect(await pages.get(7)).toBe(`costs ${origin.price}`)
     await writer.prices.invalidate(7)
     await vi.waitFor(async () => expect(await pages.get(7)).toBe('own'))
@@ -201,7 +201,7 @@ describe.each(await fleets())('on $name', ({ fleet }) => {
   test('a read of another cache in a loader is confirmed with its store', async () => {
     const { origin, spawn } = shop()
     const [writer, reader] = [spawn(), spawn()]
-    const outer = fleet()().define('outer', { load: (_: number) => reader.prices.get(7), freshFor: '1h' })
+    const outer = fleet()().define('outer', { load: (_id: number) => reader.prices.get(7), freshFor: '1h' })
     for (let round = 0; round < 20; round++) {
       await reader.prices.get(7)
       const before = reader.cache.stats().resources.price

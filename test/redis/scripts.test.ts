@@ -60,12 +60,22 @@ describe('a record lives', () => {
     expect(await ttlOf('1')).toEqual(about(HOUR_MS + scope.commitWithinMs))
   })
 
-  test('for its stale and error windows once it is marked', async () => {
-    const windows = { '1': { staleMs: HOUR_MS, errorMs: HOUR_MS }, '2': { staleMs: Infinity }, '3': {} }
+  test('for its stale and error windows once it is marked, and no less than before, since wholes may need it', async () => {
+    const windows = {
+      '1': { staleMs: HOUR_MS, errorMs: HOUR_MS },
+      '2': { staleMs: Infinity },
+      '3': {},
+      '4': { freshMs: Infinity, staleMs: HOUR_MS },
+    }
     const ids = Object.keys(windows)
     await store.fill(ids, (id) => contentOf('v', windows[id]))
     await store.invalidate(ids, 'marked')
-    expect(await Promise.all(ids.map(ttlOf))).toEqual([about(2 * HOUR_MS), -1, about(scope.commitWithinMs)])
+    expect(await Promise.all(ids.map(ttlOf))).toEqual([
+      about(3 * HOUR_MS),
+      -1,
+      about(HOUR_MS),
+      about(HOUR_MS),
+    ])
   })
 })
 
@@ -100,9 +110,10 @@ test('the tag table lives for as long as any entry needs it, and no longer than 
   expect(ttls).toEqual([...[2, 2, 2, 6].map((hours) => about(hours * HOUR_MS)), -1, -1])
 })
 
-test('a tag that is invalidated while there is no table leaves none', async () => {
+test('a tag that is invalidated while there is no table is remembered for originLag, in a table that expires', async () => {
   await succeed(store.session.invalidateTags(['a']))
-  expect(await admin.exists(TAGS)).toBe(0)
+  expect(await admin.zscore(TAGS, '#a')).not.toBeNull()
+  expect(await admin.pttl(TAGS)).toEqual(about(2 * HOUR_MS))
 })
 
 describe('a full Redis', () => {

@@ -79,9 +79,11 @@ export class AdaptiveLimit {
     if (this.#inDoubt && wanted && now < this.#neighbours.measureUntil) {
       this.#measuringSince ??= now
       this.#limit = LEAST_LIMIT
-    } else if (wanted && !failed && !(durationMs > this.#usualMs + this.#slackMs / 3)) {
-      // One more for each load doubles the limit in the time of a load.
-      this.#limit++
+    } else if (wanted && !failed) {
+      // One more for each load doubles the limit in the time of a load. A little delay may be a queue, or may not.
+      if (durationMs <= this.#usualMs + this.#slackMs / 3) this.#limit++
+      else if (durationMs <= this.#usualMs + this.#slackMs)
+        this.#limit += running / this.#neighbours.taken / 8
     }
     this.#sum += durationMs
     this.#squares += durationMs * durationMs
@@ -105,7 +107,8 @@ export class AdaptiveLimit {
     const othersBusy = this.#neighbours.taken - running > LEAST_LIMIT
     this.#count = this.#sum = this.#squares = 0
     if (this.#usualMs === Infinity) this.#inDoubt = othersBusy
-    this.#usualMs = Math.min(this.#usualMs, meanMs + errorMs)
+    const alone = running <= LEAST_LIMIT && !othersBusy
+    this.#usualMs = alone ? meanMs + errorMs : Math.min(this.#usualMs, meanMs + errorMs)
     if (this.#measuringSince !== undefined && now >= this.#measuringSince + 6 * meanMs) {
       this.#inDoubt = false
       this.#measuringSince = undefined

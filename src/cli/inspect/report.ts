@@ -45,8 +45,16 @@ function valueRows(value: NonNullable<Summary['value']>): string[][] {
   ])
   const doubt = tagCheck?.status === 'unchecked' ? ` (could not be checked: ${tagCheck.reason})` : ''
   if (tags.length > 0) rows.push(['tags', describeTags(tags) + doubt])
+  if (value.parts.length > 0) rows.push(['built from', describeParts(value.parts)])
   return rows
 }
+
+const SHOWN_PARTS = 5
+
+const describeParts = (parts: readonly string[]): string =>
+  JSON.stringify(parts.slice(0, SHOWN_PARTS)) +
+  (parts.length > SHOWN_PARTS ? ` and ${parts.length - SHOWN_PARTS} more` : '') +
+  ' (not checked: a write of one may have invalidated it)'
 
 const describeTags = (tags: readonly string[]): string =>
   tags.includes(ANY_TAG) ? 'any tag' : JSON.stringify(tags)

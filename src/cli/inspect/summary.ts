@@ -21,6 +21,7 @@ export function summarize({ version, entry, lease, backoff }: RecordVersion, tag
     missing: isMissing(entry.text ?? ''),
     tags: entry.tagging?.tags ?? [],
     tagCheck,
+    parts: entry.parts?.map(({ resource, id }) => `${resource}:${id}`) ?? [],
   }
   const held = lease && lease.remainingMs > 0 ? { token: lease.token, remainingMs: lease.remainingMs } : null
   const servable = value !== undefined && value.freshMs + value.staleMs > 0

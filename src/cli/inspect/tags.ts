@@ -33,9 +33,10 @@ async function askTable(
   const reply = await send((client) => client.eval_ro(CHECK_TAGS, 1, table, '', 0, entries)).catch(
     (error: unknown) => (/read-only script/.test(messageOf(error)) ? undefined : Promise.reject(error)),
   )
-  const [, verdicts = ''] = (reply ?? []) as string[]
-  if (verdicts[0] !== '1') return undefined
-  const ended = tags.filter((_, index) => verdicts[index + 1] !== '1')
+  const [, words = 'x'] = (reply ?? []) as string[]
+  const [ofCheckpoint, ...ofTags] = words.split(',')
+  if (ofCheckpoint === 'x') return undefined
+  const ended = tags.filter((_, index) => ofTags[index] === 'x')
   return ended.length === 0 ? { status: 'valid' } : { status: 'invalidated', tags: ended }
 }
 

@@ -35,8 +35,9 @@ function pool(clock: ReturnType<typeof virtualClock>) {
     await clock.sleep(ms + 100)
     return 'row'
   }
-  const waitsAfter = (time: number) => waits.filter(({ at }) => at >= time).map(({ ms }) => ms)
-  return { query, waitsAfter, longestWaitAfter: (time: number) => Math.max(...waitsAfter(time)) }
+  const longestWaitAfter = (time: number) =>
+    Math.max(...waits.filter(({ at }) => at >= time).map(({ ms }) => ms))
+  return { query, longestWaitAfter }
 }
 
 test.each([1, 2, 3, 5, 10])(
@@ -56,17 +57,14 @@ test.each([1, 2, 3, 5, 10])(
 
 test('a resource that comes late to a busy pool does not take its queue for the usual time', async () => {
   const { clock, define } = setUp()
-  const { query, waitsAfter } = pool(clock)
+  const { query, longestWaitAfter } = pool(clock)
   const reads: Promise<unknown>[] = []
   for (let n = 0; n < 6; n++) {
     reads.push(define(`r${n}`, query).getMany(times(500, (id) => id)))
     await clock.advance(1500)
   }
   await clock.run(Promise.all(reads))
-  // Six that begin one after another go on measuring again now and then, and the queue peaks when they do.
-  const waits = waitsAfter(12_000).sort((a, b) => a - b)
-  expect(waits[Math.floor(0.9 * waits.length)]).toBeLessThan(500)
-  expect(waits.at(-1)).toBeLessThan(750)
+  expect(longestWaitAfter(12_000)).toBeLessThan(500)
 })
 
 test('without the limit, most of those reads fail', async () => {

@@ -20,6 +20,8 @@ export interface Neighbours {
   readonly taken: number
   /** Until then, resources whose usual time is in doubt are asked to measure it again. */
   measureUntil: number
+  /** Until then, one of them finds the origin slow even at the least limit. */
+  starvedUntil: number
 }
 
 export class AdaptiveLimit {
@@ -116,6 +118,9 @@ export class AdaptiveLimit {
 
     const slow = meanMs - errorMs >= this.#usualMs + this.#slackMs
     this.#slowSince = slow ? Math.min(this.#slowSince, now) : Infinity
+    // A little delay, while a neighbour is starved, may be the same queue.
+    this.#inDoubt ||=
+      !slow && now < this.#neighbours.starvedUntil && meanMs - errorMs > this.#usualMs + this.#slackMs / 3
     // Loads that end soon after a cut began before it.
     if (!slow || now < this.#cutAt + 2 * meanMs) return
     if (othersBusy) this.#neighbours.measureUntil = now + 4 * meanMs
@@ -126,6 +131,6 @@ export class AdaptiveLimit {
       // Fewer loads were no cure, so the origin has become slower.
       this.#usualMs = meanMs + errorMs
       this.#inDoubt = othersBusy
-    }
+    } else if (wanted) this.#neighbours.starvedUntil = now + 4 * meanMs
   }
 }

@@ -23,6 +23,7 @@ export class CacheSlots extends Slots implements Neighbours {
   /** The cache's `maxConcurrentLoads`. */
   readonly limit: number | undefined
   measureUntil = -Infinity
+  starvedUntil = -Infinity
   readonly contenders = new Set<Contender>()
   readonly #ranks: number
   #admitting = false

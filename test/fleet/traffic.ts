@@ -23,22 +23,28 @@ Redis.prototype.sendCommand = new Proxy(Reflect.get(Redis.prototype, 'sendComman
   apply: (send, connection, args) => (sent++, Reflect.apply(send, connection, args)),
 })
 
+let received = 0
+Redis.prototype.emit = new Proxy(Reflect.get(Redis.prototype, 'emit'), {
+  apply: (emit, connection, args) => (
+    (received += Number(args[0] === 'message')),
+    Reflect.apply(emit, connection, args)
+  ),
+})
+
 /** A message is one PUBLISH as one subscriber gets it, and bytes go both ways. */
-async function count({ admins }: Store, size: number, work: () => Promise<unknown>) {
+async function count({ admins }: Store, work: () => Promise<unknown>) {
   await Promise.all(admins.map((admin) => admin.config('RESETSTAT')))
   const startMs = performance.now()
-  sent = 0
+  sent = received = 0
   await work()
-  const commands = sent
+  const [commands, messages] = [sent, received]
   const seconds = (performance.now() - startMs) / 1000
   const info = (await Promise.all(admins.map((admin) => admin.info('everything')))).join('\n')
   const sum = (pattern: RegExp) => [...info.matchAll(pattern)].reduce((total, [, n]) => total + Number(n), 0)
-  // A heartbeat is the only script that calls SET, and its message goes to one subscriber.
-  const beats = sum(/cmdstat_set:calls=(\d+)/g)
   return {
     seconds,
     commands,
-    messages: (sum(/cmdstat_publish:calls=(\d+)/g) - beats) * size + beats,
+    messages,
     bytes: sum(/total_net_(?:in|out)put_bytes:(\d+)/g),
   }
 }
@@ -62,9 +68,9 @@ async function measure(store: Store, size: number) {
   }
 
   await keepReading(3000)
-  const steady = await count(store, size, () => keepReading(STEADY_MS))
-  const reloaded = await count(store, size, () => write(resources))
-  const unread = await count(store, size, () => write([]))
+  const steady = await count(store, () => keepReading(STEADY_MS))
+  const reloaded = await count(store, () => write(resources))
+  const unread = await count(store, () => write([]))
   await Promise.all(caches.map((cache) => cache.close()))
   for (const client of clients) client.disconnect()
 

@@ -121,7 +121,7 @@ async function close(
   lifecycle.state = 'draining'
   for (const { reads } of resources.values()) reads.keys.close()
   await lifecycle.idle(clock, drainMs)
-  lifecycle.state = 'closed'
+  lifecycle.endDrain()
   for (const { reads } of resources.values()) reads.keys.close(closedError())
   // Only requests to the store remain, and those always settle.
   await lifecycle.idle(clock, Infinity)

@@ -168,7 +168,7 @@ export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Reso
 
     peek(key?: unknown) {
       const id = idOf(key)
-      if (currentTransaction(runtime)?.writes.length) return { _tag: 'Expired', loading: false }
+      if (currentTransaction(runtime)?.hasWritten) return { _tag: 'Expired', loading: false }
       const known = keys.stateOf(id)
       const state = view(known, keys.context())
       if (state._tag === 'Expired') return reads.storeReads.has(id) ? { ...state, loading: true } : state

@@ -5,6 +5,7 @@ import { simulatedFleet } from '../../src/testing/index.js'
 import { collect, define, follow, manualLoader, memoryFleet, pass, useFakeTime } from './rig.js'
 
 useFakeTime()
+const outside = AsyncLocalStorage.snapshot()
 
 /** A database of one value, whose transactions see their own updates, and two processes that cache it. */
 function shop(options = {}) {
@@ -201,4 +202,64 @@ test('it gives its own result while the store is down, reports that, and invalid
   await clock.advance('1s')
   expect(await clock.run(reader.prices.get(7))).toBe(444)
   await fleet.close()
+})
+
+test('close gives up on a transaction after the drain, and sends the writes that it holds', async () => {
+  const { here, there } = shop()
+  await there.prices.get(7)
+  let commit = () => {}
+  const saving = follow(
+    here.cache.transaction(async () => {
+      await here.prices.invalidate(7)
+      await new Promise<void>((resolve) => (commit = resolve))
+      return 'saved'
+    }),
+  )
+  const events = collect(here.cache.events$)
+  const closing = follow(here.cache.close({ drain: '1s' }))
+  await pass(1000)
+  const afterDrain = [closing.done, there.prices.peek(7)._tag]
+  commit()
+  await pass()
+  expect([afterDrain, saving.value]).toEqual([[true, 'Expired'], 'saved'])
+  expect(events.items).toContainEqual({ _tag: 'Warning', message: expect.stringContaining('still running') })
+})
+
+test('close aborts the load of a transaction after the drain', async () => {
+  const { load, calls } = manualLoader()
+  const { cache, items } = define({ load })
+  const read = follow(cache.transaction(() => items.get(7)))
+  await pass()
+  follow(cache.close({ drain: '1s' }))
+  await pass(1000)
+  const afterDrain = [read.error?._tag, calls[0].context.signal.aborted, vi.getTimerCount()]
+  await pass(60_000)
+  expect(afterDrain).toEqual(['Closed', true, 0])
+})
+
+test('an inner transaction that outlives the outer one still holds its writes and shares nothing', async () => {
+  const { database, here, there, inTransaction } = shop()
+  let go = () => {}
+  let inner: Promise<unknown> | undefined
+  await here.cache.transaction(() => {
+    inner = inTransaction(async () => {
+      await new Promise<void>((resolve) => (go = resolve))
+      database.update(444)
+      await here.prices.get(8)
+      await here.prices.invalidate(7)
+      return outside(() => there.prices.getMany([7, 8]))
+    })
+  })
+  go()
+  expect([await inner, await there.prices.get(7)]).toEqual([[100, 100], 444])
+})
+
+test('an inner transaction sees what the outer one has written, and the other way round', async () => {
+  const { database, here, inTransaction } = shop()
+  const read = () => here.prices.get(7)
+  const write = (price: number) => (database.update(price), here.prices.invalidate(7))
+  await read()
+  expect(await inTransaction(() => write(1).then(() => here.cache.transaction(read)))).toBe(1)
+  await read()
+  expect(await inTransaction(() => here.cache.transaction(() => write(2)).then(read))).toBe(2)
 })

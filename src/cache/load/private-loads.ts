@@ -1,5 +1,5 @@
 // Loads inside a transaction. Each is for one read alone: it takes no slot or lease, and its value is not kept.
-import { CacheError, circularLoad, timedOut } from '../../machine/errors.js'
+import { CacheError, circularLoad, closedError, timedOut } from '../../machine/errors.js'
 import type { EncodedValue } from '../../machine/model.js'
 import { AsyncValue } from '../runtime/async-context.js'
 import type { Timers } from '../runtime/timers.js'
@@ -35,10 +35,9 @@ function call(keys: readonly PrivateKey[], caller: LoadCaller, deps: LoaderDeps,
   const { settings, runtime } = deps
   const name = keys.map((key) => key.name).join(' and ')
   const outer = currentLoad() ? (chain.current ?? []) : []
-  if (outer.includes(name)) {
-    for (const key of keys) key.loadedAlone(circularLoad([...outer.slice(outer.indexOf(name)), name]))
-    return
-  }
+  const fail = (error: CacheError): void => keys.forEach((key) => key.loadedAlone(error))
+  if (runtime.lifecycle.state === 'closed') return fail(closedError())
+  if (outer.includes(name)) return fail(circularLoad([...outer.slice(outer.indexOf(name)), name]))
   const loads = keys.map((key): KeyLoad => ({
     id: key.id,
     key: key.key,
@@ -52,15 +51,17 @@ function call(keys: readonly PrivateKey[], caller: LoadCaller, deps: LoaderDeps,
     resume: (then) => then(),
     end() {
       timers.clear(timer)
+      forget()
       chain.end()
     },
   })
+  const giveUp = (error: CacheError): void => {
+    for (const load of loads) loaderCall.abort(load, error)
+    fail(error)
+  }
+  const forget = runtime.lifecycle.onClosed(() => giveUp(closedError()))
   const timer = timers.set(Math.ceil(runtime.clock.now()) + settings.loadTimeoutMs, {
-    onTimer() {
-      const error = timedOut(settings.name, settings.loadTimeoutMs)
-      for (const load of loads) loaderCall.abort(load, error)
-      for (const key of keys) key.loadedAlone(error)
-    },
+    onTimer: () => giveUp(timedOut(settings.name, settings.loadTimeoutMs)),
   })
   chain.begin([...outer, name], () => loaderCall.start(false))
 }

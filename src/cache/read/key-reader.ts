@@ -90,7 +90,7 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     const { deps, need, transaction } = this.#read
     if (transaction) {
       // Once it has written, only the loader can see what it has done.
-      if (transaction.writes.length > 0) return this.#read.loadAlone(this)
+      if (transaction.hasWritten) return this.#read.loadAlone(this)
       const held = need === 'new' ? undefined : deps.copies.get(this.id)
       if (held && deps.copies.hit(handleOf(this.id)) !== NO_HIT) {
         this.#counted = true

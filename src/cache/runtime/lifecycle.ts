@@ -6,6 +6,7 @@ export class Lifecycle {
   state: 'open' | 'draining' | 'closed' = 'open'
   runningLoads = 0
   #work = 0
+  readonly #onClosed = new Set<() => void>()
   #onIdle: (() => void) | undefined
 
   /** A load that `close` lets finish may need other resources. */
@@ -19,6 +20,19 @@ export class Lifecycle {
 
   endWork(): void {
     if (--this.#work === 0) this.#onIdle?.()
+  }
+
+  /** Has `giveUp` called when the drain is over, or now if it is. Returns a function that cancels this. */
+  onClosed(giveUp: () => void): () => void {
+    if (this.state === 'closed') giveUp()
+    else this.#onClosed.add(giveUp)
+    return () => void this.#onClosed.delete(giveUp)
+  }
+
+  endDrain(): void {
+    this.state = 'closed'
+    for (const giveUp of this.#onClosed) giveUp()
+    this.#onClosed.clear()
   }
 
   /** Resolves when there is no work, or after `atMostMs`. */

@@ -1,14 +1,11 @@
 // `cache.transaction`: holds the writes of a function until it has settled.
 import { CacheError, closedError } from '../../machine/errors.js'
-import { CallerContext } from '../load/caller-context.js'
-import {
-  beginTransaction,
-  currentTransaction,
-  endTransaction,
-  type Transaction,
-} from '../load/transaction-scope.js'
+import { currentTransaction, Transaction } from '../load/transaction-scope.js'
 import { hasAsyncContext } from '../runtime/async-context.js'
 import type { Runtime } from '../runtime/runtime.js'
+
+const SENT_EARLY =
+  'A transaction was still running when the cache closed. Its invalidations were sent before its commit, so old values may be cached again. Give `close` a longer `drain`.'
 
 /** Sends a write now, or else when the running transaction has settled. Throws if the cache is closing. */
 export function sendOrHold(runtime: Runtime, send: (held: boolean) => Promise<void>): Promise<void> {
@@ -17,7 +14,7 @@ export function sendOrHold(runtime: Runtime, send: (held: boolean) => Promise<vo
   // `close` waits for a transaction that is running, so that its writes are not lost.
   if (open ? state === 'closed' : state !== 'open') throw closedError()
   if (!open) return send(false)
-  open.writes.push(() => send(true))
+  open.hold(() => send(true))
   return Promise.resolve()
 }
 
@@ -25,30 +22,34 @@ export async function transaction<A>(runtime: Runtime, work: () => A | PromiseLi
   if (typeof work !== 'function') throw new CacheError('InvalidOption', '`transaction` takes a function.')
   if (!hasAsyncContext)
     throw new CacheError('InvalidOption', '`transaction` needs AsyncLocalStorage, which this runtime lacks.')
-  if (currentTransaction(runtime)) return work()
-  const own: Transaction = {
-    owner: runtime,
-    open: true,
-    outside: new CallerContext(),
-    writes: [],
-    afterwards: [],
-  }
-  runtime.lifecycle.beginWork()
+  const { lifecycle, telemetry } = runtime
+  const own = new Transaction(runtime)
+  let sending: Promise<void> | undefined
+  const send = (): Promise<void> => (sending ??= sendHeld(runtime, own).then(() => lifecycle.endWork()))
+  lifecycle.beginWork()
+  // The function may never settle, or may itself be waiting for `close`.
+  const forget = lifecycle.onClosed(() => {
+    if (own.writes.length > 0) telemetry.warn(SENT_EARLY)
+    void send()
+  })
   try {
-    return await beginTransaction(own, work)
+    return await own.run(work)
   } finally {
-    endTransaction(own)
+    forget()
+    own.end()
     // Also after an error, since the database may have committed all the same.
-    const results = await Promise.allSettled(own.writes.splice(0).map((send) => send()))
-    for (const result of results) {
-      if (result.status === 'fulfilled') continue
-      const fate = runtime.lifecycle.state === 'closed' ? 'is lost' : 'will be tried again'
-      runtime.telemetry.warn(
-        `An invalidation after a transaction failed, and ${fate}: ${String(result.reason)}`,
-        `transaction ${fate}`,
-      )
-    }
-    runtime.lifecycle.endWork()
+    await send()
     for (const job of own.afterwards.splice(0)) own.outside.run(job)
+  }
+}
+
+async function sendHeld({ lifecycle, telemetry }: Runtime, { writes }: Transaction): Promise<void> {
+  for (const result of await Promise.allSettled(writes.splice(0).map((send) => send()))) {
+    if (result.status === 'fulfilled') continue
+    const fate = lifecycle.state === 'closed' ? 'is lost' : 'will be tried again'
+    telemetry.warn(
+      `An invalidation after a transaction failed, and ${fate}: ${String(result.reason)}`,
+      `transaction ${fate}`,
+    )
   }
 }

@@ -184,3 +184,58 @@ test("a subscriber's callbacks run in its own async context, whoever writes", as
   })
   expect(contexts).toEqual(new Set(['B']))
 })
+
+/** Each category's depth, by way of its parent's. */
+function categories(parentOf: (id: number) => number | undefined, options: object) {
+  const depthOf = async (id: number) => {
+    const parent = parentOf(id)
+    return parent === undefined ? root.depth : 1 + (await items.get(parent))
+  }
+  const root = { depth: 0 }
+  const loadMany = vi.fn(async (ids: number[]) => {
+    const depths = await Promise.all(ids.map(depthOf))
+    return new Map(ids.map((id, index) => [id, depths[index]]))
+  })
+  const { cache, items } = define({ loadMany, ...options })
+  return { root, cache, items, loadMany }
+}
+
+test.each([{}, { maxConcurrentLoads: 1 }])(
+  'a loadMany may read a key of its own batch, with %o',
+  async (options) => {
+    const { root, cache, items, loadMany } = categories((id) => (id > 0 ? id - 1 : undefined), options)
+    const ids = [5, 0, 3, 1, 4, 2]
+    expect(await items.getMany(ids)).toEqual(ids)
+    loadMany.mockClear()
+    expect(await items.getMany(ids)).toEqual(ids)
+    expect(loadMany).not.toHaveBeenCalled()
+    expect(cache.stats().resources.item).toMatchObject({ failedLoads: 0, runningLoads: 0 })
+    root.depth = 10
+    await items.invalidate(0)
+    expect(await items.get(5)).toBe(15)
+  },
+)
+
+test('callers whose keys share a batch do not fail because one key is built from the other', async () => {
+  const { cache, items } = define({
+    batchAcrossCallers: true,
+    loadMany: async (ids: number[]) => {
+      const page = ids.includes(1) && (await pages.get(0))
+      return new Map(ids.map((id) => [id, id === 1 ? `in ${page}` : 'item']))
+    },
+  })
+  const pages: any = cache.define('page', { load: (id: number) => items.get(id), freshFor: '1h' })
+  expect(await Promise.all([items.get(0), items.get(1)])).toEqual(['item', 'in item'])
+})
+
+test('a real circle in a batch fails, and the other keys are loaded', async () => {
+  const { items } = categories((id) => ({ 1: 2, 2: 1 })[id], { batchAcrossCallers: true })
+  const reads = [0, 1, 2, 3].map((id) => follow(items.get(id)))
+  await pass()
+  expect(reads.map(({ value, error }) => error?._tag ?? value)).toEqual([
+    0,
+    'CircularLoad',
+    'CircularLoad',
+    0,
+  ])
+})

@@ -194,8 +194,23 @@ export class LoadLimiter implements Contender, TimerTarget {
         lifecycle.runningLoads--
         this.#free(priority)
       },
+      split: () => this.#relaunchInHalves(batch),
     })
     caller.run(() => call.start(priority === 'preload' || priority === 'refresh'))
+  }
+
+  /** The flights hold their leases already, so each half only waits for a slot, as a nested read does. */
+  #relaunchInHalves(batch: LoadBatch): void {
+    const loads = batch.members.filter((load) => load.dueWith === batch)
+    const middle = loads.length >> 1
+    for (const members of [loads.slice(0, middle), loads.slice(middle)]) {
+      const half = { ...batch, members }
+      for (const load of members) load.dueWith = half
+      this.#resume(() => {
+        this.#take(half.priority, 1)
+        this.#launch(half)
+      })
+    }
   }
 
   #resume(then: () => void): void {

@@ -1,4 +1,5 @@
 // A running loader call, as the reads that it makes see it: the parts that it has read, and the loads that it waits for.
+import type { CacheError } from '../../machine/errors.js'
 import { AsyncValue } from '../runtime/async-context.js'
 import { type Lineage, PartsRead } from './lineage.js'
 
@@ -15,6 +16,8 @@ export interface AwaitedKey {
   readonly name: string
   /** The loader call that the key is waiting for, if that runs in this process. */
   readonly awaitedScope: LoadScope | undefined
+  /** Splits that call. False if it is for one key only. */
+  splitBatch(reason: CacheError): boolean
 }
 
 const scopes = new AsyncValue<LoadScope>()
@@ -81,15 +84,15 @@ export class LoadScope {
     else then()
   }
 
-  /** The names of the keys through which this waits for `target`, if it does. */
-  pathTo(target: LoadScope, visited = new Set<LoadScope>()): string[] | undefined {
+  /** The keys through which this waits for `target`, if it does. */
+  pathTo(target: LoadScope, visited = new Set<LoadScope>()): AwaitedKey[] | undefined {
     if (this === target) return []
     if (visited.has(this)) return undefined
     visited.add(this)
     for (const keys of this.#reads ?? [])
       for (const key of keys) {
         const rest = key.awaitedScope?.pathTo(target, visited)
-        if (rest) return [key.name, ...rest]
+        if (rest) return [key, ...rest]
       }
     return undefined
   }

@@ -42,6 +42,8 @@ export interface KeyLoad {
 export interface CallOwner extends SlotHolder {
   /** The loader has settled, or nobody wants its outcome any more. There is no duration if it was cut short. */
   end(durationMs: number | undefined, failed: boolean): void
+  /** The call has ended with no outcome, and its keys are to be loaded in smaller calls. */
+  split?(): void
 }
 
 const CALL = Symbol('call')
@@ -102,7 +104,20 @@ export class LoaderCall {
     if (this.#startedAt !== undefined)
       this.#report(load, error._tag === 'LoadTimedOut' ? 'timedOut' : 'aborted', error, this.#elapsedMs())
     load.call = undefined
-    if (--this.#wanted > 0) return
+    if (--this.#wanted === 0) this.#giveUp(error)
+  }
+
+  /** Gives up a call for several keys, and has them loaded in smaller ones. False for any other call. */
+  split(reason: CacheError): boolean {
+    if (this.#loads.length < 2 || !this.#owner.split) return false
+    for (const load of this.#loads) if (load.call === this) load.call = undefined
+    this.#wanted = 0
+    this.#giveUp(reason)
+    this.#owner.split()
+    return true
+  }
+
+  #giveUp(error: CacheError): void {
     this.scope.close()
     this.#onAbort?.(error)
     this.#controller ??= new AbortController()

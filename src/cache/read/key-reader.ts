@@ -81,6 +81,10 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     return this.#done ? undefined : this.#runner?.call?.scope
   }
 
+  splitBatch(reason: CacheError): boolean {
+    return this.#runner?.call?.split(reason) ?? false
+  }
+
   /** Whether its value was built from two values of one part, and is not stored. */
   get mixed(): boolean {
     return this.copy === undefined && this.#runner?.mixed === true
@@ -177,9 +181,17 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     runner.joinedBy(read.context)
     this.#ticket = decision.ticket
     this.#subscription = runner.answers.subscribe(this)
-    if (circle) return this.fail(circularLoad([this.name, ...circle, this.name]))
+    if (circle) this.#breakCircle([this, ...circle])
+    if (this.#done) return
     // No answer is due that would say this, since the flight is past asking.
     if (decision.missed) this.#missed()
+  }
+
+  /** The keys of a batch wait for all that its call reads, so a circle through one may be gone once it is split. */
+  #breakCircle(circle: readonly AwaitedKey[]): void {
+    const error = circularLoad([...circle, this].map(({ name }) => name))
+    const split = circle.some((key) => key.splitBatch(error))
+    if (!split || !this.#read.load?.open) this.fail(error)
   }
 
   /** The wholes that were built from the old value must be stale by the time that `refresh` resolves. */

@@ -4,7 +4,7 @@ import { createCache } from '../../src/index.js'
 import { simulatedFleet, virtualClock } from '../../src/testing/index.js'
 import { seededRandom } from '../../src/testing/random.js'
 import { cleanUp } from '../support/cleanup.js'
-import { collect, follow, times } from './rig.js'
+import { collect, follow, heapUsed, times } from './rig.js'
 
 function setUp(options = {}) {
   const clock = virtualClock()
@@ -207,4 +207,13 @@ test('two resources whose loaders read each other finish under limits of one', a
     }),
   )
   expect(await clock.run(Promise.all([a.get(5), b.get(5)]), { within: '1s' })).toEqual([5, 5])
+})
+
+test('reads that gave up in the queue are not kept in memory', async () => {
+  const { clock, define } = setUp()
+  const items = define('item', () => clock.sleep(5000), { maxConcurrentLoads: 1 })
+  const ids = times(3000, (n) => n)
+  const before = heapUsed()
+  await clock.run(items.getMany(ids, { deadline: 100 }).catch(() => clock.sleep(5000)))
+  expect(heapUsed() - before).toBeLessThan(1_500_000)
 })

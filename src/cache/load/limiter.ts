@@ -123,7 +123,7 @@ export class LoadLimiter implements Contender, TimerTarget {
     load.batch = undefined
     batch.undecided--
     if (batch.state === 'queued') {
-      if (batch.undecided === 0 && --this.#queued[batch.priority] === 0) this.#contend()
+      if (batch.undecided === 0 && this.#dequeued(batch) === 0) this.#contend()
       return
     }
     batch.state = 'deciding'
@@ -149,11 +149,18 @@ export class LoadLimiter implements Contender, TimerTarget {
   #admit(rank: number): boolean {
     const batch = this.#queues[rank]?.shift()
     if (!batch) return false
-    this.#queued[batch.priority]--
+    this.#dequeued(batch)
     this.#take(batch.priority, 1)
     batch.state = 'asking'
     for (const load of batch.members) if (load.batch === batch) load.admitted()
     return true
+  }
+
+  /** Gives how many of its priority are left. With none, nothing would shift the batches that have lost interest. */
+  #dequeued({ priority }: LoadBatch): number {
+    const left = --this.#queued[priority]
+    if (left === 0) this.#queues[PRIORITIES.indexOf(priority)]?.clear()
+    return left
   }
 
   #resumeOne(): true {

@@ -12,6 +12,11 @@ export class Queue<A> {
     this.#items.push(item)
   }
 
+  clear(): void {
+    this.#items = []
+    this.#head = 0
+  }
+
   /** The oldest item that is still waiting. */
   shift(): A | undefined {
     let found: A | undefined

@@ -1,7 +1,9 @@
 import { defaultExclude, defineConfig } from 'vitest/config'
 
 /** These judge real servers by the real clock, so they run one at a time, after the files that need the CPU. */
-const timed = ['test/{redis,fleet,outages,cli}/**/*.test.ts']
+const timed = ['test/{fleet,outages}/**/*.test.ts', 'test/cli/rehearse.test.ts']
+/** These mostly wait for real servers. They can share the machine with each other, but not with the files that need the CPU. */
+const waiting = ['test/{redis,cli}/**/*.test.ts']
 
 const shared = { setupFiles: ['test/support/setup.ts'], testTimeout: 60_000, hookTimeout: 60_000 }
 
@@ -14,9 +16,19 @@ export default defineConfig({
           ...shared,
           name: 'logic',
           include: ['test/**/*.test.{ts,tsx}', 'laws/**/*.test.ts'],
-          exclude: [...defaultExclude, 'test/bench/**', 'test/browser/**', ...timed],
+          exclude: [...defaultExclude, 'test/bench/**', 'test/browser/**', ...timed, ...waiting],
           maxWorkers: '100%',
           sequence: { groupOrder: 0 },
+        },
+      },
+      {
+        test: {
+          ...shared,
+          name: 'waiting',
+          include: waiting,
+          exclude: timed,
+          maxWorkers: 2,
+          sequence: { groupOrder: 2 },
         },
       },
       { test: { ...shared, name: 'timed', include: timed, maxWorkers: 1, sequence: { groupOrder: 1 } } },

@@ -75,7 +75,7 @@ describe('a flight that has not begun to load', () => {
 
   test('outlasts a write, and takes later readers', () => {
     const key = refreshing('Queued')
-    deepEqual([key.hear('ended'), key.read()], ['', 'Enqueue!, Join late'])
+    deepEqual([key.hear('ended'), key.read()], ['', 'Enqueue!, Ask never, Join late'])
   })
 
   test('is dropped with its last reader when parked, and moved by nothing that is not meant for it', () => {

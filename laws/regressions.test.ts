@@ -89,6 +89,17 @@ const regressions = {
       [50, 0, { _tag: 'getMany', keys: [0, 1] }],
     ],
   },
+  "a reader who joins a queued flight gets another process's first value, of which there is no notice": {
+    settings: { maxConcurrentLoads: 1 },
+    loadMs: 1000,
+    steps: [
+      [0, 0, { ...get(), key: 1 }],
+      [10, 0, { ...get(), key: 2 }],
+      [10, 0, get()],
+      [10, 1, get()],
+      [1200, 0, get()],
+    ],
+  },
   'a slow verdict does not put an older value over a newer one': {
     settings: { freshFor: 0, staleFor: 60_000 },
     network: { badRequests: 0.3 },

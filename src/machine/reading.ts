@@ -52,7 +52,11 @@ function join(next: Transition, before: Flight, need: Need): ReadDecision {
 
   if (isNew || (demands && phase === 'Waiting')) next.ask(flight)
   else next.put(flight)
-  if (!isNew && phase === 'Queued') next.effects.push({ _tag: 'Enqueue', flight: flight.id, urgent: true })
+  if (!isNew && phase === 'Queued') {
+    next.effects.push({ _tag: 'Enqueue', flight: flight.id, urgent: true })
+    // Another process may have stored the first value meanwhile, which sends no notice.
+    if (!next.copy && need !== 'new') next.check()
+  }
   return { _tag: 'Join', flight: flight.id, ticket, missed: !isNew && phase !== 'Asking' }
 }
 

@@ -6,7 +6,7 @@ import type { NoLease, Answer, Copy, Flight, KeyEvent, Phase } from './model.js'
 import { fill } from './changes.js'
 import type { Entry, Reply } from './protocol.js'
 import { backoffMs, EXTRA_BACKOFF_MS } from './timing.js'
-import { AGAIN, inPhase, NOBODY, NOT_YET, type Transition } from './transition.js'
+import { AGAIN, inPhase, mainOf, NOBODY, NOT_YET, type Transition } from './transition.js'
 
 type Replied = Extract<KeyEvent, { _tag: 'Replied' }>
 type Asking = Extract<Phase, { _tag: 'Asking' }>
@@ -35,7 +35,12 @@ export function replied(next: Transition, flight: Flight, asking: Asking, event:
   if (asking.cut === undefined) absorb(next, flight, copy, hit && copy?.stamp !== asking.known?.stamp)
   const offer = copy ? offerOf(next, flight, asking, copy, hit) : NOT_YET
 
-  if (flight.role === 'check') return conclude(next, flight, offer)
+  if (flight.role === 'check') {
+    conclude(next, flight, offer)
+    const main = mainOf(next)
+    if (copy && !asking.known && main?.phase._tag === 'Queued') next.ask(main)
+    return
+  }
   if (hit) return next.answer(flight, { ...offer, final: true })
 
   let updated = offered(flight, offer)

@@ -240,12 +240,12 @@ const GROUPS = {
   ],
   parts: [
     cell('parts/local', 'Local hit, 10 parts', LOCAL_HIT, withParts(0.9)),
-    cell('parts/redis', 'Redis hit, 10 parts', REDIS_HIT, withParts(), { extras: ['redisUs'] }),
+    cell('parts/redis', 'Redis hit, 10 parts', REDIS_HIT, withParts()),
     cell('parts/serial', 'One Redis hit at a time, 10 parts, p50', REDIS_HIT, withParts(), {
       callers: 1,
       metric: 'p50Us',
     }),
-    cell('parts/cold', 'Cold fill, 10 parts', COLD_FILL, withParts(), { extras: ['redisUs'] }),
+    cell('parts/cold', 'Cold fill, 10 parts', COLD_FILL, withParts()),
   ],
   reads: [
     ...vary('local-hit', 'Local hit', LOCAL_HIT, 'string-key object-key 50B 100KB 5MB codec memory cluster'),

@@ -128,6 +128,15 @@ test('a limit that the origin bore long ago does not flood it now', async () => 
   expect((await flood([resource], 1500, 2000)).failed).toBe(0)
 })
 
+test('after a stall during its first loads, the limit starts again when most loads time out', async () => {
+  const { clock, define, flood } = setUp()
+  const { query } = pool(clock)
+  const stalled = clock.sleep('10s')
+  const resource = define('r', () => stalled.then(query))
+  const { failed } = await flood([resource], 1500)
+  expect(failed).toBeLessThan(500)
+})
+
 test('loads that take 20 s each do not queue until their readers give up', async () => {
   const { clock, define, flood } = setUp()
   const { ms, failed } = await flood([define('r', () => clock.sleep(20_000))], 300)

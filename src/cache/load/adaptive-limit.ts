@@ -10,6 +10,7 @@ const LEAST_LIMIT = 2
 const LEAST_SLACK_MS = 100
 /** How many loads are judged together. */
 const [LEAST_SAMPLES, MOST_SAMPLES] = [4, 64]
+const SLOW_FAILURE_MS = 500
 const LEAST_SILENCE_MS = 1000
 /** A limit that is not in use halves in this time, since the origin may not bear it any more when the next flood comes. */
 const HALF_LIFE_MS = 60_000
@@ -34,6 +35,8 @@ export class AdaptiveLimit {
   /** Since when every load has been slow. */
   #slowSince = Infinity
   #cutAt = -Infinity
+  /** By how many slow failures outnumber good loads of late. */
+  #failures = 0
   #lastMs = 0
   #heardAt = 0
   #usedAt = 0
@@ -75,6 +78,8 @@ export class AdaptiveLimit {
   onLoad(now: number, durationMs: number, failed: boolean, running: number, wanted: boolean): void {
     if (running > this.#limit / 2) this.#usedAt = now
     this.#hear(now)
+    this.#failures = Math.max(0, this.#failures + (!failed ? -1 : durationMs > SLOW_FAILURE_MS ? 1 : 0))
+    if (this.#failures > FIRST_LIMIT && running > FIRST_LIMIT) return this.#startAgain()
     // A quick failure says nothing about the origin's queue.
     if (failed && !(durationMs > this.#usualMs)) return
     if (!failed) this.#lastMs = durationMs
@@ -83,7 +88,8 @@ export class AdaptiveLimit {
       this.#limit = LEAST_LIMIT
     } else if (wanted && !failed) {
       // One more for each load doubles the limit in the time of a load. A little delay may be a queue, or may not.
-      if (durationMs <= this.#usualMs + this.#slackMs / 3) this.#limit++
+      const neverQueued = this.#cutAt === -Infinity && running > 2 * FIRST_LIMIT
+      if (durationMs <= this.#usualMs + this.#slackMs / 3) this.#limit += neverQueued ? 2 : 1
       else if (durationMs <= this.#usualMs + this.#slackMs)
         this.#limit += running / this.#neighbours.taken / 8
     }
@@ -91,6 +97,13 @@ export class AdaptiveLimit {
     this.#squares += durationMs * durationMs
     if (++this.#count >= Math.min(MOST_SAMPLES, Math.max(LEAST_SAMPLES, running / 4)))
       this.#judge(now, running, wanted)
+  }
+
+  /** Most loads are timing out, so the usual time that was measured cannot be trusted. */
+  #startAgain(): void {
+    this.#limit = LEAST_LIMIT
+    this.#usualMs = Infinity
+    this.#failures = this.#count = this.#sum = this.#squares = 0
   }
 
   #hear(now: number): void {

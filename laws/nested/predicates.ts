@@ -12,7 +12,14 @@ const valueOf = ({ outcome }: Reading): Value => (typeof outcome === 'object' ? 
 /** The updates that the reading's value lacks, and that it would have had to show if it had heard of them. */
 function missedBy(reading: Reading, { updates, scenario, cutOff }: History): Update[] {
   const takesStale = !reading.fresh && scenario.staleMs > 0
-  return updates.filter(({ row, version, write }) => {
+  return updates.filter(({ row, version, write, committed }) => {
+    // A `set` and another write at once are ordered by their arrival, and either order is right.
+    const racing = (other: Update): boolean =>
+      other.write === 'set' &&
+      other.row === row &&
+      other.version < version &&
+      (other.settled?.order ?? Infinity) > committed.order
+    if (updates.some(racing)) return false
     if (takesStale && (write === 'markStale' || write === 'refresh' || scenario.lagMs > 0)) return false
     // A `refresh` is a read. Without the store it tells nobody.
     if (write === 'refresh' && cutOff) return false

@@ -142,6 +142,26 @@ function isConfirmed(evidence: Evidence, { process, start, end }: Read, commit: 
   )
 }
 
+/** Whether the reader's process was waiting for a record that was then lost, so that its successor's commit sent no notice. */
+function waitsUnknown(
+  { steps, faults, slackMs }: Evidence,
+  { process, start }: Read,
+  commit: StoreStep,
+): boolean {
+  const { key } = commit
+  const held = steps.findLast(
+    (step) =>
+      step.process === process && step.key === key && step.op === 'acquire' && step.start < commit.start,
+  )
+  if (held?.answer !== 'Held' || start > held.end + CONFIRMED_MS + slackMs) return false
+  return faults.some(
+    (fault) =>
+      (fault.kind === 'flush' || (fault.kind === 'evict' && fault.key === key)) &&
+      fault.start >= held.start &&
+      fault.start <= commit.start,
+  )
+}
+
 export const staleNeverWaits: Predicate = function* (evidence) {
   for (const read of evidence.reads) {
     const {
@@ -155,6 +175,7 @@ export const staleNeverWaits: Predicate = function* (evidence) {
     const commit = servable(evidence, read, key)
     // A waiter that misses the notice of a commit waits on, and later readers join it.
     if (!commit || evidence.suffered(process, TROUBLED, commit.start, end)) continue
+    if (waitsUnknown(evidence, read, commit)) continue
     // A process that was already loading the key for itself gives its readers that outcome.
     const loading = (load: Load): boolean =>
       load.process === process && load.start < commit.end && evidence.liveUntil(load) > start

@@ -20,9 +20,21 @@ export const oneOutcome: Predicate = function* (evidence) {
   )
   for (const load of evidence.loads) {
     const { process, key, start, end } = load
+    // A load that was fenced keeps its readers, while the next one runs beside it.
+    const fenced = evidence.loads.some(
+      (other) =>
+        other.process === process &&
+        other.key === key &&
+        other.start < start &&
+        evidence.liveUntil(other) > end,
+    )
     const sharing = waiting.filter(
       (read) =>
-        read.process === process && read.keys[0] === key && read.start < end - slackMs && read.end > end,
+        read.process === process &&
+        read.keys[0] === key &&
+        read.start < end - slackMs &&
+        read.end > end &&
+        !(fenced && read.start < start),
     )
     if (sharing.length < 2 || load.abortedAt !== undefined) continue
     const since = Math.min(start, sharing[0]!.start) - slackMs

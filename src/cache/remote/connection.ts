@@ -21,8 +21,8 @@ export type StoreChange =
   /** For these keys' own copies, which must be checked before they are used again. */
   | { readonly _tag: 'Doubted'; readonly parts: readonly Part[] }
 
-/** What the write of a part means for a whole. After a `refresh`, only the store knows if the whole has the new value. */
-const FOR_WHOLES = { set: 'ended', ended: 'ended', marked: 'marked', refreshed: 'unknown' } as const
+/** What the write of a part means for a whole. */
+const FOR_WHOLES = { set: 'ended', ended: 'ended', marked: 'marked', refreshed: 'marked' } as const
 
 type TaskName = Exclude<keyof Session, 'direct' | 'notices$' | 'defer' | 'close'>
 

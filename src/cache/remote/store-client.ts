@@ -127,8 +127,8 @@ export class StoreClient {
   /** Makes stale the wholes that were built from the key's earlier values. It is a read's doing, and never fails. */
   noteRefresh(id: string, then: () => void): void {
     const { lifecycle } = this.#runtime
-    const done = (result: true | CacheError): void => {
-      this.#connection.noteWrite(this.#scope.resource, [id], result === true ? 'refreshed' : 'marked')
+    const done = (): void => {
+      this.#connection.noteWrite(this.#scope.resource, [id], 'refreshed')
       then()
       lifecycle.endWork()
     }

@@ -139,11 +139,15 @@ export async function simulate(scenario: Scenario, replacements: Replacements = 
 
   function watch({ id, resources }: Process, { resource, key }: Target): void {
     let last: Reading | undefined
+    let shown: unknown
     const name = `${resource}(${key})`
     resources[resource].state$(key).subscribe((state) => {
       const outcome = state._tag === 'Expired' ? 'Expired' : state.value
       last = { kind: 'emission', process: id, name, began: now(), fresh: state._tag === 'Fresh', outcome }
-      if (state._tag !== 'Expired') history.readings.push(last)
+      // A process that loads while it is cut off shows that value as disconnected when the load ends, however long it took.
+      const justLoaded = state._tag === 'Stale' && state.reason === 'disconnected' && outcome !== shown
+      shown = outcome
+      if (state._tag !== 'Expired' && !justLoaded) history.readings.push(last)
     })
     const latest = (): unknown =>
       last && history.readings.push({ ...last, kind: 'last emission', began: now(), fresh: true })

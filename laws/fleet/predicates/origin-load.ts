@@ -1,4 +1,5 @@
 // How much work reaches the origin.
+import { UNANSWERED_MS } from '../../../src/testing/network.js'
 import { ROUNDING_MS, SHORTEST_BACKOFF_MS } from '../contract.js'
 import { type Evidence, HAMPERED, overlaps, type Predicate, succeeded } from '../evidence.js'
 import type { Load, StoreStep } from '../history.js'
@@ -63,7 +64,10 @@ function* successions(evidence: Evidence): Iterable<readonly [Load, Load]> {
 /** A process that has no store to ask still shares its own flight, unless it hears of a write or makes one. */
 function mustShare(evidence: Evidence, first: Load, second: Load): boolean {
   if (first.process !== second.process || grantOf(evidence, first)) return false
-  const since = first.start - evidence.slackMs
+  // A batch waits for the replies about all its keys, so a lost one lets a write come between a load's flight and its start.
+  const delayed =
+    evidence.settings.batching && evidence.suffered(first.process, ['lostReply'], first.start, second.start)
+  const since = first.start - evidence.slackMs - (delayed ? UNANSWERED_MS : 0)
   return (
     !evidence.writes.some((write) => overlaps(write, since, second.start)) &&
     !evidence.suffered(

@@ -28,7 +28,7 @@ export const NOT_YET: Answer = {
 export const AGAIN: Answer = { ...NOT_YET, final: true }
 
 const QUEUED: Phase = { _tag: 'Queued' }
-const MOST_LOADS_AT_ONCE = 2
+export const MOST_LOADS_AT_ONCE = 2
 
 export const mainOf = ({ flights }: KeyState): Flight | undefined =>
   flights.find((flight) => flight.role === 'main')

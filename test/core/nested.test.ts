@@ -125,6 +125,13 @@ test('loaders that read each other fail at once, also when different callers beg
   expect(reads[0].error.message).toContain('item:0 → item:1 → item:2 → item:0')
 })
 
+test('a circle is found although writes keep giving its key a new load', async () => {
+  const { items } = define({ load: async (id: number) => (await items.invalidate(id), items.get(id)) })
+  const read = follow(items.get(7))
+  await pass(10)
+  expect(read.error?._tag).toBe('CircularLoad')
+})
+
 test('a loader may read the stale value of its own key', async () => {
   let first = true
   const { items } = define({

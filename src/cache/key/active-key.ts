@@ -11,9 +11,11 @@ import type {
   StepContext,
 } from '../../machine/model.js'
 import { step } from '../../machine/step.js'
+import { MOST_LOADS_AT_ONCE } from '../../machine/transition.js'
 import { view } from '../../machine/view.js'
 import { wakeAt } from '../../machine/watching.js'
 import { CallerContext, type LoadCaller } from '../load/caller-context.js'
+import type { LoadScope } from '../load/load-scope.js'
 import type { Heartbeat, Waiter } from '../remote/heartbeat.js'
 import type { Barrier } from '../runtime/barrier.js'
 import type { PendingTimer, Timers, TimerTarget } from '../runtime/timers.js'
@@ -81,6 +83,12 @@ export class ActiveKey implements FlightOwner, WatchedKey, TimerTarget, Waiter {
   runner(flight: number): FlightRunner | undefined {
     for (const runner of this.#runners) if (runner.flight === flight) return runner
     return undefined
+  }
+
+  /** The loader calls of which one must end before the key can load again. There are none unless it is at its limit. */
+  get blockingScopes(): LoadScope[] {
+    const scopes = this.#runners.flatMap(({ call }) => call?.scope ?? [])
+    return scopes.length < MOST_LOADS_AT_ONCE ? [] : scopes
   }
 
   writesSettled(): Promise<void> | undefined {

@@ -47,6 +47,12 @@ export interface ParentRead extends Caller {
 const isKnownOld = ({ meta, freshUntil }: Copy, now: number): boolean =>
   meta.marked || (meta.provisional === true && now >= freshUntil)
 
+/** The keys through which one of the scopes waits for `load`, if all of them do. */
+function circleThrough(scopes: readonly LoadScope[], load: LoadScope): AwaitedKey[] | undefined {
+  const paths = scopes.map((scope) => scope.pathTo(load))
+  return paths.includes(undefined) ? undefined : paths.at(-1)
+}
+
 const STORE_HIT: Answer['hit'] = { tier: 'store', stale: false }
 
 /** One key of a read: first the plain read of the store, and then the machine for as many rounds as it takes. */
@@ -163,6 +169,9 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     if (read.transaction) return read.loadAlone(this)
     const active = (this.#active = read.deps.keys.activate(this.id))
     active.key ??= this.key
+    // Writes can give a key in a circle a new load each time round, until it may have no more.
+    const blocked = read.load && !active.fallback && circleThrough(active.blockingScopes, read.load)
+    if (blocked) return this.fail(circularLoad([this, ...blocked, this].map(({ name }) => name)))
     const decision = active.read(this.#need, seen, read)
     if (decision._tag === 'Reject') return this.fail(decision.error)
     if (decision._tag === 'Serve') {

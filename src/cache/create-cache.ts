@@ -1,32 +1,39 @@
 import { Options } from '../encoding/options.js'
 import { tagId } from '../encoding/tags.js'
 import { CacheError, closedError } from '../machine/errors.js'
+import { EVERYTHING } from '../store/port.js'
 import type { Cache, CacheOptions } from './api/cache.js'
-import type { CacheStats } from './api/events.js'
-import { cacheSettings, resourceSettings } from './api/settings.js'
+import { cacheSettings, resourceSettings, sharedSettings } from './api/settings.js'
+import { GET_OR_SET, GET_OR_SET_OPTIONS, getOrSetOf } from './get-or-set.js'
 import { PRIORITIES } from './load/limiter.js'
 import { CacheSlots } from './load/slots.js'
 import { LoadWrappers } from './load/wrappers.js'
 import { Tier } from './local/tier.js'
-import { Connection, type StoreChange } from './remote/connection.js'
-import { type CacheParts, type ResourceParts, resourceParts } from './resource-parts.js'
+import { memoize } from './memoize.js'
+import { Connection } from './remote/connection.js'
+import { type CacheParts, definitionOf, resourceParts } from './resource-parts.js'
 import { resourceOf } from './resource.js'
+import { Resources } from './resources.js'
 import { createRuntime } from './runtime/runtime.js'
 import { Timers } from './runtime/timers.js'
 import { GroupWrites } from './write/group-writes.js'
 import { sendOrHold, transaction } from './write/transaction.js'
 
 const DEFAULT_DRAIN_MS = 5000
-const HOTTEST = 10
 
-type Resources = ReadonlyMap<string, ResourceParts>
+const alreadyDefined = (name: string): CacheError =>
+  new CacheError(
+    'InvalidOption',
+    `Resource "${name}" is already defined. Define it once and share it. If hot reloading or Next.js runs the ` +
+      'module again, use `createCache({ redefine: true })`.',
+  )
 
 /** Creates a cache. Without a `store` it runs on one of its own, inside this process. */
 export function createCache(options?: CacheOptions): Cache {
   const settings = cacheSettings(options)
-  const resources = new Map<string, ResourceParts>()
+  const resources = new Resources()
   const runtime = createRuntime(settings)
-  const connection = new Connection(settings.store, settings.prefix, runtime, () => usageOf(resources))
+  const connection = new Connection(settings.store, settings.prefix, runtime, () => resources.usage)
   const parts: CacheParts = {
     leaseMs: settings.leaseMs,
     types: settings.registry,
@@ -40,24 +47,42 @@ export function createCache(options?: CacheOptions): Cache {
     groupWrites: new GroupWrites(connection, runtime),
     slots: new CacheSlots(settings.maxConcurrentLoads, PRIORITIES.length),
   }
-  connection.changes$.subscribe((change) => passOn(change, resources))
+  connection.changes$.subscribe((change) => resources.passOn(change))
+  let adHoc: ReturnType<typeof defineGetOrSet> | undefined
   let closed: Promise<void> | undefined
 
   function define(name: string, given: unknown) {
     if (runtime.lifecycle.state !== 'open') throw closedError()
     const own = resourceSettings(name, given, settings)
-    if (resources.has(name))
-      throw new CacheError(
-        'InvalidOption',
-        `Resource "${name}" is already defined. Define it once and share it.`,
-      )
-    const resource = resourceParts(own, parts)
-    resources.set(name, resource)
-    return resourceOf(resource, parts.groupWrites)
+    const earlier = resources.named(name)
+    if (earlier.length > 0 && !settings.redefine) throw alreadyDefined(name)
+    const known = earlier.find(({ reads }) => sharedSettings(reads.settings) === sharedSettings(own))
+    const resource = known ?? resources.add(resourceParts(own, parts))
+    if (!known) return resourceOf(resource, resource.reads, parts.groupWrites)
+    // The new handle reads the values again, so that its own codec and lifetimes apply.
+    known.reads.copies.dropAll()
+    return resourceOf(
+      known,
+      { ...known.reads, settings: own, definition: definitionOf(own, parts) },
+      parts.groupWrites,
+    )
+  }
+
+  /** The resource behind `getOrSet`, which is defined on its first use. */
+  function defineGetOrSet() {
+    if (resources.named(GET_OR_SET).length > 0) throw alreadyDefined(GET_OR_SET)
+    const own = { ...resourceSettings(GET_OR_SET, GET_OR_SET_OPTIONS, settings), tagged: true }
+    const resource = resources.add(resourceParts(own, parts))
+    const { invalidate } = resourceOf(resource, resource.reads, parts.groupWrites)
+    return { get: getOrSetOf(resource.reads), invalidate }
   }
 
   return {
     define: define as Cache['define'],
+    getOrSet: ((key, load, given) => (adHoc ??= defineGetOrSet()).get(key, load, given)) as Cache['getOrSet'],
+    invalidate: (key) => (adHoc ??= defineGetOrSet()).invalidate(key),
+    memoize: memoize.bind(undefined, define) as Cache['memoize'],
+    invalidateAll: async () => sendOrHold(runtime, () => parts.groupWrites.invalidateAll(EVERYTHING)),
     async invalidateTag(given: unknown) {
       const isList = typeof given === 'object' && given !== null && Symbol.iterator in given
       const tags = Array.from(isList ? (given as Iterable<unknown>) : [given], (tag) =>
@@ -68,9 +93,9 @@ export function createCache(options?: CacheOptions): Cache {
     transaction: (work) => transaction(runtime, work),
     events$: runtime.telemetry.events$,
     stats: () => ({
-      resources: Object.fromEntries([...resources].map(([name, resource]) => [name, resource.stats()])),
+      resources: Object.fromEntries(resources.all.map((each) => [each.scope.resource, each.stats()])),
       local: parts.tier.size,
-      hottest: hottest(resources),
+      hottest: resources.hottest,
       store: { healthy: connection.healthy, pendingWrites: connection.failedWrites.count },
     }),
     wrapLoads: (wrapper) => parts.wrappers.add(wrapper),
@@ -81,36 +106,6 @@ export function createCache(options?: CacheOptions): Cache {
   }
 }
 
-function passOn(change: StoreChange, resources: Resources): void {
-  if (change._tag === 'All') return resources.get(change.resource)?.reads.keys.endAll()
-  if (change._tag === 'Keys') {
-    const { what, version, ids } = change
-    const resource = resources.get(change.resource)
-    const concernsUs = what === 'ended' || what === 'marked' || version === resource?.scope.version
-    if (concernsUs && what !== 'refreshed') for (const id of ids) resource?.reads.keys.hear(id, what)
-    return
-  }
-  if (change._tag === 'Doubted') {
-    for (const { resource, id } of change.parts) resources.get(resource)?.reads.keys.hear(id, 'unknown')
-    return
-  }
-  for (const { reads } of resources.values()) {
-    if (change._tag === 'Tags') reads.keys.hearOfLabels(change.tags, 'ended')
-    else if (change._tag === 'Parts') reads.keys.hearOfLabels(change.labels, change.change)
-    else reads.keys.tellActive(change)
-  }
-}
-
-/** The number of reads so far, or `NaN`, which differs from everything, while there is work. */
-function usageOf(resources: Resources): number {
-  let usage = 0
-  for (const { reads } of resources.values()) {
-    const { localHits, storeHits, misses } = reads.meter.counts
-    usage += reads.keys.activeCount > 0 ? NaN : localHits + storeHits + misses
-  }
-  return usage
-}
-
 /** Refuses new work at once, gives running work `drainMs`, and then aborts it and frees its leases. */
 async function close(
   { runtime, connection, deadlines }: CacheParts,
@@ -119,33 +114,13 @@ async function close(
 ): Promise<void> {
   const { lifecycle, clock, telemetry } = runtime
   lifecycle.state = 'draining'
-  for (const { reads } of resources.values()) reads.keys.close()
+  for (const { keys } of resources.all) keys.close()
   await lifecycle.idle(clock, drainMs)
   lifecycle.endDrain()
-  for (const { reads } of resources.values()) reads.keys.close(closedError())
+  for (const { keys } of resources.all) keys.close(closedError())
   // Only requests to the store remain, and those always settle.
   await lifecycle.idle(clock, Infinity)
   await connection.close()
   deadlines.stop()
   telemetry.complete()
-}
-
-function hottest(resources: Resources): CacheStats['hottest'] {
-  let top: CacheStats['hottest'] = []
-  let least = 0
-  for (const [
-    resource,
-    {
-      reads: { copies },
-    },
-  ] of resources) {
-    copies.forEachCount((reads, handle) => {
-      if (reads <= least) return
-      top = [...top, { resource, key: String(handle), reads }]
-        .sort((a, b) => b.reads - a.reads)
-        .slice(0, HOTTEST)
-      least = top[HOTTEST - 1]?.reads ?? 0
-    })
-  }
-  return top
 }

@@ -7,14 +7,15 @@ import type { RecordScope } from '../store/port.js'
 import type { ResourceStats } from './api/events.js'
 import type { ResourceSettings } from './api/settings.js'
 import { KeyTable } from './key/key-table.js'
+import type { Definition } from './load/definition.js'
 import { LoadLimiter } from './load/limiter.js'
 import { loadPrivately } from './load/private-loads.js'
 import type { CacheSlots } from './load/slots.js'
 import type { LoadWrappers } from './load/wrappers.js'
 import { Copies } from './local/copies.js'
 import type { Tier } from './local/tier.js'
+import type { ReadDeps } from './read/read.js'
 import { StoreReads } from './read/store-reads.js'
-import type { StreamDeps } from './read/streams.js'
 import type { Connection } from './remote/connection.js'
 import { StoreClient } from './remote/store-client.js'
 import type { Runtime } from './runtime/runtime.js'
@@ -39,10 +40,17 @@ export interface CacheParts {
 
 export interface ResourceParts {
   readonly scope: RecordScope
-  readonly entries: EntryFormat
-  readonly reads: StreamDeps
+  readonly keys: KeyTable
+  /** With the resource's first definition. */
+  readonly reads: ReadDeps
   readonly writes: WriteDeps
   stats(): ResourceStats
+}
+
+export function definitionOf(settings: ResourceSettings, { types, runtime }: CacheParts): Definition {
+  const { load, loadMany, codecs, frozen } = settings
+  const values = new ValueFormat(codecs.value, types, frozen)
+  return { load, loadMany, entries: new EntryFormat(settings, values, types, runtime.random) }
 }
 
 export function resourceParts(settings: ResourceSettings, cache: CacheParts): ResourceParts {
@@ -50,7 +58,6 @@ export function resourceParts(settings: ResourceSettings, cache: CacheParts): Re
   const { name, version, staleFor, errorMs, loadTimeoutMs, offlineMs, refreshAhead, abortWhenAbandoned } =
     settings
   const { notices, writeLog, heartbeat } = connection
-  const tagged = settings.tags !== undefined
   const staleMs = typeof staleFor === 'number' ? staleFor : Infinity
   const meta = { staleMs, errorMs, marked: false, tags: undefined, offlineUntil: undefined }
   const policy: Policy = {
@@ -61,21 +68,21 @@ export function resourceParts(settings: ResourceSettings, cache: CacheParts): Re
     offlineMs,
     refreshAhead,
     abortWhenAbandoned,
-    tagged,
+    tagged: settings.tagged,
   }
   const { lagMs } = settings
   const commitWithinMs = loadTimeoutMs + leaseMs
   const scope: RecordScope = { resource: name, version, leaseMs, commitWithinMs, lagMs }
 
   const meter = new Meter(runtime.telemetry, name)
-  const values = new ValueFormat(settings.codecs.value, types, settings.frozen)
-  const entries = new EntryFormat(settings, values, types, runtime.random)
+  const definition = definitionOf(settings, cache)
   const copies = new Copies(tier, policy, notices, runtime, meter)
-  const client = new StoreClient(connection, scope, entries, tagged, runtime)
-  const loader = { settings, entries, values, types, commitWithinMs, wrappers, runtime, meter }
+  const client = new StoreClient(connection, scope, settings, runtime)
+  const loader = { settings, types, commitWithinMs, wrappers, runtime, meter }
   const limiter = new LoadLimiter(loader, slots, timers)
   const keys = new KeyTable(policy, notices, copies, {
     resource: name,
+    definition,
     lagMs,
     client,
     connection,
@@ -97,11 +104,11 @@ export function resourceParts(settings: ResourceSettings, cache: CacheParts): Re
 
   return {
     scope,
-    entries,
+    keys,
     reads: {
       settings,
+      definition,
       types,
-      values,
       copies,
       storeReads,
       keys,
@@ -109,7 +116,7 @@ export function resourceParts(settings: ResourceSettings, cache: CacheParts): Re
       deadlines,
       runtime,
       meter,
-      loadPrivately: (wanted, caller) => loadPrivately(wanted, caller, loader, timers),
+      loadPrivately: (wanted, caller, own) => loadPrivately(wanted, caller, own, loader, timers),
     },
     writes: { name, keys, client, notices, writeLog, sets: groupWrites.sets, meter },
     stats() {

@@ -3,62 +3,34 @@ import * as E from 'fp-ts/lib/Either.js'
 import { type Observable, of, throwError } from 'rxjs'
 import { clone } from '../encoding/deserialize.js'
 import { unshare } from '../encoding/shared.js'
-import { isProbablyOwnId, keyId } from '../encoding/key.js'
 import { CacheError, inResource, thrownFor } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
 import { view } from '../machine/view.js'
 import type { Resource } from './api/resource.js'
-import { type ReadSettings, readSettings } from './api/settings.js'
+import { readSettings } from './api/settings.js'
 import { currentLoad } from './load/load-scope.js'
 import { currentTransaction } from './load/transaction-scope.js'
 import { NO_HIT } from './local/copies.js'
-import { type Handle, handleOf, isOwnHandle } from './local/handle.js'
-import { addPart, needsTracking, Read, type Receiver } from './read/read.js'
-import { stateStream, type StreamDeps, valueStream } from './read/streams.js'
+import { handleOf, isOwnHandle } from './local/handle.js'
+import { lookupsOf } from './read/lookups.js'
+import { addPart, Read, type ReadDeps } from './read/read.js'
+import { stateStream, valueStream } from './read/streams.js'
 import { warm } from './read/warm.js'
 import type { ResourceParts } from './resource-parts.js'
 import type { GroupWrites } from './write/group-writes.js'
 import { KeyWrite } from './write/key-writes.js'
 import { sendOrHold } from './write/transaction.js'
 
-export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Resource<unknown, unknown> {
-  const { scope, entries, reads, writes } = parts
-  const { settings, types, copies, keys, runtime, meter } = reads
+/** `reads` has the handle's own definition. */
+export function resourceOf(
+  { scope, writes }: ResourceParts,
+  reads: ReadDeps,
+  groupWrites: GroupWrites,
+): Resource<unknown, unknown> {
+  const { settings, definition, types, keys, runtime, meter } = reads
   const { name, codecs } = settings
+  const { idOf, handleFor, hit, readOne, promiseOf } = lookupsOf(reads)
   const owner = `a read of "${name}"`
-  /** `undefined` is the key of a resource that has no others. Where the loader needs one, it is a mistake. */
-  const needsKey = settings.load === undefined || settings.load.length === 1
-
-  /** Throws `InvalidKey`. */
-  function idOf(key: unknown): string {
-    try {
-      if (key === undefined && needsKey)
-        throw new CacheError('InvalidKey', 'key is undefined, and the loader takes a key.')
-      return keyId(key, types)
-    } catch (error) {
-      throw inResource(name, error as CacheError)
-    }
-  }
-
-  /** Text is not checked, because text that is not valid finds no copy. */
-  const handleFor = (key: unknown): Handle =>
-    isOwnHandle(key) ? key : handleOf(isProbablyOwnId(key) ? key : idOf(key))
-
-  const hit = (handle: Handle, { signal }: ReadSettings): unknown =>
-    signal?.aborted || needsTracking(runtime) ? NO_HIT : copies.hit(handle)
-
-  /** Reads a key that the local tier could not answer. */
-  function readOne(key: unknown, handle: Handle, reading: ReadSettings, receiver: Receiver): void {
-    new Read(reads, reading, receiver).add(isProbablyOwnId(key) ? idOf(key) : String(handle), key, 0).start()
-  }
-
-  const promiseOf = (key: unknown, handle: Handle, reading: ReadSettings): Promise<unknown> =>
-    new Promise((resolve, reject) =>
-      readOne(key, handle, reading, {
-        value: (shared) => resolve(unshare(shared)),
-        error: (error) => reject(thrownFor(error)),
-      }),
-    )
 
   function listKeys(given: unknown): unknown[] {
     if (typeof given === 'object' && given !== null && Symbol.iterator in given)
@@ -71,7 +43,9 @@ export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Reso
     try {
       const id = idOf(key)
       const change =
-        kind === 'set' ? entries.encode('set', key, value, keys.stateOf(id).copy?.loadMs ?? 0) : kind
+        kind === 'set'
+          ? definition.entries.encode('set', key, value, keys.stateOf(id).copy?.loadMs ?? 0)
+          : kind
       if (change instanceof CacheError) throw change
       // The value of a `set` in a transaction may have been rolled back.
       return sendOrHold(
@@ -85,7 +59,7 @@ export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Reso
 
   function stream<A>(
     key: unknown,
-    open: (deps: StreamDeps, id: string, key: unknown) => Observable<A>,
+    open: (deps: ReadDeps, id: string, key: unknown) => Observable<A>,
     refuse: (error: CacheError) => Observable<A>,
   ): Observable<A> {
     try {
@@ -104,7 +78,7 @@ export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Reso
       try {
         const reading = readSettings(options, owner, list)
         const handle = handleFor(key)
-        const held = hit(handle, reading)
+        const held = hit(handle, reading.signal)
         return held === NO_HIT ? promiseOf(key, handle, reading) : Promise.resolve(unshare(held))
       } catch (error) {
         return Promise.reject(error)
@@ -126,7 +100,7 @@ export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Reso
           error: (error) => reject(thrownFor(error)),
         })
         const values = handles.map((handle, index) => {
-          const held = hit(handle, reading)
+          const held = hit(handle, reading.signal)
           if (held !== NO_HIT) return unshare(held)
           waiting++
           return void read.add(String(handle), wanted[index], index)
@@ -139,7 +113,7 @@ export function resourceOf(parts: ResourceParts, groupWrites: GroupWrites): Reso
       try {
         const reading = readSettings(options, owner, list)
         const handle = handleFor(key)
-        const held = hit(handle, reading)
+        const held = hit(handle, reading.signal)
         if (held !== NO_HIT) return Promise.resolve(E.right(unshare(held)))
         let settle!: (result: E.Either<CacheError, unknown>) => void
         const result = new Promise<E.Either<CacheError, unknown>>((resolve) => (settle = resolve))

@@ -14,10 +14,15 @@ export const share = (text: string, types: TypeRegistry): unknown => deserialize
 /** A mutable copy of the value. It throws as `share` does. */
 export const copyOf = (text: string, types: TypeRegistry): unknown => deserialize(text, types, false)
 
+const isPrimitive = (part: unknown): boolean => typeof part !== 'object' || part === null
+
 /** A deep copy of a key. Throws `InvalidKey`. */
 export function clone<K>(key: K, types: TypeRegistry): K {
+  if (isPrimitive(key)) return key
   try {
-    return typeof key === 'object' ? (copyOf(serialize(key, types), types) as K) : key
+    return (
+      Array.isArray(key) && key.every(isPrimitive) ? [...key] : copyOf(serialize(key, types), types)
+    ) as K
   } catch (cause) {
     throw new CacheError('InvalidKey', 'Copying the key threw an error; see the cause.', cause)
   }

@@ -32,14 +32,16 @@ export interface Opened extends Decoded {
 const UNKNOWN_TAGS: readonly string[] = [ANY_TAG]
 
 export class EntryFormat {
+  readonly values: ValueFormat
+  readonly tagged: boolean
   readonly #options: EntryOptions
-  readonly #values: ValueFormat
   readonly #types: TypeRegistry
   readonly #random: () => number
 
   constructor(options: EntryOptions, values: ValueFormat, types: TypeRegistry, random: () => number) {
     this.#options = options
-    this.#values = values
+    this.tagged = options.tags !== undefined
+    this.values = values
     this.#types = types
     this.#random = random
   }
@@ -47,7 +49,7 @@ export class EntryFormat {
   /** Makes what a loader returned, or `set` was given, ready to store. */
   encode(source: 'load' | 'set', key: unknown, given: unknown, loadMs: number): EncodedValue | CacheError {
     try {
-      const text = source === 'set' ? this.#values.encodeForSet(given) : this.#values.encode(given)
+      const text = source === 'set' ? this.values.encodeForSet(given) : this.values.encode(given)
       return this.#describe(text, key, source === 'load' ? this.#options.shouldCache : undefined, loadMs)
     } catch (cause) {
       return inResource(this.#options.name, invalidValue('Encoding the value threw an error', cause))
@@ -60,7 +62,7 @@ export class EntryFormat {
       if (known?.stamp === entry.stamp)
         return { value: known.value, bytes: known.bytes, entry: this.#bounded(entry, key, known.value) }
       const text = entry.text ?? ''
-      const value = this.#values.decode(text)
+      const value = this.values.decode(text)
       return {
         value,
         bytes: text.length + bytesOfParts(entry.parts),
@@ -78,7 +80,7 @@ export class EntryFormat {
     loadMs: number,
   ): EncodedValue {
     const options = this.#options
-    const value = this.#values.decode(text)
+    const value = this.values.decode(text)
     const cacheable =
       !shouldCache || Boolean(call('shouldCache', shouldCache, value, clone(key, this.#types)))
     let freshMs = cacheable ? options.missingMs : 0

@@ -78,8 +78,14 @@ export class ValueFormat {
   #share(text: string): unknown {
     const types = this.#types
     if (this.#frozen) return share(text, types)
-    const first = copyOf(text, types)
-    return isObject(first) ? () => copyOf(text, types) : first
+    // The copy that shows the text to be sound goes to the first reader.
+    let spare = copyOf(text, types)
+    if (!isObject(spare)) return spare
+    return () => {
+      const copy = spare ?? copyOf(text, types)
+      spare = undefined
+      return copy
+    }
   }
 
   #output(text: string): unknown {

@@ -5,7 +5,15 @@ import type { Clock } from './clock.js'
 import { type MemoryRecord, MemoryRecords } from './memory-records.js'
 import { MemoryTags } from './memory-tags.js'
 import { Time } from './memory-time.js'
-import type { Claim, Notice, Session, RecordScope, Store, StoreTask } from './port.js'
+import {
+  type Claim,
+  EVERY_RESOURCE,
+  type Notice,
+  type RecordScope,
+  type Session,
+  type Store,
+  type StoreTask,
+} from './port.js'
 import { Sieve } from './sieve.js'
 
 export interface MemoryStoreOptions {
@@ -126,7 +134,8 @@ function memorySession(
       }),
     invalidateAll: (scope) =>
       task(() => {
-        recordsOf(scope).endAll()
+        for (const records of scope.resource === EVERY_RESOURCE ? resources.values() : [recordsOf(scope)])
+          records.endAll()
         publish({ _tag: 'All', resource: scope.resource })
       }),
     history: (keys, keepMs) =>

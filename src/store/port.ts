@@ -55,7 +55,7 @@ export interface Session {
    * nothing: it notes that this version's value has replaced the earlier ones on request.
    */
   invalidate(scope: RecordScope, how: 'ended' | 'marked' | 'refreshed', ids: readonly string[]): Batch<true>
-  /** Ends every record of the resource that existed when the task began. */
+  /** Ends every record of the resource, or of all if its name is empty, that existed when the task began. */
   invalidateAll(scope: RecordScope): StoreTask<void>
 
   /** What each key's record remembers of writes. It keeps each record that exists for at least `keepMs`. */
@@ -82,6 +82,18 @@ export interface RecordScope {
   readonly commitWithinMs: number
   /** If it is above 0, a write of a key is remembered for at least this long, even when that leaves no value. */
   readonly lagMs?: number | undefined
+}
+
+/** No resource has this name. In `invalidateAll` and its notice, it stands for all of them. */
+export const EVERY_RESOURCE = ''
+
+/** Some resource may have an `originLag`, so this has one too. */
+export const EVERYTHING: RecordScope = {
+  resource: EVERY_RESOURCE,
+  version: '',
+  leaseMs: 0,
+  commitWithinMs: 0,
+  lagMs: 1,
 }
 
 /** Times are of the store's clock, in microseconds as stamps are, and 0 if there is none. */

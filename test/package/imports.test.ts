@@ -60,7 +60,7 @@ test.each([
 
 test.each([
   ['steps the machine', /\bstep\(/, 'key'],
-  ['calls a loader', /\bsettings\.load(Many)?(\?\.)?\(/, 'load'],
+  ['calls a loader', /\bdefinition\.load(Many)?(\?\.)?\(/, 'load'],
   ["touches the store's session", /\bsession\b/, 'remote'],
 ])('only one folder of src/cache %s', (_, pattern, folder) => {
   const files = filesIn('cache').filter((file) => pattern.test(readFileSync(join(src, file), 'utf8')))

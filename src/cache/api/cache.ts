@@ -5,6 +5,8 @@ import type { Clock } from '../../store/clock.js'
 import type { Store } from '../../store/port.js'
 import type { CacheEvent, CacheStats } from './events.js'
 import type { Define } from './define.js'
+import type { LoadContext, Loaded } from './loader.js'
+import type { GetOrSetOptions, Memoize } from './memoize.js'
 import type { Tag } from './resource-options.js'
 
 /** The options of `createCache`. */
@@ -27,6 +29,8 @@ export interface CacheOptions {
   readonly originLag?: Duration | undefined
   /** Is handed work that outlives its caller, for serverless hosts. */
   readonly waitUntil?: ((work: Promise<void>) => void) | undefined
+  /** Lets a name be defined again, as hot reloading and Next.js do. Default: `false`. */
+  readonly redefine?: boolean | undefined
   readonly clock?: Clock | undefined
   /** Gives numbers in [0, 1) for jitter. Default: `Math.random`. */
   readonly random?: (() => number) | undefined
@@ -51,6 +55,14 @@ export type LoadWrapper = (
 export interface Cache {
   /** Defines a resource. The types of its keys and values follow from the loader and the codec. */
   define: Define
+  /** Gives a mutable copy of the key's value. If there is none, `load` makes it, once for the whole fleet. */
+  getOrSet<A>(key: {}, load: (context: LoadContext) => Loaded<A>, options: GetOrSetOptions<A>): Promise<A>
+  /** Invalidates a key of `getOrSet`. */
+  invalidate(key: {}): Promise<void>
+  /** Caches a function by its arguments. Each caller gets a mutable copy of the result. */
+  memoize: Memoize
+  /** Invalidates every value under this prefix, even those of resources that this process has not defined. */
+  invalidateAll(): Promise<void>
   /** Invalidates every value that carries the tag, or any of the tags, in all resources under this prefix. */
   invalidateTag(tags: Tag | Iterable<Tag>): Promise<void>
   /**

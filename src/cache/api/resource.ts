@@ -6,6 +6,7 @@ import type { Types } from '../../encoding/types.js'
 import type { ValueSchema } from '../../encoding/schema.js'
 import type { CacheError } from '../../machine/errors.js'
 import type { State } from '../../machine/state.js'
+import type { LoadContext, Loaded } from './loader.js'
 import type { DeepReadonly } from './readonly.js'
 
 /** The options of one read. */
@@ -18,6 +19,17 @@ export interface ReadOptions {
   readonly fresh?: boolean | undefined
   /** With `false`, the value of the loader that makes this read does not follow the key's writes. */
   readonly tracked?: boolean | undefined
+}
+
+/** The options of one read of a resource. */
+export interface LoadOptions<K, I> extends ReadOptions {
+  /** Takes the place of the resource's loader, if this read or the refresh that it starts has to load. */
+  readonly load?: LoadHere<K, I>['load'] | undefined
+}
+
+/** As a method, so that a resource can still be passed where one of wider types is expected. */
+interface LoadHere<K, I> {
+  load(key: K, context: LoadContext): Loaded<I | DeepReadonly<I>>
 }
 
 /** How far `warm` has come. */
@@ -47,11 +59,11 @@ export interface Resource<K, A, I = A, R = DeepReadonly<A>> {
     readonly types: Types | undefined
   }
   /** The value. Rejects with the loader's own error, or with a `CacheError`. */
-  readonly get: Read<K, ReadOptions, Promise<R>>
+  readonly get: Read<K, LoadOptions<K, I>, Promise<R>>
   /** The values, in the order of `keys`. Rejects if one fails. */
-  readonly getMany: (keys: Iterable<K>, options?: ReadOptions) => Promise<R[]>
+  readonly getMany: (keys: Iterable<K>, options?: LoadOptions<K, I>) => Promise<R[]>
   /** `get` as a lazy task. A loader's error is the `cause` of a `LoadFailed`. */
-  readonly task: Read<K, ReadOptions, TaskEither<CacheError, R>>
+  readonly task: Read<K, LoadOptions<K, I>, TaskEither<CacheError, R>>
   /** The value, then each different one. Errors only when there is nothing to serve and the load fails. */
   readonly value$: (key: K) => Observable<R>
   /** Every state, starting synchronously with the current one. It never errors. */
@@ -67,7 +79,7 @@ export interface Resource<K, A, I = A, R = DeepReadonly<A>> {
   /** Ends freshness now. The later windows follow from here. */
   readonly markStale: (key: K) => Promise<void>
   /** A value whose load began after this call. */
-  readonly refresh: Read<K, Omit<ReadOptions, 'fresh'>, Promise<R>>
+  readonly refresh: Read<K, Omit<LoadOptions<K, I>, 'fresh'>, Promise<R>>
   /** Once subscribed to, loads the keys that are not fresh, with `concurrency` (8) loader calls at once. */
   readonly warm: (
     keys: Iterable<K>,

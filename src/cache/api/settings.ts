@@ -1,5 +1,6 @@
 // Checks what users pass, and fills in the defaults.
 import { describe, isOverdue } from '../../encoding/duration.js'
+import type { EntryFormat, EntryOptions } from '../../encoding/entry.js'
 import { Options } from '../../encoding/options.js'
 import { registryOf, typesIn } from '../../encoding/registry.js'
 import { isValueSchema } from '../../encoding/schema.js'
@@ -35,6 +36,7 @@ export function cacheSettings(given: unknown) {
     'types',
     'maxConcurrentLoads',
     'originLag',
+    'redefine',
   ]
   const options = new Options(given, 'createCache', known)
   const maxEntries = options.count('maxEntries', 0) ?? DEFAULT_ENTRIES
@@ -52,6 +54,7 @@ export function cacheSettings(given: unknown) {
     prefix: options.get<string>('prefix', NAME_RULE, isName) ?? 'freshet',
     maxEntries,
     maxBytes,
+    redefine: options.flag('redefine'),
     maxConcurrentLoads: options.count('maxConcurrentLoads', 1),
     lagMs: lagOf(options) ?? 0,
     leaseMs: options.finiteDuration('leaseFor', 1) ?? 3000,
@@ -88,14 +91,6 @@ export function resourceSettings(
     options.callback<(keys: unknown[], context: LoadManyContext<unknown>) => unknown>('loadMany')
   if (!load && !loadMany) throw options.refusal('load', 'is required, unless there is `loadMany`')
 
-  const lifetime = (option: string) =>
-    typeof options.raw(option) === 'function'
-      ? options.callback<(value: unknown) => unknown>(option)
-      : options.duration(option)
-  const freshFor = lifetime('freshFor')
-  if (freshFor === undefined) throw options.refusal('freshFor', 'is required')
-  const fixedFreshMs = typeof freshFor === 'number' ? freshFor : Infinity
-
   const isVersion = (version: unknown): boolean => Number.isFinite(version) || isName(version)
   const isOnAbandon = (setting: unknown): boolean => setting === 'finish' || setting === 'abort'
   const codecs: Codecs = {
@@ -112,31 +107,56 @@ export function resourceSettings(
     ),
   }
   return {
-    name,
+    ...entrySettings(name, options),
+    tagged: options.raw('tags') !== undefined,
     load,
     loadMany,
     codecs,
     maxBatch: options.count('maxBatch', 1) ?? 500,
     batchAcrossCallers: options.flag('batchAcrossCallers'),
     version: String(options.get<number | string>('version', `a number, or ${NAME_RULE}`, isVersion) ?? 1),
-    freshFor,
-    staleFor: lifetime('staleFor') ?? 0,
-    errorMs: options.duration('staleIfErrorFor') ?? 0,
     softTimeoutMs: options.finiteDuration('softTimeout'),
     offlineMs: options.finiteDuration('offlineFor') ?? 30_000,
-    missingMs: options.duration('missingFor') ?? Math.min(fixedFreshMs, 30_000),
-    jitter: jitterOf(options, fixedFreshMs),
     refreshAhead: options.flag('refreshAhead'),
     loadTimeoutMs: options.finiteDuration('loadTimeout', 1) ?? 30_000,
     abortWhenAbandoned: options.get('onAbandon', "'finish' or 'abort'", isOnAbandon) === 'abort',
     maxConcurrentLoads: options.count('maxConcurrentLoads', 1),
-    tags: options.callback<(value: unknown, key: unknown) => unknown>('tags'),
-    shouldCache: options.callback<(value: unknown, key: unknown) => unknown>('shouldCache'),
     frozen: isOn(options, 'frozen'),
     tracked: isOn(options, 'tracked'),
     lagMs: lagOf(options) ?? lagMs,
   }
 }
+
+/** The options that say for how long a value is stored, and under which tags. */
+export function entrySettings(
+  name: string,
+  options: Options,
+  tags = options.callback<NonNullable<EntryOptions['tags']>>('tags'),
+): EntryOptions {
+  const lifetime = (option: string) =>
+    typeof options.raw(option) === 'function'
+      ? options.callback<(value: unknown) => unknown>(option)
+      : options.duration(option)
+  const freshFor = lifetime('freshFor')
+  if (freshFor === undefined) throw options.refusal('freshFor', 'is required')
+  const fixedFreshMs = typeof freshFor === 'number' ? freshFor : Infinity
+  return {
+    name,
+    freshFor,
+    staleFor: lifetime('staleFor') ?? 0,
+    errorMs: options.duration('staleIfErrorFor') ?? 0,
+    missingMs: options.duration('missingFor') ?? Math.min(fixedFreshMs, 30_000),
+    jitter: jitterOf(options, fixedFreshMs),
+    tags,
+    shouldCache: options.callback('shouldCache'),
+  }
+}
+
+/** Two definitions of a name can share its copies and flights if this is the same. The rest is in a `Definition`. */
+export const sharedSettings = (settings: ResourceSettings): string =>
+  JSON.stringify(settings, (name, setting: unknown) => (OWN_SETTINGS.includes(name) ? undefined : setting))
+
+const OWN_SETTINGS = ['codecs', 'freshFor', 'staleFor', 'errorMs', 'missingMs', 'jitter']
 
 /** A flag that is true by default. */
 const isOn = (options: Options, name: string): boolean =>
@@ -168,6 +188,9 @@ export interface ReadSettings {
   readonly deadlineMs: number | undefined
   readonly signal: AbortSignal | undefined
   readonly tracked: boolean
+  /** The call's own loader, and its own lifetimes and tags. */
+  readonly load: ResourceSettings['load']
+  readonly entries: EntryFormat | undefined
 }
 
 export const PLAIN_READ: ReadSettings = {
@@ -175,13 +198,23 @@ export const PLAIN_READ: ReadSettings = {
   deadlineMs: undefined,
   signal: undefined,
   tracked: true,
+  load: undefined,
+  entries: undefined,
 }
-const READ_OPTIONS = ['deadline', 'signal', 'fresh', 'tracked']
+export const READ_OPTIONS = ['deadline', 'signal', 'fresh', 'tracked']
+const RESOURCE_READ_OPTIONS = [...READ_OPTIONS, 'load']
 
 /** `third` is the call's third argument. With an array there, the call is from `keys.map(resource.get)`. */
 export function readSettings(given: unknown, owner: string, third?: unknown): ReadSettings {
   if (given === undefined || (typeof given === 'number' && Array.isArray(third))) return PLAIN_READ
-  const options = new Options(given, owner, READ_OPTIONS)
+  return readSettingsIn(new Options(given, owner, RESOURCE_READ_OPTIONS))
+}
+
+export function readSettingsIn(
+  options: Options,
+  load: ReadSettings['load'] = options.callback('load'),
+  entries?: EntryFormat,
+): ReadSettings {
   return {
     need: options.flag('fresh') ? 'fresh' : 'any',
     // What is left of a request's budget may be less than nothing.
@@ -191,5 +224,7 @@ export function readSettings(given: unknown, owner: string, third?: unknown): Re
         ? undefined
         : options.instance<AbortSignal>('signal', 'an AbortSignal', 'addEventListener'),
     tracked: isOn(options, 'tracked'),
+    load,
+    entries,
   }
 }

@@ -3,6 +3,7 @@ import { CacheError } from '../../machine/errors.js'
 import type { Answer, Copy, Effect, EncodedValue, KeyEvent, Shortened } from '../../machine/model.js'
 import { labelsOf, labelsOfEntry } from '../../machine/parts.js'
 import type { LoadCaller } from '../load/caller-context.js'
+import type { Definition } from '../load/definition.js'
 import {
   type LimitedLoad,
   type LoadBatch,
@@ -21,6 +22,7 @@ import { Shared } from './shared.js'
 
 export interface FlightDeps {
   readonly resource: string
+  readonly definition: Definition
   readonly lagMs: number
   readonly client: StoreClient
   readonly connection: Pick<Connection, 'writeLog' | 'noteFailure'>
@@ -43,7 +45,8 @@ export interface FlightOwner {
 /** Carries out one flight's effects, and reports what came of them to the machine. */
 export class FlightRunner implements LimitedLoad {
   readonly flight: number
-  readonly caller: LoadCaller
+  /** Whose loader it calls, in whose async context. */
+  caller: LoadCaller
   /**
    * This is single-flight. Every reader subscribes here, `shareReplay` gives them all one subscription to the flight's
    * answers, and the flight is abandoned when the last of them has left.
@@ -67,6 +70,8 @@ export class FlightRunner implements LimitedLoad {
   readonly #owner: FlightOwner
   readonly #deps: FlightDeps
   #readers: Subscriber<Answer> | undefined
+  /** Later readers who have other loaders. */
+  #deputies: LoadCaller[] | undefined
   #onEnd: (() => void) | undefined
   #handlingReply = false
   /** The stamp of an entry that has been reported as undecodable. */
@@ -92,6 +97,10 @@ export class FlightRunner implements LimitedLoad {
     return this.#owner.key
   }
 
+  get definition(): Definition {
+    return this.caller.definition ?? this.#deps.definition
+  }
+
   get watched(): boolean {
     return this.#owner.watched
   }
@@ -106,7 +115,9 @@ export class FlightRunner implements LimitedLoad {
   }
 
   /** A flight moves up the queue for its most important reader. */
-  joinedBy({ kind }: LoadCaller): void {
+  joinedBy(caller: LoadCaller): void {
+    const { kind, definition } = caller
+    if (definition !== this.caller.definition && !this.call) (this.#deputies ??= []).push(caller)
     if (kind === 'preload' || kind === 'watch') return
     if (PRIORITIES.indexOf(kind) < PRIORITIES.indexOf(this.priority)) this.priority = kind
     if (this.batch?.state === 'queued') this.#deps.limiter.enqueue(this, true)
@@ -176,6 +187,9 @@ export class FlightRunner implements LimitedLoad {
     const { limiter, client, connection } = this.#deps
     if (take === 'never' || this.#handlingReply) limiter.leave(this)
     this.#handlingReply = false
+    // A closure may hold a connection that its request has given back. Only a batch of `loadMany` must keep its loader.
+    if (this.#deputies && this.caller.hasLeft && !(this.batch && this.definition.loadMany))
+      this.caller = this.#deputies.find(({ hasLeft }) => !hasLeft) ?? this.caller
     const slot = take !== 'never' && limiter.claim(this, urgent)
     const { id, key } = this.#owner
     const done = (result: Acquired | CacheError): void => this.#replied(result, slot)
@@ -183,6 +197,7 @@ export class FlightRunner implements LimitedLoad {
       id,
       key,
       copy,
+      entries: this.definition.entries,
       take: slot ? take : 'never',
       known: copy?.stamp ?? 0,
       after,

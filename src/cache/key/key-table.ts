@@ -38,6 +38,11 @@ export class KeyTable implements KeyHolder {
     return this.#active.size
   }
 
+  /** Whether any copy has tags or parts. */
+  get hasLabels(): boolean {
+    return this.#copies.hasLabels || !this.#activeTags.isEmpty
+  }
+
   /** A snapshot, since stepping one key can start or end another. */
   activeKeys(): ActiveKey[] {
     return this.#active.values()
@@ -115,7 +120,6 @@ export class KeyTable implements KeyHolder {
 
   /** Passes on a change to the keys whose copies have one of these tags, or a part with one of these labels. */
   hearOfLabels(labels: readonly string[], change: Change): void {
-    if (!this.#copies.hasLabels && this.#activeTags.isEmpty) return
     const ids = labels.flatMap((label) => [
       ...this.#copies.taggedWith(label),
       ...this.#activeTags.idsOf(label),

@@ -4,6 +4,7 @@ import type { ValueFormat } from '../../encoding/value.js'
 import type { Effect } from '../../machine/model.js'
 import type { State } from '../../machine/state.js'
 import type { LoadCaller } from '../load/caller-context.js'
+import type { Definition } from '../load/definition.js'
 import { snapshot } from '../runtime/async-context.js'
 import { Shared } from './shared.js'
 
@@ -52,11 +53,13 @@ const sameState = (a: Fields, b: Fields): boolean =>
 /** One subscriber. Its callbacks run in the async context in which it subscribed, whoever has caused the change. */
 class StateObserver implements Partial<Observer<History>> {
   readonly snapshot = snapshot()
+  readonly definition: Definition
   readonly #subscriber: Subscriber<never>
   readonly #onState: (state: Shown) => void
   #last: Shown | undefined
 
-  constructor(subscriber: Subscriber<never>, onState: (state: Shown) => void) {
+  constructor(definition: Definition, subscriber: Subscriber<never>, onState: (state: Shown) => void) {
+    this.definition = definition
     this.#subscriber = subscriber
     this.#onState = onState
   }
@@ -73,15 +76,6 @@ class StateObserver implements Partial<Observer<History>> {
 }
 
 export class Watcher {
-  /** The loads of a watched key run in the async context of the oldest subscriber who is still there. */
-  readonly context: LoadCaller = {
-    kind: 'watch',
-    run: (job) =>
-      void Promise.resolve().then(() => {
-        const [oldest = this.#lastToLeave] = this.#observers
-        oldest?.snapshot.runInAsyncScope(job)
-      }),
-  }
   readonly #observers = new Set<StateObserver>()
   #lastToLeave: StateObserver | undefined
   readonly #states: Shared<History>
@@ -107,12 +101,30 @@ export class Watcher {
     )
   }
 
+  /** The loads of a watched key are those of the oldest subscriber who is still there, in that one's async context. */
+  get context(): LoadCaller {
+    return {
+      kind: 'watch',
+      definition: this.#oldest?.definition,
+      hasLeft: false,
+      run: (job) => void Promise.resolve().then(() => this.#oldest?.snapshot.runInAsyncScope(job)),
+    }
+  }
+
+  get #oldest(): StateObserver | undefined {
+    return this.#observers.values().next().value ?? this.#lastToLeave
+  }
+
   /** Passes each different state to `onState`, and completion to the subscriber. */
-  subscribe(subscriber: Subscriber<never>, onState: (state: Shown) => void): Subscription {
+  subscribe(
+    definition: Definition,
+    subscriber: Subscriber<never>,
+    onState: (state: Shown) => void,
+  ): Subscription {
     // The replay is an emission too: a write from inside it must not overtake it.
     const nested = this.#emitting
     this.#emitting = true
-    const observer = new StateObserver(subscriber, onState)
+    const observer = new StateObserver(definition, subscriber, onState)
     this.#observers.add(observer)
     subscriber.add(() => {
       this.#observers.delete(observer)

@@ -2,7 +2,6 @@
 import type { ResourceSettings } from '../api/settings.js'
 import type { PendingTimer, Timers, TimerTarget } from '../runtime/timers.js'
 import { AdaptiveLimit } from './adaptive-limit.js'
-import type { LoadCaller } from './caller-context.js'
 import { type KeyLoad, LoaderCall, type LoaderDeps } from './loader-call.js'
 import { Queue } from './queue.js'
 import { type CacheSlots, type Contender, Slots } from './slots.js'
@@ -31,7 +30,6 @@ const MOST_QUEUED_REFRESHES = 10_000
 
 /** Flights that share a slot. They ask the store together, and those that get to load do so in one call. */
 export interface LoadBatch {
-  readonly caller: LoadCaller
   readonly priority: Priority
   readonly members: LimitedLoad[]
   /** How many members are still queued, or without their reply. Those are the ones whose `batch` is this. */
@@ -53,7 +51,7 @@ export class LoadLimiter implements Contender, TimerTarget {
   /** Loads whose nested reads have ended, and that need their slots back. */
   readonly #resuming = new Queue<() => void>(() => true)
   #resumingCount = 0
-  /** The latest batches of each caller, or of the whole resource, which more flights may still join. */
+  /** The latest batches of each caller, or of each definition, which more flights may still join. */
   readonly #open = new WeakMap<object, Partial<Record<`${LoadBatch['state']} ${Priority}`, LoadBatch>>>()
   #takenByRefreshes = 0
   #silenceTimer: PendingTimer | undefined
@@ -170,9 +168,10 @@ export class LoadLimiter implements Contender, TimerTarget {
   }
 
   #launch(batch: LoadBatch): void {
-    const { members, caller, priority } = batch
+    const { members, priority } = batch
     const loads = members.filter((load) => load.dueWith === batch)
-    if (loads.length === 0) return this.#free(priority)
+    const caller = loads[0]?.caller
+    if (!caller) return this.#free(priority)
     const { lifecycle, clock } = this.#deps.runtime
     let paused = false
     let ended = false
@@ -228,9 +227,9 @@ export class LoadLimiter implements Contender, TimerTarget {
   }
 
   #batchOwner(load: LimitedLoad): object | undefined {
-    const { loadMany, batchAcrossCallers } = this.#settings
-    if (!loadMany) return undefined
-    return batchAcrossCallers ? this : load.caller
+    const { definition, caller } = load
+    if (!definition.loadMany) return undefined
+    return this.#settings.batchAcrossCallers ? definition : caller
   }
 
   #join(load: LimitedLoad, state: LoadBatch['state'], priority: Priority): boolean {
@@ -247,7 +246,7 @@ export class LoadLimiter implements Contender, TimerTarget {
   }
 
   #startBatch(load: LimitedLoad, state: LoadBatch['state'], priority: Priority): LoadBatch {
-    const batch: LoadBatch = { caller: load.caller, priority, members: [load], undecided: 1, state }
+    const batch: LoadBatch = { priority, members: [load], undecided: 1, state }
     const owner = this.#batchOwner(load)
     if (owner) this.#open.set(owner, { ...this.#open.get(owner), [`${state} ${priority}`]: batch })
     return (load.batch = batch)

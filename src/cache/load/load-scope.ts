@@ -34,7 +34,7 @@ export class LoadScope {
   readonly owner: object
   /** How long the load may take, and so how long the records of its parts must last. */
   readonly commitWithinMs: number
-  readonly #slot: SlotHolder
+  #slot: SlotHolder | undefined
   #parts: PartsRead | undefined
   #reads: Set<readonly AwaitedKey[]> | undefined
 
@@ -64,7 +64,7 @@ export class LoadScope {
     const parts = this.#parts
     this.open = false
     // A connection that the loader opened may keep its async context, and so this, for ever.
-    this.#parts = this.#reads = undefined
+    this.#parts = this.#reads = this.#slot = undefined
     scopes.end()
     return parts?.lineage()
   }
@@ -75,12 +75,12 @@ export class LoadScope {
 
   /** A read has begun to wait. */
   beginWait(keys: readonly AwaitedKey[]): void {
-    if (this.open && (this.#reads ??= new Set()).add(keys).size === 1) this.#slot.pause()
+    if (this.open && (this.#reads ??= new Set()).add(keys).size === 1) this.#slot?.pause()
   }
 
   /** Calls `then` when the loader may go on with the read's outcome. */
   endWait(keys: readonly AwaitedKey[], then: () => void): void {
-    if (this.#reads?.delete(keys) && this.#reads.size === 0) this.#slot.resume(then)
+    if (this.#reads?.delete(keys) && this.#reads.size === 0) this.#slot?.resume(then)
     else then()
   }
 

@@ -1,8 +1,6 @@
 import { firstValueFrom, fromEvent, isObservable, takeUntil } from 'rxjs'
 import { clone } from '../../encoding/deserialize.js'
-import type { EntryFormat } from '../../encoding/entry.js'
 import type { TypeRegistry } from '../../encoding/registry.js'
-import type { ValueFormat } from '../../encoding/value.js'
 import { CacheError } from '../../machine/errors.js'
 import type { Copy, EncodedValue } from '../../machine/model.js'
 import type { LoadOutcome } from '../api/events.js'
@@ -10,6 +8,7 @@ import type { ResourceSettings } from '../api/settings.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
 import type { LoadCaller } from './caller-context.js'
+import type { Definition } from './definition.js'
 import { LoadFailure, outcomesOfMany } from './load-many.js'
 import type { Lineage } from './lineage.js'
 import { LoadScope, type SlotHolder } from './load-scope.js'
@@ -17,8 +16,6 @@ import type { LoadWrappers } from './wrappers.js'
 
 export interface LoaderDeps {
   readonly settings: ResourceSettings
-  readonly entries: EntryFormat
-  readonly values: ValueFormat
   readonly types: TypeRegistry
   readonly commitWithinMs: number
   readonly wrappers: LoadWrappers
@@ -31,6 +28,8 @@ export interface KeyLoad {
   readonly id: string
   readonly key: unknown
   readonly caller: LoadCaller
+  /** The keys of one call have the same. */
+  readonly definition: Definition
   /** The copy that the load replaces, if the loader may see it. */
   readonly previous: Copy | undefined
   /** The call whose outcome it is waiting for. */
@@ -61,6 +60,7 @@ export class LoaderCall {
   readonly scope: LoadScope
   readonly #deps: LoaderDeps
   readonly #loads: readonly KeyLoad[]
+  readonly #definition: Definition
   readonly #owner: CallOwner
   #wanted: number
   #startedAt: number | undefined
@@ -71,6 +71,7 @@ export class LoaderCall {
     this.scope = new LoadScope(deps.runtime, deps.commitWithinMs, owner)
     this.#deps = deps
     this.#loads = loads
+    this.#definition = (loads[0] as KeyLoad).definition
     this.#owner = owner
     this.#wanted = loads.length
     for (const load of loads) load.call = this
@@ -89,7 +90,7 @@ export class LoaderCall {
     const loads = this.#loads
     const deliver = (outcomes: readonly unknown[]): void => this.#deliver(outcomes)
     this.#startedAt = runtime.clock.now()
-    if (settings.load && loads.length === 1) {
+    if (this.#definition.load && loads.length === 1) {
       return void this.#call(loads, background).then(
         (result) => deliver([result]),
         (cause: unknown) => deliver([LoadFailure.thrown(settings.name, cause)]),
@@ -143,15 +144,17 @@ export class LoaderCall {
   }
 
   #invoke(loads: readonly KeyLoad[]): Promise<unknown> {
-    const { settings, values, types } = this.#deps
+    const { settings, types } = this.#deps
+    const definition = this.#definition
+    const { values } = definition.entries
     const deadline = Date.now() + settings.loadTimeoutMs
     try {
       // A loader may change its key, which must not change what the next load is given.
       const keys = loads.map(({ key }) => clone(key, types))
       let result: unknown
-      if (settings.load && this.#loads.length === 1) {
+      if (definition.load && this.#loads.length === 1) {
         const copy = loads[0]?.previous
-        result = settings.load(
+        result = definition.load(
           keys[0],
           this.#withSignal({ deadline, previous: copy && values.asLoaded(copy.value) }),
         )
@@ -160,7 +163,7 @@ export class LoaderCall {
         loads.forEach(
           ({ previous: copy }, index) => copy && previous.set(keys[index], values.asLoaded(copy.value)),
         )
-        result = settings.loadMany?.(keys, this.#withSignal({ deadline, previous }))
+        result = definition.loadMany?.(keys, this.#withSignal({ deadline, previous }))
       }
       if (!isObservable(result)) return Promise.resolve(result)
       return firstValueFrom(result.pipe(takeUntil(fromEvent(this.signal, 'abort'))))
@@ -185,7 +188,7 @@ export class LoaderCall {
       const encoded =
         outcome instanceof LoadFailure
           ? outcome.error
-          : this.#deps.entries.encode('load', load.key, outcome, Math.ceil(elapsedMs))
+          : this.#definition.entries.encode('load', load.key, outcome, Math.ceil(elapsedMs))
       if (encoded instanceof CacheError) this.#report(load, 'failed', encoded, elapsedMs)
       else this.#report(load, 'loaded', undefined, elapsedMs)
       load.loaded(encoded, lineage)

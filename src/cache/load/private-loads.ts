@@ -4,6 +4,7 @@ import type { EncodedValue } from '../../machine/model.js'
 import { AsyncValue } from '../runtime/async-context.js'
 import type { Timers } from '../runtime/timers.js'
 import type { LoadCaller } from './caller-context.js'
+import type { Definition } from './definition.js'
 import { currentLoad } from './load-scope.js'
 import { type KeyLoad, LoaderCall, type LoaderDeps } from './loader-call.js'
 
@@ -22,16 +23,22 @@ const chain = new AsyncValue<readonly string[]>()
 export function loadPrivately(
   keys: readonly PrivateKey[],
   caller: LoadCaller,
+  definition: Definition,
   deps: LoaderDeps,
   timers: Timers,
 ): void {
-  const { loadMany, maxBatch } = deps.settings
-  const size = loadMany ? maxBatch : 1
+  const size = definition.loadMany ? deps.settings.maxBatch : 1
   for (let start = 0; start < keys.length; start += size)
-    call(keys.slice(start, start + size), caller, deps, timers)
+    call(keys.slice(start, start + size), caller, definition, deps, timers)
 }
 
-function call(keys: readonly PrivateKey[], caller: LoadCaller, deps: LoaderDeps, timers: Timers): void {
+function call(
+  keys: readonly PrivateKey[],
+  caller: LoadCaller,
+  definition: Definition,
+  deps: LoaderDeps,
+  timers: Timers,
+): void {
   const { settings, runtime } = deps
   const name = keys.map((key) => key.name).join(' and ')
   const outer = currentLoad() ? (chain.current ?? []) : []
@@ -42,6 +49,7 @@ function call(keys: readonly PrivateKey[], caller: LoadCaller, deps: LoaderDeps,
     id: key.id,
     key: key.key,
     caller,
+    definition,
     previous: undefined,
     call: undefined,
     loaded: (outcome) => key.loadedAlone(outcome),

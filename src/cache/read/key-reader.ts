@@ -1,9 +1,11 @@
 import type { Subscription } from 'rxjs'
+import type { EntryFormat } from '../../encoding/entry.js'
 import { CacheError, circularLoad, closedError } from '../../machine/errors.js'
 import type { Answer, Copy, EncodedValue, Need, Seen } from '../../machine/model.js'
 import type { ActiveKey, Caller } from '../key/active-key.js'
 import type { FlightRunner } from '../key/flight-runner.js'
 import type { KeyTable } from '../key/key-table.js'
+import type { Definition } from '../load/definition.js'
 import type { AwaitedKey, LoadScope } from '../load/load-scope.js'
 import type { PrivateKey } from '../load/private-loads.js'
 import type { Transaction } from '../load/transaction-scope.js'
@@ -27,6 +29,7 @@ export interface ReaderDeps {
 /** The call that a key belongs to. */
 export interface ParentRead extends Caller {
   readonly deps: ReaderDeps
+  readonly definition: Definition
   readonly need: Need
   /** Whether `softTimeout` has passed, so that a fallback will do. */
   readonly takesFallback: boolean
@@ -81,6 +84,10 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
 
   get name(): string {
     return `${this.#read.deps.settings.name}:${this.id}`
+  }
+
+  get entries(): EntryFormat {
+    return this.#read.definition.entries
   }
 
   get awaitedScope(): LoadScope | undefined {

@@ -7,6 +7,7 @@ import { CacheError, closedError } from '../../machine/errors.js'
 import type { Copy, Need } from '../../machine/model.js'
 import type { ReadSettings, ResourceSettings } from '../api/settings.js'
 import { CallerContext } from '../load/caller-context.js'
+import type { Definition } from '../load/definition.js'
 import { currentLoad, type LoadScope } from '../load/load-scope.js'
 import type { PrivateKey } from '../load/private-loads.js'
 import { currentTransaction, type Transaction } from '../load/transaction-scope.js'
@@ -17,9 +18,10 @@ import { KeyReader, type ParentRead, type ReaderDeps } from './key-reader.js'
 
 export interface ReadDeps extends ReaderDeps {
   readonly settings: ResourceSettings
+  readonly definition: Definition
   readonly types: TypeRegistry
   readonly deadlines: Timers
-  readonly loadPrivately: (keys: readonly PrivateKey[], caller: CallerContext) => void
+  readonly loadPrivately: (keys: readonly PrivateKey[], caller: CallerContext, definition: Definition) => void
 }
 
 /** Gets one outcome for each key, with the index that the key was added under. */
@@ -49,6 +51,7 @@ export function addPart(
 /** It owns what its keys share: the deadline, the signal and the caller's async context. */
 export class Read implements ParentRead, TimerTarget {
   readonly deps: ReadDeps
+  readonly definition: Definition
   readonly need: Need
   takesFallback = false
   readonly load = currentLoad()
@@ -65,6 +68,8 @@ export class Read implements ParentRead, TimerTarget {
 
   constructor(deps: ReadDeps, settings: ReadSettings, receiver: Receiver, context?: CallerContext) {
     this.deps = deps
+    const { load, entries = deps.definition.entries } = settings
+    this.definition = load ? { load, loadMany: undefined, entries } : deps.definition
     this.need = settings.need
     this.transaction = currentTransaction(deps.runtime)
     this.#settings = settings
@@ -74,7 +79,7 @@ export class Read implements ParentRead, TimerTarget {
 
   /** It is first asked for during the caller's own call. */
   get context(): CallerContext {
-    return (this.#context ??= new CallerContext(this.load ? 'nested' : 'caller'))
+    return (this.#context ??= new CallerContext(this.load ? 'nested' : 'caller', this.definition))
   }
 
   get isPart(): boolean {
@@ -112,7 +117,7 @@ export class Read implements ParentRead, TimerTarget {
     if (this.isPart && this.load?.owner !== runtime)
       for (const { id } of readers) this.deps.keys.hear(id, 'doubted')
     // The keys of one call reach the store together, so that those it lacks share a call of `loadMany`.
-    const together = settings.loadMany ? settings.maxBatch : 1
+    const together = this.definition.loadMany ? settings.maxBatch : 1
     for (let index = 0; index < readers.length; index++)
       readers[index]?.start(index + 1 < readers.length && (index + 1) % together !== 0)
     if (this.#waiting === 0) return this
@@ -130,7 +135,9 @@ export class Read implements ParentRead, TimerTarget {
 
   loadAlone(reader: KeyReader): void {
     if ((this.#alone ??= []).push(reader) === 1)
-      this.context.run(() => this.deps.loadPrivately(this.#alone?.splice(0) ?? [], this.context))
+      this.context.run(() =>
+        this.deps.loadPrivately(this.#alone?.splice(0) ?? [], this.context, this.definition),
+      )
   }
 
   abort(): void {
@@ -156,6 +163,7 @@ export class Read implements ParentRead, TimerTarget {
     if (--this.#waiting === 0) {
       deps.deadlines.clear(this.#timer)
       this.#stopListening?.()
+      if (this.#context) this.#context.hasLeft = true
       if (load) return load.endWait(this.#readers ?? [], () => this.#deliver(reader, shared, error))
     }
     this.#deliver(reader, shared, error)

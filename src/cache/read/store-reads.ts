@@ -1,4 +1,5 @@
 // The plain read of the store, which every key passes through unless this process already has work on it or can serve it.
+import type { EntryFormat } from '../../encoding/entry.js'
 import { copyOfEntry, isPlainHit, isServable } from '../../machine/copy.js'
 import type { Copy, Need, NoticeStatus, Policy, Seen } from '../../machine/model.js'
 import { labelsOfEntry } from '../../machine/parts.js'
@@ -13,6 +14,7 @@ import { ShortLivedMap } from '../runtime/short-lived-map.js'
 export interface StoreReader {
   readonly id: string
   readonly key: unknown
+  readonly entries: EntryFormat
   storeHit(copy: Copy): void
   /** The key must enter the machine. `found` says whether the store had a value for it. */
   storeMiss(seen: Seen | undefined, found: boolean): void
@@ -88,6 +90,7 @@ export class StoreReads {
 class PendingRead implements PlainRead {
   readonly id: string
   readonly key: unknown
+  readonly entries: EntryFormat
   readonly copy: Copy | undefined
   /** From before the read waited for its batch. If `invalidateTag` fails meanwhile, the store still has the value. */
   readonly logPosition: number
@@ -98,6 +101,7 @@ class PendingRead implements PlainRead {
   constructor(reads: StoreReads, first: StoreReader, copy: Copy | undefined, logPosition: number) {
     this.id = first.id
     this.key = first.key
+    this.entries = first.entries
     this.copy = copy
     this.logPosition = logPosition
     this.first = first

@@ -1,7 +1,6 @@
 // `state$` and `value$`: the views that subscribers take of a watched key.
 import { defer, noop, Observable, type Subscriber, type Subscription } from 'rxjs'
 import { unshare } from '../../encoding/shared.js'
-import type { ValueFormat } from '../../encoding/value.js'
 import { type CacheError, closedError, thrownFor } from '../../machine/errors.js'
 import type { State } from '../../machine/state.js'
 import { PLAIN_READ } from '../api/settings.js'
@@ -12,15 +11,11 @@ import { NO_HIT } from '../local/copies.js'
 import { handleOf } from '../local/handle.js'
 import { Read, type ReadDeps } from './read.js'
 
-export interface StreamDeps extends ReadDeps {
-  readonly values: ValueFormat
-}
-
 const NOTHING = Symbol('nothing')
 const NO_DEADLINE = { ...PLAIN_READ, deadlineMs: Infinity }
 
 function watch(
-  { keys, values }: StreamDeps,
+  { keys, definition }: ReadDeps,
   id: string,
   key: unknown,
   subscriber: Subscriber<never>,
@@ -31,12 +26,16 @@ function watch(
   if (existing?.watcher) existing.tick()
   const active = keys.activate(id)
   active.key ??= key
-  return (active.watcher ?? new Watcher(active, values)).subscribe(subscriber, onState)
+  return (active.watcher ?? new Watcher(active, definition.entries.values)).subscribe(
+    definition,
+    subscriber,
+    onState,
+  )
 }
 
 /** Reads the key for as long as the subscriber stays. The callbacks run a microtask later, so never inside a step. */
 function readFor(
-  deps: StreamDeps,
+  deps: ReadDeps,
   id: string,
   key: unknown,
   subscriber: Subscriber<never>,
@@ -59,7 +58,7 @@ function afterwards<A>({ afterwards: jobs }: Transaction, stream: Observable<A>)
 }
 
 /** `key` is a private copy. */
-export const stateStream = (deps: StreamDeps, id: string, key: unknown): Observable<State<unknown>> =>
+export const stateStream = (deps: ReadDeps, id: string, key: unknown): Observable<State<unknown>> =>
   new Observable((subscriber) => {
     if (deps.runtime.lifecycle.state !== 'open') {
       subscriber.next({ _tag: 'Expired', loading: false, error: closedError() })
@@ -87,13 +86,14 @@ export const stateStream = (deps: StreamDeps, id: string, key: unknown): Observa
   })
 
 export const valueStream = (
-  deps: StreamDeps,
+  deps: ReadDeps,
   id: string,
   key: unknown,
   shown: unknown = NOTHING,
 ): Observable<unknown> =>
   new Observable((subscriber) => {
-    const { keys, copies, values, runtime } = deps
+    const { keys, copies, runtime } = deps
+    const { values } = deps.definition.entries
     if (runtime.lifecycle.state !== 'open')
       return shown === NOTHING ? subscriber.error(closedError()) : subscriber.complete()
     let last = shown

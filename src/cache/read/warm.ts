@@ -24,11 +24,10 @@ export function warm(
   given: unknown,
 ): Observable<WarmProgress<unknown>> {
   return defer(() => {
-    const { loadMany, maxBatch } = deps.settings
     const concurrency =
       new Options(given, 'warm', ['concurrency']).count('concurrency', 1) ?? DEFAULT_CONCURRENCY
     const keys = listKeys()
-    const size = loadMany ? maxBatch : 1
+    const size = deps.definition.loadMany ? deps.settings.maxBatch : 1
     const chunks: unknown[][] = []
     for (let start = 0; start < keys.length; start += size) chunks.push(keys.slice(start, start + size))
 
@@ -56,7 +55,7 @@ export function warm(
 
 const warmChunk = (deps: ReadDeps, keys: readonly unknown[], idOf: (key: unknown) => string) =>
   new Observable<{ count: number; errors: Errors }>((subscriber) => {
-    const context = new CallerContext(currentLoad() ? 'nested' : 'preload')
+    const context = new CallerContext(currentLoad() ? 'nested' : 'preload', deps.definition)
     const errors: Errors[number][] = []
     let waiting = keys.length
     const value = (): void => {

@@ -3,6 +3,12 @@ const BATCH_SIZE = 64
 /** A flood waits here and not in the socket, where renewals and commits could not overtake it. */
 const MOST_IN_FLIGHT = 2048
 
+/** Taken now, since fake timers may replace it. A browser has none. */
+const nextTick = (globalThis as Partial<typeof globalThis>).process?.nextTick ?? queueMicrotask
+
+/** Runs `flush` when the promises of this turn have run as far as they can. */
+export const afterMicrotasks = (flush: () => void): void => void Promise.resolve().then(() => nextTick(flush))
+
 /** Gathers the items of a tick and sends them together, in order. `send` never rejects. */
 export class Batcher<A> {
   readonly #defer: (flush: () => void) => void

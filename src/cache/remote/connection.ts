@@ -5,7 +5,7 @@ import { type Observable, Subject } from 'rxjs'
 import { ANY_TAG } from '../../encoding/tags.js'
 import { CacheError } from '../../machine/errors.js'
 import type { Change, Draft, NoticeStatus } from '../../machine/model.js'
-import { keyLabel, resourceLabel } from '../../machine/parts.js'
+import { resourceLabel } from '../../machine/parts.js'
 import type { Notice, Part, RecordScope, Session, Store, StoreTask } from '../../store/port.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { FailedWrites } from './failed-writes.js'
@@ -16,9 +16,15 @@ import { WriteLog } from './write-log.js'
 export type StoreChange =
   | Exclude<Notice, { _tag: 'Health' | 'Warning' }>
   | { readonly _tag: 'HeartbeatMissed' }
-  /** For the wholes that have a part with one of the labels. */
-  | { readonly _tag: 'Parts'; readonly labels: readonly string[]; readonly change: Change }
-  /** For these keys' own copies, which must be checked before they are used again. */
+  /** For the wholes that were built from these keys. `by` is the scope through which this process wrote them. */
+  | {
+      readonly _tag: 'Written'
+      readonly resource: string
+      readonly ids: readonly string[]
+      readonly change: Change
+      readonly by: RecordScope | undefined
+    }
+  /** The copies of these keys, and their wholes, must be checked before they are used again. */
   | { readonly _tag: 'Doubted'; readonly parts: readonly Part[] }
 
 /** What the write of a part means for a whole. */
@@ -114,21 +120,13 @@ export class Connection {
   }
 
   /** Tells the wholes that are built from these keys of a write, once the store has answered it. */
-  noteWrite(resource: string, ids: readonly string[], kind: keyof typeof FOR_WHOLES): void {
-    this.#tellWholes(
-      ids.map((id) => keyLabel(resource, id)),
-      FOR_WHOLES[kind],
-    )
+  noteWrite(resource: string, ids: readonly string[], kind: keyof typeof FOR_WHOLES, by?: RecordScope): void {
+    for (const id of ids) this.writeLog.addKey(resource, id)
+    this.#changes.next({ _tag: 'Written', resource, ids, change: FOR_WHOLES[kind], by })
   }
 
   doubt(parts: readonly Part[]): void {
-    if (parts.length === 0) return
-    this.#changes.next({ _tag: 'Doubted', parts })
-    this.#changes.next({
-      _tag: 'Parts',
-      labels: parts.map(({ resource, id }) => keyLabel(resource, id)),
-      change: 'unknown',
-    })
+    if (parts.length > 0) this.#changes.next({ _tag: 'Doubted', parts })
   }
 
   // A group's copies end when the store has answered. Ended any sooner, they could be refilled with the old values.
@@ -165,18 +163,13 @@ export class Connection {
       return
     }
     if (notice._tag === 'Tags') for (const tag of notice.tags) this.writeLog.add(tag)
+    if (notice._tag === 'All') this.writeLog.add(resourceLabel(notice.resource))
     if (notice._tag === 'Gap') {
       this.notices.era++
       this.notices.listening = notice.listening
     }
     this.#changes.next(notice)
-    if (notice._tag === 'All') this.#tellWholes([resourceLabel(notice.resource)], 'ended')
-    else if (notice._tag === 'Keys' && notice.what !== 'committed' && notice.what !== 'released')
+    if (notice._tag === 'Keys' && notice.what !== 'committed' && notice.what !== 'released')
       this.noteWrite(notice.resource, notice.ids, notice.what)
-  }
-
-  #tellWholes(labels: readonly string[], change: Change): void {
-    for (const label of labels) this.writeLog.add(label)
-    this.#changes.next({ _tag: 'Parts', labels, change })
   }
 }

@@ -1,7 +1,7 @@
 import { isRight } from 'fp-ts/lib/Either.js'
 import { ANY_TAG } from '../../encoding/tags.js'
 import type { CacheError } from '../../machine/errors.js'
-import type { Part, RecordScope, Session } from '../../store/port.js'
+import { EVERYTHING, type Part, type RecordScope, type Session } from '../../store/port.js'
 import type { Runtime } from '../runtime/runtime.js'
 
 /** Beyond this many keys of a resource, or tags, whole resources are invalidated instead. */
@@ -40,13 +40,15 @@ export class FailedWrites {
   /** Why the store must not be asked about this key, if it may hold a value that was invalidated. */
   blocks(scope: RecordScope, id: string): CacheError | undefined {
     if (this.#tags.size > 0 && this.tagged.has(scope)) return this.#tagError
-    return (this.#resources.get(scope) ?? this.#keys.get(scope)?.get(id))?.error
+    return (this.#resources.get(scope) ?? this.#resources.get(EVERYTHING) ?? this.#keys.get(scope)?.get(id))
+      ?.error
   }
 
   /** Whether one of them is a write of the part, or may be. */
   concerns({ resource, id, tagging }: Part): boolean {
     if (this.#tags.size > 0 && tagging?.tags.some((tag) => this.#tags.has(tag))) return true
-    for (const scope of this.#resources.keys()) if (scope.resource === resource) return true
+    for (const scope of this.#resources.keys())
+      if (scope.resource === resource || scope === EVERYTHING) return true
     for (const [scope, keys] of this.#keys) if (scope.resource === resource && keys.has(id)) return true
     return false
   }

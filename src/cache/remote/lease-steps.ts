@@ -26,6 +26,7 @@ import { type CheckHost, SourceChecks, type Sources, type Validity } from './sou
 export interface Wanted {
   readonly id: string
   readonly key: unknown
+  readonly entries: EntryFormat
   /** This process's copy. */
   readonly copy: Copy | undefined
 }
@@ -82,7 +83,9 @@ function contentOf({ encoded, checkpoint }: Offer): Content {
 
 const commitOf = (offer: Offer): Commit => ({ id: offer.id, lease: offer.lease, content: contentOf(offer) })
 
-const hasParts = ({ content }: Commit): boolean => content.parts !== undefined
+const hasSources = ({ content }: Commit): boolean => (content.tagging ?? content.parts) !== undefined
+
+const isTagged = ({ entries }: Wanted): boolean => entries.tagged
 
 export const isOpened = (found: Found): found is Opened =>
   typeof found === 'object' && !(found instanceof CacheError)
@@ -109,19 +112,13 @@ function started<A>(task: StoreTask<A>): StoreTask<A> {
 export class LeaseSteps {
   readonly #session: Session
   readonly #scope: RecordScope
-  readonly #entries: EntryFormat
-  readonly #tagged: boolean
-  readonly #needsTable: boolean
   readonly #host: CheckHost
   readonly #checks: SourceChecks
   readonly #clock: Clock
 
-  constructor(host: CheckHost, scope: RecordScope, entries: EntryFormat, tagged: boolean, clock: Clock) {
+  constructor(host: CheckHost, scope: RecordScope, clock: Clock) {
     this.#session = host.session
     this.#scope = scope
-    this.#entries = entries
-    this.#tagged = tagged
-    this.#needsTable = tagged || Boolean(scope.lagMs)
     this.#host = host
     this.#checks = new SourceChecks(host, scope)
     this.#clock = clock
@@ -131,7 +128,7 @@ export class LeaseSteps {
   async read(wanted: readonly Wanted[]): Promise<readonly Found[]> {
     const ids = wanted.map(({ id }) => id)
     const reading = this.#session.read(this.#scope, ids)()
-    const table = this.#tagged ? await this.#checks.table()() : E.right(UNTAGGED)
+    const table = wanted.some(isTagged) ? await this.#checks.table()() : E.right(UNTAGGED)
     const entries = await reading
     if (E.isLeft(entries) || E.isLeft(table)) return []
     const found = await this.#check(wanted, entries.right, table.right)()
@@ -140,6 +137,7 @@ export class LeaseSteps {
 
   acquire(asks: readonly (Ask & Wanted)[]): Batch<Acquired> {
     return this.#withTable(
+      asks.some(isTagged),
       this.#session.acquire(this.#scope, this.#host.token(), asks),
       (replies, table) =>
         pipe(
@@ -163,8 +161,9 @@ export class LeaseSteps {
   }
 
   /** The first half of `set`. */
-  reserve(ids: readonly string[]): Batch<Reserved> {
+  reserve(ids: readonly string[], tagged: boolean): Batch<Reserved> {
     return this.#withTable(
+      tagged,
       this.#session.write(this.#scope, this.#host.token(), ids),
       (leases, { checkpoint }) =>
         TE.right(leases.map((lease) => (lease instanceof CacheError ? lease : { lease, checkpoint }))),
@@ -179,7 +178,7 @@ export class LeaseSteps {
   /** Tags and parts are in other slots than the records, so they are asked first: only a value that outlived its load is stored. */
   commit(offers: readonly Offer[]): Batch<boolean | Shortened> {
     const commits = offers.map(commitOf)
-    if (!this.#needsTable && !commits.some(hasParts)) return this.#session.commit(this.#scope, commits)
+    if (!this.#scope.lagMs && !commits.some(hasSources)) return this.#session.commit(this.#scope, commits)
     return pipe(
       TE.Do,
       TE.apS('validities', this.#validities(commits)),
@@ -231,11 +230,12 @@ export class LeaseSteps {
 
   /** Runs a request beside a look at the tag table, and then `next`. If the table fails, the request's leases are freed. */
   #withTable<A, B>(
+    tagged: boolean,
     request: StoreTask<A>,
     next: (result: A, table: TagReport) => StoreTask<B>,
     claimsOf: (result: A) => readonly Claim[],
   ): StoreTask<B> {
-    if (!this.#needsTable)
+    if (!tagged && !this.#scope.lagMs)
       return TE.flatMap(request, (result) => this.#orRelease(next(result, UNTAGGED), () => claimsOf(result)))
     return () => {
       const running = started(request)
@@ -256,12 +256,12 @@ export class LeaseSteps {
     table: TagReport,
   ): StoreTask<readonly Found[]> {
     const doubtful: (Sources & { readonly index: number })[] = []
-    const found = wanted.map(({ key, copy }, index): Found => {
+    const found = wanted.map(({ key, copy, entries: format }, index): Found => {
       const entry = entries[index]
       if (!entry) return undefined
       // An entry from before the resource had tags could never be invalidated by one.
-      if (this.#tagged && !entry.tagging) return entry.stamp
-      const opened = this.#entries.open(entry, key, copy)
+      if (format.tagged && !entry.tagging) return entry.stamp
+      const opened = format.open(entry, key, copy)
       if (!(entry.tagging ?? entry.parts) || !isOpened(opened)) return opened
       const { tagging, parts } = opened.entry
       const older = tagging && tagging.tags.length > 0 && tagging.checkpoint !== table.checkpoint

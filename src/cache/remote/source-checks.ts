@@ -3,6 +3,7 @@ import { pipe } from 'fp-ts/lib/function.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import { CacheError } from '../../machine/errors.js'
 import { keyLabel, resourceLabel } from '../../machine/parts.js'
+import { EVERY_RESOURCE } from '../../store/port.js'
 import type {
   Content,
   History,
@@ -127,7 +128,7 @@ export class SourceChecks {
     const { resource, version } = this.#scope
     const taggings = keys.map(({ tagging }) => ({
       ...tagging,
-      tags: [...tagging.tags, resourceLabel(resource)],
+      tags: [...tagging.tags, resourceLabel(resource), resourceLabel(EVERY_RESOURCE)],
     }))
     return pipe(
       both(

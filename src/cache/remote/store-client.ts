@@ -1,10 +1,9 @@
 // One resource's traffic with the store. It gathers the requests of a tick into batches, and hands each its result.
-import type { EntryFormat } from '../../encoding/entry.js'
 import { CacheError } from '../../machine/errors.js'
 import type { Sent, Shortened, WriteKind } from '../../machine/model.js'
 import type { Ask, Batch, Claim, LeaseStatus, Part, RecordScope, Release, Session } from '../../store/port.js'
 import type { Runtime } from '../runtime/runtime.js'
-import { Batcher } from './batcher.js'
+import { afterMicrotasks, Batcher } from './batcher.js'
 import type { Connection } from './connection.js'
 import {
   type Acquired,
@@ -22,6 +21,8 @@ export interface Done<A> {
 export interface WriteRequest extends Done<Reserved | true> {
   readonly id: string
   readonly kind: WriteKind
+  /** Whether it is a `set` of a value that has tags. */
+  readonly tagged: boolean
 }
 
 /** What the keys of one plain read share. */
@@ -58,20 +59,26 @@ export class StoreClient {
   constructor(
     connection: Connection,
     scope: RecordScope,
-    entries: EntryFormat,
-    tagged: boolean,
+    { tagged, batchAcrossCallers }: { readonly tagged: boolean; readonly batchAcrossCallers: boolean },
     runtime: Runtime,
   ) {
     const { session, failedWrites } = connection
-    const steps = new LeaseSteps(connection, scope, entries, tagged, runtime.clock)
+    const steps = new LeaseSteps(connection, scope, runtime.clock)
     const defer = (flush: () => void): void => session.defer(flush)
+    // A store in this process answers in a microtask, before the reads at a greater depth of `await` are made.
+    const wholeTurn = batchAcrossCallers && session.direct
+    const gather = wholeTurn ? afterMicrotasks : defer
     if (tagged) failedWrites.tagged.add(scope)
     this.#connection = connection
     this.#scope = scope
     this.#runtime = runtime
     this.#steps = steps
-    this.#reads = new Batcher(defer, (items) => this.#read(items), READ_BATCH_SIZE)
-    this.#asks = new Batcher(defer, (items) => settle(items, steps.acquire(items)))
+    this.#reads = new Batcher(gather, (items) => this.#read(items), wholeTurn ? Infinity : READ_BATCH_SIZE)
+    this.#asks = new Batcher(
+      gather,
+      (items) => settle(items, steps.acquire(items)),
+      wholeTurn ? Infinity : undefined,
+    )
     this.#commits = new Batcher(defer, (items) => settle(items, steps.commit(items)))
     this.#skips = new Batcher(defer, (items) => settle(items, steps.skip(items)))
     this.#keeps = new Batcher(defer, async (items) => {
@@ -139,7 +146,7 @@ export class StoreClient {
   /** A write of this process is over. If it has failed, it is replayed later. */
   noteWrite(id: string, kind: WriteKind, error: CacheError | undefined): void {
     if (error) this.#connection.failedWrites.addKey(this.#scope, id, error)
-    this.#connection.noteWrite(this.#scope.resource, [id], error ? 'ended' : kind)
+    this.#connection.noteWrite(this.#scope.resource, [id], error ? 'ended' : kind, this.#scope)
   }
 
   async #read(items: readonly PlainRead[]): Promise<void> {
@@ -166,7 +173,12 @@ export class StoreClient {
         const { session } = this.#connection
         return settle<Reserved | true>(
           run,
-          kind === 'set' ? this.#steps.reserve(ids) : session.invalidate(this.#scope, kind, ids),
+          kind === 'set'
+            ? this.#steps.reserve(
+                ids,
+                run.some(({ tagged }) => tagged),
+              )
+            : session.invalidate(this.#scope, kind, ids),
         )
       }),
     )

@@ -1,16 +1,18 @@
+import { keyLabel } from '../../machine/parts.js'
+
 const LOGGED = 10_000
 
 /** The position of the last write of each of the latest labels. */
 class Recent {
+  /** Anything may have been written up to here. */
+  forgotten = 0
   #recent = new Map<string, number>()
   #older = new Map<string, number>()
-  /** Anything may have been written up to here. */
-  #forgotten = 0
   #rotatedAt = 0
 
   add(label: string, position: number): void {
     if (this.#recent.size >= LOGGED) {
-      this.#forgotten = this.#rotatedAt
+      this.forgotten = Math.max(this.forgotten, this.#rotatedAt)
       this.#rotatedAt = position - 1
       this.#older = this.#recent
       this.#recent = new Map()
@@ -19,7 +21,7 @@ class Recent {
   }
 
   positionOf(label: string): number {
-    return this.#recent.get(label) ?? this.#older.get(label) ?? this.#forgotten
+    return Math.max(this.forgotten, this.#recent.get(label) ?? this.#older.get(label) ?? 0)
   }
 }
 
@@ -32,9 +34,16 @@ export class WriteLog {
   /** They are apart, so that a flood of writes of keys casts no doubt on values that only have tags. */
   readonly #tags = new Recent()
   readonly #keys = new Recent()
+  /** Only wholes ask about keys, so the writes of keys wait here until one does. */
+  readonly #unindexed: { readonly resource: string; readonly id: string; readonly position: number }[] = []
 
   add(label: string): void {
     this.#logOf(label).add(label, ++this.position)
+  }
+
+  addKey(resource: string, id: string): void {
+    if (this.#unindexed.push({ resource, id, position: ++this.position }) < 2 * LOGGED) return
+    this.#keys.forgotten = this.#unindexed.splice(0, LOGGED).at(-1)?.position as number
   }
 
   writtenSince(position: number, labels: readonly string[] | undefined): boolean {
@@ -43,6 +52,10 @@ export class WriteLog {
   }
 
   #logOf(label: string): Recent {
-    return label.charCodeAt(0) === 0 ? this.#keys : this.#tags
+    if (label.charCodeAt(0) !== 0) return this.#tags
+    if (this.#unindexed.length > 0)
+      for (const { resource, id, position } of this.#unindexed.splice(0))
+        this.#keys.add(keyLabel(resource, id), position)
+    return this.#keys
   }
 }

@@ -18,7 +18,7 @@ export class GroupWrites {
 
   async invalidateAll(scope: RecordScope): Promise<void> {
     const error = await this.#inOrder(() => this.#connection.invalidateAll(scope))
-    if (error) throw inResource(scope.resource, error)
+    if (error) throw scope.resource ? inResource(scope.resource, error) : error
     this.#runtime.telemetry.emit({ _tag: 'Write', kind: 'invalidateAll', resource: scope.resource })
   }
 

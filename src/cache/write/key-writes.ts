@@ -60,6 +60,10 @@ export class KeyWrite implements WriteRequest {
     key.dispatch({ _tag: 'Write', kind: this.kind })
   }
 
+  get tagged(): boolean {
+    return this.#encoded?.tags !== undefined
+  }
+
   done(reply: Reserved | true | CacheError): void {
     if (reply instanceof CacheError) this.#end(reply)
     else if (reply === true) this.#end('applied')

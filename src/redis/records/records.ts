@@ -49,7 +49,7 @@ export class Records {
   readonly #commitWithinMs: string
 
   constructor(topology: Topology, sender: string, scope: RecordScope) {
-    this.stem = `${topology.prefix}:${scope.resource}:`
+    this.stem = `${topology.prefix}:${scope.resource && `${scope.resource}:`}`
     this.reader = new PlainReader(topology, this.stem, scope.version)
     this.#topology = topology
     this.#sender = sender

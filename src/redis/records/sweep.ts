@@ -34,7 +34,8 @@ async function sweepNode(
   records: Records,
 ): Promise<CacheError | undefined> {
   const stem = topology.keyPrefix + records.stem
-  const pattern = `${stem.replace(GLOB, '\\$&')}*`
+  // The keys that are no records have an empty name where a resource's would be.
+  const pattern = `${stem.replace(GLOB, '\\$&')}${records.stem === `${topology.prefix}:` ? '[^:]*' : '*'}`
   let cursor = '0'
   let socket: unknown
   do {

@@ -1,0 +1,59 @@
+// `cache.getOrSet`: one resource, whose every read brings its own loader, lifetimes and tags.
+import { describe } from '../encoding/duration.js'
+import { EntryFormat } from '../encoding/entry.js'
+import { Options } from '../encoding/options.js'
+import { unshare } from '../encoding/shared.js'
+import { CacheError } from '../machine/errors.js'
+import type { ReadOptions } from './api/resource.js'
+import { entrySettings, READ_OPTIONS, type ReadSettings, readSettingsIn } from './api/settings.js'
+import { NO_HIT } from './local/copies.js'
+import { lookupsOf } from './read/lookups.js'
+import type { ReadDeps } from './read/read.js'
+
+export const GET_OR_SET = 'getOrSet'
+
+/** The resource's own options only apply when a copy is checked for no caller, so they shorten no window. */
+export const GET_OR_SET_OPTIONS = {
+  load: (key: unknown) => key,
+  freshFor: Infinity,
+  staleFor: Infinity,
+  staleIfErrorFor: Infinity,
+  missingFor: Infinity,
+  frozen: false,
+}
+
+const OPTIONS = 'freshFor staleFor staleIfErrorFor missingFor jitter tags shouldCache'
+  .split(' ')
+  .concat(READ_OPTIONS)
+
+const isTags = (tags: unknown): boolean => Array.isArray(tags) || typeof tags === 'function'
+
+export function getOrSetOf(reads: ReadDeps) {
+  const { handleFor, hit, promiseOf } = lookupsOf(reads)
+  const { definition, types, runtime } = reads
+
+  function settingsOf(load: unknown, given: unknown): ReadSettings {
+    if (typeof load !== 'function') {
+      const problem = `The second argument of getOrSet must be a function that loads the value; it is ${describe(load)}.`
+      throw new CacheError('InvalidOption', problem)
+    }
+    const options = new Options(given, GET_OR_SET, OPTIONS)
+    const tags = options.get<unknown[] | (() => unknown)>('tags', 'an array or a function', isTags)
+    const listed = Array.isArray(tags) ? [...tags] : undefined
+    const stored = entrySettings(GET_OR_SET, options, listed ? () => listed : (tags as () => unknown))
+    const entries = new EntryFormat(stored, definition.entries.values, types, runtime.random)
+    return readSettingsIn(options, (_key, context) => load(context), entries)
+  }
+
+  return (key: unknown, load: unknown, options: ReadOptions | undefined): Promise<unknown> => {
+    try {
+      const handle = handleFor(key)
+      const held = hit(handle, options?.signal)
+      return held === NO_HIT
+        ? promiseOf(key, handle, settingsOf(load, options))
+        : Promise.resolve(unshare(held))
+    } catch (error) {
+      return Promise.reject(error)
+    }
+  }
+}

@@ -1,0 +1,10 @@
+import type { EntryFormat } from '../../encoding/entry.js'
+import type { ResourceSettings } from '../api/settings.js'
+
+/**
+ * How a read's values are loaded and stored. It travels with the read, so one resource can have several: one for each
+ * call that brings its own loader, and one for each handle under `redefine`.
+ */
+export interface Definition extends Pick<ResourceSettings, 'load' | 'loadMany'> {
+  readonly entries: EntryFormat
+}

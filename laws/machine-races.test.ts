@@ -81,7 +81,7 @@ describe('a flight that has not begun to load', () => {
   test('is dropped with its last reader when parked, and moved by nothing that is not meant for it', () => {
     equal(parked().send('Abandoned'), 'End')
     const key = refreshing('Waiting')
-    deepEqual([key.send('Admitted'), key.send('Overtaken'), key.send('HeartbeatMissed')], ['', '', ''])
+    deepEqual([key.send('Admitted'), key.send('Overtaken'), key.send('Recheck')], ['', '', ''])
   })
 
   test('takes the readers of an unconfirmed copy while it is asking', () => {

@@ -22,7 +22,7 @@ describe('a copy', () => {
   test('is confirmed by a heartbeat of its own era only', () => {
     const key = new Key().holding()
     equal(key.at(10_000).read(), 'Serve v1')
-    equal(key.send('HeartbeatMissed'), '')
+    equal(key.send('Recheck'), '')
     equal(key.send('Gap'), 'Ask never')
     equal(key.at(10_001).read(), 'Ask miss!, Join')
   })

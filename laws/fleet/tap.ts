@@ -74,12 +74,12 @@ export function tap(session: Session, process: number, recorder: Recorder): Sess
         session.write(scope, token, ids),
         each(ids, (id, lease) => claimed('write', { id, lease }, 'Granted')),
       ),
-    invalidate: (scope, how, ids) =>
+    invalidate: (scope, how, ids, before) =>
       noting(
-        session.invalidate(scope, how, ids),
+        session.invalidate(scope, how, ids, before),
         each(ids, (id) => ({ op: how, key: Number(id), answer: 'done' })),
       ),
-    invalidateAll: (scope) => noting(session.invalidateAll(scope), whole('all')),
-    invalidateTags: (tags) => noting(session.invalidateTags(tags), whole('tag')),
+    invalidateAll: (...args) => noting(session.invalidateAll(...args), whole('all')),
+    invalidateTags: (...args) => noting(session.invalidateTags(...args), whole('tag')),
   }
 }

@@ -51,6 +51,7 @@ const leases = fc.uniqueArray(recent, { minLength: 1, maxLength: 3 })
 const leaseMs = among(HOUR_MS, HOUR_MS, BRIEF_MS)
 const lagMs = among(0, 0, HOUR_MS)
 const version = among('1', '1', '1', '1', '2', 'v,l \t\n!é', LONGEST_VERSION)
+const before = fc.option(recent, { nil: undefined, freq: 2 })
 const tags = fc.uniqueArray(among('a', 'b', 'c', 'long}\n'.repeat(50)), { maxLength: 2 })
 
 const acquire = fc.record({
@@ -102,12 +103,15 @@ const command: fc.Arbitrary<Command> = fc.oneof(
     }),
   },
   { weight: 2, arbitrary: fc.record({ op: fc.constant('write'), version, leaseMs, ids, lagMs }) },
-  { weight: 3, arbitrary: fc.record({ op: among('marked', 'marked', 'ended'), version, ids, lagMs }) },
+  {
+    weight: 5,
+    arbitrary: fc.record({ op: among('marked', 'marked', 'ended'), version, ids, lagMs, before }),
+  },
   {
     weight: 5,
     arbitrary: fc.record({ op: among('history', 'history', 'history', 'refreshed'), version, ids }),
   },
-  { weight: 1, arbitrary: fc.record({ op: fc.constant('invalidateAll'), version }) },
+  { weight: 1, arbitrary: fc.record({ op: fc.constant('invalidateAll'), version, before }) },
   {
     weight: 2,
     arbitrary: fc.record({
@@ -120,6 +124,7 @@ const command: fc.Arbitrary<Command> = fc.oneof(
     arbitrary: fc.record({
       op: fc.constant('invalidateTags'),
       tags: fc.uniqueArray(among('a', 'b'), { minLength: 1 }),
+      before,
     }),
   },
   { weight: 3, arbitrary: fc.record({ op: fc.constant('resend'), command: recent }) },

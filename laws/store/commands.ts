@@ -48,12 +48,16 @@ export type Command =
       readonly version: string
       readonly lagMs?: number
       readonly ids: readonly number[]
+      readonly before?: Before
     }
-  | { readonly op: 'invalidateAll'; readonly version: string }
+  | { readonly op: 'invalidateAll'; readonly version: string; readonly before?: Before }
   | { readonly op: 'checkTags'; readonly entries: readonly { checkpoint: number; tags: readonly string[] }[] }
-  | { readonly op: 'invalidateTags'; readonly tags: readonly string[] }
+  | { readonly op: 'invalidateTags'; readonly tags: readonly string[]; readonly before?: Before }
   /** Sends an earlier command again, exactly as it was. */
   | { readonly op: 'resend'; readonly command: number }
+
+/** Makes an invalidation a repeat, of one that had the time of an earlier command. */
+type Before = number | undefined
 
 interface Grant {
   readonly id: string
@@ -73,6 +77,7 @@ export class Interpreter {
   readonly #session: Session
   readonly #grants: Grant[] = []
   readonly #checkpoints: string[] = []
+  readonly #times: number[] = []
   readonly #sent: Prepared[] = []
   readonly #names = new Map<string, unknown[]>()
 
@@ -108,6 +113,13 @@ export class Interpreter {
       lagMs: 'lagMs' in command ? command.lagMs : 0,
     }
     const ids = 'ids' in command ? command.ids.map(String) : []
+    const recency = 'before' in command && command.op !== 'refreshed' ? command.before : undefined
+    const before = recency === undefined ? undefined : back(this.#times, recency)
+    const forEach = (names: readonly string[]) => (before === undefined ? undefined : names.map(() => before))
+    const noteTime = (time: number): string => {
+      this.#times.push(time)
+      return typeof time
+    }
     if ('leases' in command && grants.length === 0) return async () => []
     switch (command.op) {
       case 'read':
@@ -153,12 +165,10 @@ export class Interpreter {
           )
       case 'ended':
       case 'marked':
-      case 'refreshed':
-        return () =>
-          succeedAll(
-            session.invalidate(scope, command.op as 'ended' | 'marked' | 'refreshed', ids),
-            ids.length,
-          )
+      case 'refreshed': {
+        const task = session.invalidate(scope, command.op, ids, forEach(ids))
+        return async () => noteTime((await succeedAll(task, ids.length)).reduce((a, b) => Math.min(a, b)))
+      }
       case 'history':
         return async () =>
           (
@@ -171,9 +181,11 @@ export class Interpreter {
             )
           ).map((history, index) => this.#history(history, ids[index]!, version))
       case 'invalidateAll':
-        return () => succeed(session.invalidateAll(scope))
-      case 'invalidateTags':
-        return () => succeed(session.invalidateTags(command.tags.map((tag) => this.#tag(tag))))
+        return async () => noteTime(await succeed(session.invalidateAll(scope, before)))
+      case 'invalidateTags': {
+        const tags = command.tags.map((tag) => this.#tag(tag))
+        return async () => noteTime(await succeed(session.invalidateTags(tags, forEach(tags))))
+      }
       case 'checkTags': {
         const entries = command.entries.flatMap(({ checkpoint: recency, tags }) => {
           const checkpoint = back(this.#checkpoints, recency)

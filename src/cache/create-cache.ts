@@ -96,7 +96,7 @@ export function createCache(options?: CacheOptions): Cache {
       resources: Object.fromEntries(resources.all.map((each) => [each.scope.resource, each.stats()])),
       local: parts.tier.size,
       hottest: resources.hottest,
-      store: { healthy: connection.healthy, pendingWrites: connection.failedWrites.count },
+      store: { healthy: connection.health.healthy, pendingWrites: connection.failedWrites.count },
     }),
     wrapLoads: (wrapper) => parts.wrappers.add(wrapper),
     async close(given) {
@@ -106,7 +106,7 @@ export function createCache(options?: CacheOptions): Cache {
   }
 }
 
-/** Refuses new work at once, gives running work `drainMs`, and then aborts it and frees its leases. */
+/** Refuses new work at once, gives running work and owed writes `drainMs`, and then aborts the rest and frees its leases. */
 async function close(
   { runtime, connection, deadlines }: CacheParts,
   resources: Resources,
@@ -115,7 +115,10 @@ async function close(
   const { lifecycle, clock, telemetry } = runtime
   lifecycle.state = 'draining'
   for (const { keys } of resources.all) keys.close()
+  const { failedWrites } = connection
+  const until = clock.now() + drainMs
   await lifecycle.idle(clock, drainMs)
+  if (failedWrites.count > 0) await failedWrites.drain(until)
   lifecycle.endDrain()
   for (const { keys } of resources.all) keys.close(closedError())
   // Only requests to the store remain, and those always settle.
@@ -123,4 +126,12 @@ async function close(
   await connection.close()
   deadlines.stop()
   telemetry.complete()
+  const { count, lastError } = failedWrites
+  if (count === 0) return
+  throw new CacheError(
+    lastError?._tag ?? 'StoreUnavailable',
+    `The cache is closed, but ${count === 1 ? '1 write' : `${count} writes`} never reached the store. Other ` +
+      'processes may serve the old values until those expire.',
+    lastError,
+  )
 }

@@ -6,6 +6,12 @@ import type { Entry, Windows } from './protocol.js'
 export const CONFIRMED_MS = 3000
 /** From this age on, a confirmation that is in use is renewed in the background. */
 export const RECHECK_MS = 1500
+/**
+ * Heartbeats stop confirming a copy this long after its own last check. That bounds a change that sent no notice, and shows
+ * the store's eviction policy which keys are in use. A copy in use is checked from `OWN_RECHECK_MS` on.
+ */
+const OWN_CHECK_MS = 30_000
+const OWN_RECHECK_MS = 25_000
 /** The era of a copy that must be checked before it is served again. */
 export const NO_ERA = -1
 const OFFLINE_JITTER = 0.1
@@ -21,15 +27,27 @@ const lastConfirmedAt = ({ era, checkedAt }: Copy, notices: NoticeStatus): numbe
 export const confirmedAt = (copy: Copy, notices: NoticeStatus): number =>
   isOffline(copy) ? copy.checkedAt : lastConfirmedAt(copy, notices)
 
-const confirmedWithin = (copy: Copy, notices: NoticeStatus, now: number, spanMs: number): boolean =>
-  copy.era === notices.era && !isOffline(copy) && now < lastConfirmedAt(copy, notices) + spanMs
+/** Only a store inside this process has a heartbeat at `Infinity`, and it changes nothing without a notice. */
+const confirmedWithin = (
+  copy: Copy,
+  notices: NoticeStatus,
+  now: number,
+  spanMs: number,
+  ownMs: number,
+): boolean =>
+  copy.era === notices.era &&
+  !isOffline(copy) &&
+  now < lastConfirmedAt(copy, notices) + spanMs &&
+  (now < copy.checkedAt + ownMs || notices.heartbeatAt === Infinity)
 
 export const isConfirmed = (copy: Copy, { notices, now }: StepContext): boolean =>
-  confirmedWithin(copy, notices, now, CONFIRMED_MS)
+  confirmedWithin(copy, notices, now, CONFIRMED_MS, OWN_CHECK_MS)
 
 /** Whether asking the store about the copy would tell anything. It cannot vouch for one that it never had. */
 export const wantsCheck = (copy: Copy, { notices, now }: StepContext): boolean =>
-  !confirmedWithin(copy, notices, now, copy.stamp === 0 ? CONFIRMED_MS : RECHECK_MS)
+  copy.stamp === 0
+    ? !confirmedWithin(copy, notices, now, CONFIRMED_MS, OWN_CHECK_MS)
+    : !confirmedWithin(copy, notices, now, RECHECK_MS, OWN_RECHECK_MS)
 
 /** Confirmed, or held by a process that is cut off and still within `offlineFor`. */
 export const isTrusted = (copy: Copy, context: StepContext): boolean =>
@@ -54,7 +72,7 @@ const EARLY_HORIZON = 20
  */
 export const isPlainHit = (copy: Copy, policy: Policy, notices: NoticeStatus, now: number): boolean =>
   (policy.refreshAhead ? now + EARLY_HORIZON * copy.loadMs : now) < copy.freshUntil &&
-  confirmedWithin(copy, notices, now, RECHECK_MS)
+  confirmedWithin(copy, notices, now, RECHECK_MS, OWN_RECHECK_MS)
 
 /** Whether `step` would serve the copy at once, perhaps starting a refresh or a check. */
 export const isServable = (copy: Copy, need: Need, context: StepContext): boolean =>

@@ -243,8 +243,8 @@ export type KeyEvent =
   /** `replaced`: a `set` has lost to a later write. */
   | { readonly _tag: 'Written'; readonly outcome: Stored | 'applied' | 'replaced' | 'failed' }
   | { readonly _tag: 'Tick'; readonly random: number }
-  /** `Gap`: notices may have been lost. `HeartbeatMissed`: no heartbeat is confirming copies. */
-  | { readonly _tag: 'Gap' | 'HeartbeatMissed' | 'Watched' | 'Unwatched' | 'Draining' }
+  /** `Gap`: notices may have been lost. `Recheck`: the copy may be due for a check. */
+  | { readonly _tag: 'Gap' | 'Recheck' | 'Watched' | 'Unwatched' | 'Draining' }
   | { readonly _tag: 'Closed'; readonly error: CacheError }
 
 export type ReadDecision =

@@ -96,7 +96,7 @@ function onKey(next: Transition, event: Exclude<KeyEvent, { flight: number } | {
         else if (phase._tag === 'Waiting' && next.now >= phase.until) next.ask(flight)
       })
     case 'Gap':
-    case 'HeartbeatMissed':
+    case 'Recheck':
       if (event._tag === 'Gap') next.askAgain()
       if (next.copy && wantsCheck(next.copy, next)) next.check()
       return

@@ -1,11 +1,16 @@
 import { CacheError } from '../machine/errors.js'
+import type { Refusal } from '../store/port.js'
 
-/** Replies of a Redis that is there but cannot serve anyone for now. */
-const NOT_SERVING = /\b(LOADING|BUSY|CLUSTERDOWN|MASTERDOWN|TRYAGAIN|NOAUTH|WRONGPASS|MOVED|ASK)\b/
+/** Replies of a Redis that is there but cannot serve as a primary for now. Another connection may reach one that can. */
+const NOT_SERVING = /\b(LOADING|BUSY|CLUSTERDOWN|MASTERDOWN|TRYAGAIN|NOAUTH|WRONGPASS|READONLY)\b/
 
 const ADVICE: readonly (readonly [RegExp, (prefix: string) => string])[] = [
   [/\bOOM\b/, () => 'Its memory is full. Set maxmemory-policy to allkeys-lru, or raise maxmemory.'],
-  [/\bREADONLY\b/, () => 'It is a replica. Give the store a client of the primary.'],
+  [
+    /^(MOVED|ASK)\b/,
+    () => "It is one node of a Cluster. Use `redisStore({ cluster: [url] })`, or pass ioredis's `Cluster`.",
+  ],
+  [/\bNOTIME\b/, () => 'Freshet orders loads and writes by that clock, and cannot cache on this server.'],
   [
     /channel|publish/i,
     (prefix) => `Let its ACL user use the cache's channels: ACL SETUSER <user> &${prefix}:* +@pubsub`,
@@ -16,10 +21,12 @@ const ADVICE: readonly (readonly [RegExp, (prefix: string) => string])[] = [
   ],
 ]
 
+/** A script's hash and line would make each error of one cause look different. */
+const reasonIn = (reply: string): string => reply.replace(/\.? script: \w+, on @user_script.*|\.$/s, '')
+
 /** Redis answered, and said no. */
 export function refusal(reply: string, prefix: string): CacheError {
-  // A script's hash and line would make each refusal of one cause look different.
-  const reason = reply.replace(/\.? script: \w+, on @user_script.*|\.$/s, '')
+  const reason = reasonIn(reply)
   const advice = ADVICE.find(([pattern]) => pattern.test(reason))?.[1](prefix) ?? ''
   return new CacheError(
     'StoreRefused',
@@ -28,22 +35,37 @@ export function refusal(reply: string, prefix: string): CacheError {
   )
 }
 
-export const foreignKey = (key: string): CacheError =>
-  new CacheError(
-    'StoreRefused',
+export function foreignKey(key: string): Refusal {
+  const message =
     `The Redis key ${JSON.stringify(key)} holds something that is not a record that this release can read, and is left ` +
-      'alone. Delete it, or give the cache another prefix.',
+    'alone. Delete it, or give the cache another prefix.'
+  return Object.assign(new CacheError('StoreRefused', message), { keyOnly: true })
+}
+
+export function unavailable(reason: string): CacheError {
+  const advice = /\bREADONLY\b/.test(reason)
+    ? ' If this lasts, give the store the address of the primary.'
+    : ''
+  return new CacheError(
+    'StoreUnavailable',
+    `Redis is unavailable: ${reasonIn(reason)}.${advice}`,
+    new Error(reason),
   )
+}
 
-export const unavailable = (reason: string): CacheError =>
-  new CacheError('StoreUnavailable', `Redis is unavailable: ${reason}`, new Error(reason))
-
-/** Whether a node answered that the command is for another node, or for later. */
+/** Whether a node answered that the command is for another node. */
 export const isRedirection = (rejection: unknown): boolean =>
-  /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN)\b/.test((rejection as Error).message)
+  /^(MOVED|ASK)\b/.test((rejection as Error).message)
 
-/** Only the message is kept, because an ioredis error also holds the command: values, or a password. */
+/** Only the message is kept, because an ioredis error may hold a password. The error for several addresses has only a code. */
+export function messageOf(rejection: unknown): string {
+  const { message, code } = rejection as NodeJS.ErrnoException
+  // A server that does not know AUTH or HELLO quotes their arguments.
+  return (message || String(code)).replace(/, with args beginning with.*/s, '')
+}
+
 export function fromRejection(rejection: unknown, prefix: string): CacheError {
-  const { name, message } = rejection as Error
-  return name === 'ReplyError' && !NOT_SERVING.test(message) ? refusal(message, prefix) : unavailable(message)
+  const message = messageOf(rejection)
+  const refused = (rejection as Error).name === 'ReplyError' && !NOT_SERVING.test(message)
+  return refused ? refusal(message, prefix) : unavailable(message)
 }

@@ -1,18 +1,26 @@
 import type { Cluster, Redis } from 'ioredis'
-import { CacheError } from '../machine/errors.js'
+import { Options } from '../encoding/options.js'
 import type { Store } from '../store/port.js'
+import { SILENCE_MS } from './connections/silence.js'
+import { type RedisAddress, type RedisStoreOptions, templateFor } from './options.js'
 import { redisSession } from './session.js'
 
+export type { RedisAddress, RedisStoreOptions }
+
+const isClient = (given: unknown): given is Redis | Cluster =>
+  typeof Object(given).defineCommand === 'function'
+
 /**
- * A store in Redis, through your ioredis `Redis` or `Cluster`. The client stays yours: it is neither
- * reconfigured nor closed. Each cache opens one more connection, for notices.
+ * A store in Redis. Each cache makes its own connections, and closes them in `close`.
+ *
+ * With a URL or options, it connects on first use, and then keeps the process alive until the cache is closed. With an
+ * ioredis `Redis` or `Cluster`, it only copies that client's options, and never keeps the process alive.
  */
-export function redisStore(client: Redis | Cluster): Store {
-  if (typeof Object(client).defineCommand !== 'function') {
-    throw new CacheError(
-      'InvalidOption',
-      '`redisStore` takes an ioredis client: `new Redis(url)` or `new Cluster(nodes)`.',
-    )
+export function redisStore(where: string | RedisAddress | Redis | Cluster, given?: RedisStoreOptions): Store {
+  const timeoutMs =
+    new Options(given, 'redisStore', ['readTimeout']).finiteDuration('readTimeout', 1) ?? SILENCE_MS
+  const template = isClient(where) ? where : templateFor(where)
+  return {
+    open: ({ prefix }) => redisSession({ template, prefix, timeoutMs, keepsAlive: template !== where }),
   }
-  return { open: ({ prefix }) => redisSession(client, prefix) }
 }

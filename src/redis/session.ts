@@ -3,28 +3,29 @@ import * as E from 'fp-ts/lib/Either.js'
 import { CacheError } from '../machine/errors.js'
 import type { Session, RecordScope, StoreTask } from '../store/port.js'
 import { Connections } from './connections/connections.js'
-import { writeNotice } from './connections/notices.js'
-import type { Client } from './connections/topology.js'
+import { beginGroupNotice } from './connections/notices.js'
+import type { Settings } from './connections/topology.js'
 import { tagTableKey } from './records/format.js'
 import { histories } from './records/history.js'
 import { Records } from './records/records.js'
 import { sweep } from './records/sweep.js'
-import { ANNOUNCE } from './scripts/signals.js'
+import { ANNOUNCE_NOW } from './scripts/signals.js'
 import { CHECK_TAGS, INVALIDATE_TAGS } from './scripts/tags.js'
 
 /** This keeps one script from holding up Redis for long. */
 const MOST_TAGS = 1000
 
-export function redisSession(client: Client, prefix: string): Session {
-  const connections = new Connections(client, prefix)
-  const { topology, sender } = connections
+export function redisSession(settings: Settings): Session {
+  const connections = new Connections(settings)
+  const { topology } = connections
+  const { prefix, sender } = topology
   const tagsKey = tagTableKey(prefix)
   const known = new WeakMap<RecordScope, Records>()
   let running = 0
 
   function recordsOf(scope: RecordScope): Records {
     let records = known.get(scope)
-    if (!records) known.set(scope, (records = new Records(topology, sender, scope)))
+    if (!records) known.set(scope, (records = new Records(topology, scope)))
     return records
   }
 
@@ -39,11 +40,6 @@ export function redisSession(client: Client, prefix: string): Session {
       return result instanceof CacheError ? E.left(result) : E.right(result)
     }
 
-  async function errorOf(reply: Promise<unknown>): Promise<CacheError | undefined> {
-    const result = await reply
-    return result instanceof CacheError ? result : undefined
-  }
-
   return {
     direct: false,
     notices$: connections.notices.asObservable(),
@@ -55,18 +51,20 @@ export function redisSession(client: Client, prefix: string): Session {
     commit: (scope, commits) => task(() => recordsOf(scope).commit(commits)),
     release: (scope, releases) => task(() => recordsOf(scope).release(releases)),
     write: (scope, token, ids) => task(() => recordsOf(scope).write(token, ids)),
-    invalidate: (scope, how, ids) => task(() => recordsOf(scope).invalidate(how, ids)),
+    invalidate: (scope, how, ids, before) => task(() => recordsOf(scope).invalidate(how, ids, before)),
 
-    invalidateAll: (scope) =>
-      task<void>(async () => {
+    invalidateAll: (scope, before) =>
+      task<number>(async () => {
         const records = recordsOf(scope)
-        const error = await sweep(topology, records)
+        const error = await sweep(topology, records, before)
         // Even after a failure, since some records may be gone.
-        const notice = writeNotice(sender, 'all', scope.resource)
-        const unannounced = await errorOf(
-          topology.runOne(ANNOUNCE, records.stem, (channel) => [notice, channel]),
-        )
-        return error ?? unannounced
+        const notice = beginGroupNotice(sender, 'all', scope.resource)
+        const at = await topology.runOne(ANNOUNCE_NOW, records.stem, (channel) => [
+          notice,
+          channel,
+          String(before ?? ''),
+        ])
+        return error ?? (at as number | CacheError)
       }),
 
     history: (keys, keepMs) => task(() => histories(topology, keys, keepMs)),
@@ -82,17 +80,23 @@ export function redisSession(client: Client, prefix: string): Session {
         return { checkpoint, valid: results.map((word) => word !== 'x'), sinceMs }
       }),
 
-    invalidateTags: (tags) =>
-      task<void>(async () => {
+    invalidateTags: (tags, before) =>
+      task<number>(async () => {
+        let firstAt: number | undefined
         for (let start = 0; start < tags.length; start += MOST_TAGS) {
           const some = tags.slice(start, start + MOST_TAGS)
-          const notice = writeNotice(sender, 'tags', some)
-          const error = await errorOf(
-            topology.runOne(INVALIDATE_TAGS, tagsKey, (channel) => [notice, ...some, channel]),
-          )
-          if (error) return error
+          const times = before ? JSON.stringify(before.slice(start, start + MOST_TAGS)) : ''
+          const notice = beginGroupNotice(sender, 'tags', some)
+          const at = await topology.runOne(INVALIDATE_TAGS, tagsKey, (channel) => [
+            notice,
+            channel,
+            times,
+            ...some,
+          ])
+          if (at instanceof CacheError) return at
+          firstAt ??= at as number
         }
-        return undefined
+        return firstAt ?? 0
       }),
 
     heartbeat: () => task(() => connections.heartbeat()),

@@ -11,10 +11,42 @@ export interface Clock {
 
 /** `setTimeout` fires at once when it is given more than this. */
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1
+/** A busy process compares the two clocks no more often than this, since a local hit takes far less time. */
+const COMPARE_EVERY_MS = 0.05
 
-/** Monotonic time. The globals are looked up on each call, so fake timers are followed. */
+const RealDate = Date
+/** The time that passed while `performance.now()` stood still. */
+let missedMs = 0
+/** `Date.now()` is at most this far ahead of `performance.now()`. */
+let aheadMs = Infinity
+let comparedAt = -Infinity
+let lastReading = NaN
+let lastDate = Date
+
+/** Counts a step forward of the wall clock as time that has passed, and ignores a step back. */
+function compareClocks(before: number): void {
+  // Fake timers have been switched on or off.
+  if (Date !== lastDate) [lastDate, aheadMs] = [Date, Infinity]
+  const wallMs = Date.now()
+  const mostAheadMs = wallMs + 1 - before
+  comparedAt = performance.now()
+  const hasJumped = wallMs - comparedAt > aheadMs
+  if (hasJumped) missedMs += Math.ceil(mostAheadMs - aheadMs)
+  if (hasJumped || mostAheadMs < aheadMs) aheadMs = mostAheadMs
+}
+
+/**
+ * Monotonic time that also counts the time for which the machine was suspended. The globals are looked up on each call,
+ * so it follows fake timers, also those that replace `Date` and not `performance`.
+ */
 export const systemClock: Clock = {
-  now: () => performance.now(),
+  now() {
+    const reading = performance.now()
+    const isRunning = reading > lastReading && Date === RealDate && Date === lastDate
+    lastReading = reading
+    if (!isRunning || reading > comparedAt + COMPARE_EVERY_MS) compareClocks(reading)
+    return reading + missedMs
+  },
   timer(action, delayMs, weak = false) {
     let handle: ReturnType<typeof setTimeout>
     const arm = (leftMs: number): void => {

@@ -193,8 +193,14 @@ export class MemoryRecords {
     this.#sieve.delete(this.#segment, id)
   }
 
-  endAll(): void {
-    for (const id of this.#segment.rows.keys()) this.end(id)
+  endAll(before = Infinity): void {
+    for (const id of this.#segment.rows.keys()) if (this.isOlder(id, 'ended', before)) this.end(id)
+  }
+
+  /** Whether the key has a record that a write at the time `before` would have changed, and has not. */
+  isOlder(id: string, how: 'ended' | 'marked' | 'refreshed', before: number): boolean {
+    const record = this.#find(id)
+    return record !== undefined && (how === 'ended' ? record.createdAt : Number(record.generation)) < before
   }
 
   #noteWrite(record: MemoryRecord, lagMs: number): void {

@@ -26,6 +26,11 @@ export class MemoryTags {
     return { checkpoint: String(this.#latest), valid, sinceMs }
   }
 
+  /** Whether the tag has not been invalidated since the time `before`. */
+  isOlder(tag: string, before: number): boolean {
+    return (this.#ended.get(tag) ?? this.#floor) < before
+  }
+
   invalidate(tag: string): void {
     this.#ended.delete(tag)
     this.#ended.set(tag, (this.#latest = this.#time.stamp()))

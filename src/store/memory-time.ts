@@ -1,4 +1,4 @@
-import type { Clock } from './clock.js'
+import { type Clock, systemClock } from './clock.js'
 
 /** The memory store's time. Like a script's in Redis, it stands still during a task. */
 export class Time {
@@ -10,7 +10,9 @@ export class Time {
 
   constructor(clock: Clock) {
     this.#clock = clock
-    this.#originMs = Math.min(0, Math.floor(clock.now()) - 1)
+    const startMs = Math.floor(clock.now()) - 1
+    // Tests that set the date can take the system's clock so far that microseconds would no longer be exact.
+    this.#originMs = clock === systemClock ? startMs : Math.min(0, startMs)
     this.advance()
   }
 

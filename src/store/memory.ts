@@ -78,8 +78,9 @@ function memorySession(
     { resource, version }: RecordScope,
     what: Extract<Notice, { _tag: 'Keys' }>['what'],
     ids: readonly string[],
+    at?: number,
   ) => {
-    if (ids.length > 0) publish({ _tag: 'Keys', what, resource, version, ids })
+    if (ids.length > 0) publish({ _tag: 'Keys', what, resource, version, ids, at })
   }
   const recordsOf = ({ resource }: Pick<RecordScope, 'resource'>): MemoryRecords => {
     const records = resources.get(resource) ?? new MemoryRecords(sieve, time)
@@ -122,29 +123,40 @@ function memorySession(
     write: (scope, token, ids) =>
       task(() => {
         const leases = ids.map((id) => recordsOf(scope).write(scope, token, id))
-        announce(scope, 'ended', ids)
+        announce(scope, 'ended', ids, leases[0]?.stamp)
         return leases
       }),
-    invalidate: (scope, how, ids) =>
+    invalidate: (scope, how, ids, before) =>
       task(() => {
         const records = recordsOf(scope)
-        for (const id of ids) records.invalidate(scope, how, id)
-        announce(scope, how, ids)
-        return ids.map(() => true as const)
+        const at = time.stamp()
+        const changed = before
+          ? ids.filter((id, index) => records.isOlder(id, how, before[index] as number))
+          : ids
+        for (const id of changed) records.invalidate(scope, how, id)
+        announce(scope, how, changed, at)
+        return ids.map(() => at)
       }),
-    invalidateAll: (scope) =>
+    invalidateAll: (scope, before) =>
       task(() => {
+        const at = time.stamp()
         for (const records of scope.resource === EVERY_RESOURCE ? resources.values() : [recordsOf(scope)])
-          records.endAll()
-        publish({ _tag: 'All', resource: scope.resource })
+          records.endAll(before)
+        publish({ _tag: 'All', resource: scope.resource, at: before ?? at })
+        return at
       }),
     history: (keys, keepMs) =>
       task(() => keys.map((key) => recordsOf(key).history(key.version, key.id, keepMs))),
     checkTags: (_token, _keepMs, entries) => task(() => tags.check(entries)),
-    invalidateTags: (ended) =>
+    invalidateTags: (ended, before) =>
       task(() => {
-        for (const tag of ended) tags.invalidate(tag)
-        publish({ _tag: 'Tags', tags: ended })
+        const at = time.stamp()
+        const changed = before
+          ? ended.filter((tag, index) => tags.isOlder(tag, before[index] as number))
+          : ended
+        for (const tag of changed) tags.invalidate(tag)
+        if (changed.length > 0) publish({ _tag: 'Tags', tags: changed, at })
+        return at
       }),
     heartbeat: () => task(() => true),
     close() {

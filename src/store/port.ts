@@ -24,12 +24,19 @@ export interface Store {
 /** A `Left` (`StoreUnavailable` or `StoreRefused`) is the failure of a whole call. */
 export type StoreTask<A> = TaskEither<CacheError, A>
 
+/** A `StoreRefused` error. One that is `keyOnly` is due to what its key holds, and says nothing about the store's health. */
+export type Refusal = CacheError & { readonly keyOnly?: boolean }
+
 /** One result for each item, in order. An item can fail alone. */
 export type Batch<A> = StoreTask<readonly (A | CacheError)[]>
 
 /**
  * One cache's connection to a store. Every task settles, may be applied twice or late, and is atomic for
  * each key. Times in replies are what remained when the store answered.
+ *
+ * An invalidation gives the store's time of it in microseconds, as stamps are. After a `Failover` it is repeated with that
+ * time as `before`. It then changes only the records that were created (or, for `marked`, last written) before that time,
+ * and the tags that have not been invalidated since.
  */
 export interface Session {
   /** Whether every notice is delivered before the task that caused it settles, so copies need no confirming. */
@@ -54,16 +61,21 @@ export interface Session {
    * Ends every version's load, and either its value (`ended`) or only its freshness (`marked`). `refreshed` ends
    * nothing: it notes that this version's value has replaced the earlier ones on request.
    */
-  invalidate(scope: RecordScope, how: 'ended' | 'marked' | 'refreshed', ids: readonly string[]): Batch<true>
+  invalidate(
+    scope: RecordScope,
+    how: 'ended' | 'marked' | 'refreshed',
+    ids: readonly string[],
+    before?: readonly number[],
+  ): Batch<number>
   /** Ends every record of the resource, or of all if its name is empty, that existed when the task began. */
-  invalidateAll(scope: RecordScope): StoreTask<void>
+  invalidateAll(scope: RecordScope, before?: number): StoreTask<number>
 
   /** What each key's record remembers of writes. It keeps each record that exists for at least `keepMs`. */
   history(keys: readonly Pick<Part, 'resource' | 'version' | 'id'>[], keepMs: number): Batch<History>
 
   /** Judges entries against the tag table, which it keeps for at least `keepMs`. */
   checkTags(token: string, keepMs: number, entries: readonly Tagging[]): StoreTask<TagReport>
-  invalidateTags(tags: readonly string[]): StoreTask<void>
+  invalidateTags(tags: readonly string[], before?: readonly number[]): StoreTask<number>
 
   /**
    * A heartbeat. `true` vouches that every notice published before the task began has been delivered, and
@@ -145,9 +157,13 @@ export type Notice =
       /** `ended` and `marked` concern every version. */
       readonly version: string
       readonly ids: readonly string[]
+      /** The store's time of a write. A store that can lose writes must give it. */
+      readonly at?: number | undefined
     }
-  | { readonly _tag: 'All'; readonly resource: string }
-  | { readonly _tag: 'Tags'; readonly tags: readonly string[] }
+  | { readonly _tag: 'All'; readonly resource: string; readonly at?: number | undefined }
+  | { readonly _tag: 'Tags'; readonly tags: readonly string[]; readonly at?: number | undefined }
+  /** The store may have lost the writes after its time `since`, which is 0 if it cannot tell. No later reply may come before this. */
+  | { readonly _tag: 'Failover'; readonly since: number }
   /** Notices or records may have been lost. It also reports whether notices are arriving now. */
   | { readonly _tag: 'Gap'; readonly listening: boolean }
   /** The store, or a part of it, stopped answering; without `error`, all of it answers again. */

@@ -93,11 +93,11 @@ export class Server {
       release: (scope, releases) => records$.value.release(scope, releases),
       write: (scope, token, ids) =>
         this.full ? TE.right(ids.map(refusal)) : records$.value.write(scope, token, ids),
-      invalidate: (scope, how, ids) => records$.value.invalidate(scope, how, ids),
-      invalidateAll: (scope) => records$.value.invalidateAll(scope),
+      invalidate: (...args) => records$.value.invalidate(...args),
+      invalidateAll: (...args) => records$.value.invalidateAll(...args),
       history: (keys, keepMs) => records$.value.history(keys, keepMs),
       checkTags: (token, keepMs, entries) => tags$.value.checkTags(token, keepMs, entries),
-      invalidateTags: (tags) => tags$.value.invalidateTags(tags),
+      invalidateTags: (...args) => tags$.value.invalidateTags(...args),
       heartbeat: () => TE.right(true),
       close: () => {
         this.#records.close(records$)

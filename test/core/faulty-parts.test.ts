@@ -96,6 +96,9 @@ describe.each([
   ])('so a write without %s is StoreUnavailable, and close ends', async (method, write) => {
     const parts = setUp(method)
     await expect(write(parts)).rejects.toMatchObject({ _tag: 'StoreUnavailable' })
-    await parts.cache.close()
+    // A `set` that has failed is owed as an invalidation, which this store can still take.
+    const closing = expect(parts.cache.close({ drain: 0 }))
+    if (method.startsWith('invalidate')) await closing.rejects.toThrow(/never reached the store/)
+    else await closing.resolves.toBeUndefined()
   })
 })

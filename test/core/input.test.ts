@@ -82,7 +82,7 @@ describe('options', () => {
     expect(() => memoryStore({ maxEntries: -1 })).toThrow(refusal('InvalidOption', '`maxEntries`'))
     expect(() => define({ load: () => 1, key: z.number() })).toThrow(refusal('InvalidOption', '`key`'))
     expect(() => deadline('200')).toThrow(refusal('InvalidOption', 'deadline'))
-    expect(() => redisStore('redis://' as any)).toThrow(refusal('InvalidOption', 'ioredis client'))
+    expect(() => redisStore('redis://')).toThrow(refusal('InvalidOption', 'URL'))
     await expect(items.get(1, { timeout: 5 })).rejects.toEqual(refusal('InvalidOption', '`timeout`'))
     await expect(items.getMany('abc')).rejects.toEqual(refusal('InvalidKey', 'array'))
     await expect(cache.invalidateTag('')).rejects.toEqual(refusal('InvalidKey', 'non-empty'))

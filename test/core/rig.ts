@@ -2,14 +2,14 @@ import { setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
 import { afterEach, beforeEach, vi } from 'vitest'
 import { createCache, memoryStore, type Cache, type CacheOptions } from '../../src/index.js'
-import { cleanUp } from '../support/cleanup.js'
+import { cleanUp, closeNow } from '../support/cleanup.js'
 
 /** Caches that form a fleet on one store. They are closed after the test, and must then have nothing left running. */
 export function fleetOn(store: () => CacheOptions['store'], shared: CacheOptions = {}) {
   return (options: CacheOptions = {}): Cache => {
     const cache = createCache({ store: store(), ...shared, ...options })
     cleanUp(async () => {
-      await cache.close({ drain: 0 })
+      await closeNow(cache)
       const busy = Object.values(cache.stats().resources).filter(
         (each) => each.flights + each.watchedKeys + each.runningLoads + each.queuedLoads > 0,
       )

@@ -75,7 +75,7 @@ const event = fc.oneof(
     }),
   },
   { weight: 3, arbitrary: tagged('Tick', { random }) },
-  { weight: 2, arbitrary: tagged(['Gap', 'HeartbeatMissed', 'Watched', 'Watched', 'Unwatched', 'Draining']) },
+  { weight: 2, arbitrary: tagged(['Gap', 'Recheck', 'Watched', 'Watched', 'Unwatched', 'Draining']) },
   tagged('Renewed', { flight, status }),
   tagged('Write', { kind: among('set', 'ended', 'marked') }),
   tagged('Written', {

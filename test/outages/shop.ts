@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Cluster, Redis } from 'ioredis'
 import { createCache, type CacheEvent, type CacheOptions, type ResourceOptions } from '../../src/index.js'
 import { redisStore } from '../../src/redis/index.js'
-import { cleanUp, until } from '../support/index.js'
+import { cleanUp, closeNow, until } from '../support/index.js'
 
 /** A table of prices, 100 until changed. A load reads it at its start, which is the worst case for a cache. */
 export class Database {
@@ -38,7 +38,7 @@ export type ShopOptions = Partial<ResourceOptions<string, number>> & { cache?: C
 export function openShop(client: Redis | Cluster, database: Database, options: ShopOptions = {}) {
   const { cache: cacheOptions, ...given } = options
   const cache = createCache({ store: redisStore(client), prefix: 'shop', ...cacheOptions })
-  cleanUp(() => cache.close({ drain: 0 }))
+  cleanUp(() => closeNow(cache))
   const events: CacheEvent[] = []
   cache.events$.subscribe((event) => {
     if (event._tag === 'StoreHealth' || event._tag === 'Warning') events.push(event)

@@ -11,7 +11,7 @@ import { timeline } from '../../laws/fleet/timeline.js'
 import { createCache } from '../../src/index.js'
 import { redisStore } from '../../src/redis/index.js'
 import { systemClock } from '../../src/store/clock.js'
-import { cleanUp, drivers, until, type Driver } from '../support/index.js'
+import { cleanUp, closeNow, drivers, until, type Driver } from '../support/index.js'
 
 const LOAD_MS = 10
 const KEYS = [0, 1, 2, 3, 4, 5, 6]
@@ -70,7 +70,7 @@ class Fleet {
     this.members = drivers.map((driver, process) => {
       const client = connect(driver)
       const cache = createCache({ store: redisStore(client), prefix })
-      cleanUp(() => cache.close({ drain: 0 }))
+      cleanUp(() => closeNow(cache))
       const around = { process, recorder: this.recorder, clock: systemClock, behaviour, block() {} }
       const actor = new Actor(cache, settings, 1, around)
       void actor.perform({

@@ -40,7 +40,7 @@ test('no file imports itself, however indirectly', () => {
 // From the top down. Folders on one line do not import each other, and '' is the files beside the folders.
 test.each([
   ['cache', [[''], ['read', 'write'], ['key'], ['load'], ['remote'], ['local'], ['runtime'], ['api']]],
-  ['redis', [['session.ts', 'index.ts'], ['records'], ['connections'], ['scripts', 'errors.ts']]],
+  ['redis', [['session.ts', 'index.ts', 'options.ts'], ['records'], ['connections'], ['scripts', 'errors.ts']]],
 ])('the folders of src/%s import only downwards', (folder, layers) => {
   const partOf = (file: string) => file.split('/')[1]
   const layerOf = (file: string) =>
@@ -77,13 +77,17 @@ test.each([
     'redis',
     [
       'cluster-key-slot',
+      'encoding',
       'fp-ts',
       'io-ts',
       'ioredis',
       'machine',
+      'node:async_hooks',
       'node:buffer',
       'node:crypto',
+      'node:net',
       'node:timers',
+      'node:tls',
       'rxjs',
       'store',
     ],

@@ -14,3 +14,9 @@ export function cleanUp(end: () => unknown) {
 export async function cleanUpFile() {
   for (const end of afterFile.splice(0)) await end()
 }
+
+/** Closes a cache at once. A test may have left it with writes that its store never took. */
+export const closeNow = (cache: { close(options: { drain: number }): Promise<void> }) =>
+  cache.close({ drain: 0 }).catch((error) => {
+    if (!/never reached the store/.test(error.message)) throw error
+  })

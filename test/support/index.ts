@@ -1,5 +1,5 @@
 // Whatever these start is stopped after the test that started it or, if started outside one, after the file.
-export { cleanUp } from './cleanup.js'
+export { cleanUp, closeNow } from './cleanup.js'
 export { startCluster, type ClusterNode } from './cluster.js'
 export { startProxy } from './proxy.js'
 export { connect, drivers, startRedis, type Address, type Driver } from './redis.js'

@@ -75,6 +75,9 @@ export interface Cache {
   stats(): CacheStats
   /** Adds a wrapper, as tracing needs, and returns a function that removes it. */
   wrapLoads(wrapper: LoadWrapper): () => void
-  /** Lets running loads finish for up to `drain` (5 s), frees leases and completes streams. */
+  /**
+   * Lets running loads and writes finish for up to `drain` (5 s), and then frees leases, completes streams and closes the
+   * cache's connections. After that it rejects if some writes never reached the store.
+   */
   close(options?: { readonly drain?: Duration | undefined }): Promise<void>
 }

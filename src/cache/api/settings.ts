@@ -46,7 +46,7 @@ export function cacheSettings(given: unknown) {
     types,
     registry: registryOf(types),
     store:
-      options.instance<Store>('store', 'a store, such as `redisStore(client)`', 'open') ??
+      options.instance<Store>('store', 'a store, such as `redisStore(url)`', 'open') ??
       memoryStore({
         maxEntries: Math.max(maxEntries, DEFAULT_ENTRIES),
         maxBytes: Math.max(maxBytes, DEFAULT_BYTES),

@@ -25,7 +25,7 @@ export interface FlightDeps {
   readonly definition: Definition
   readonly lagMs: number
   readonly client: StoreClient
-  readonly connection: Pick<Connection, 'writeLog' | 'noteFailure'>
+  readonly connection: Pick<Connection, 'writeLog' | 'heartbeat'>
   readonly limiter: LoadLimiter
   readonly runtime: Runtime
   readonly meter: Meter
@@ -213,7 +213,7 @@ export class FlightRunner implements LimitedLoad {
   #replied(result: Acquired | CacheError, slot: boolean): void {
     const { limiter, connection, runtime } = this.#deps
     const reply = result instanceof CacheError ? result : result.reply
-    if (result instanceof CacheError) connection.noteFailure(result)
+    if (result instanceof CacheError) connection.heartbeat.noteFailure()
     const found = result instanceof CacheError ? undefined : this.#takeNote(result)
     this.#logPosition = connection.writeLog.position
     this.#handlingReply = true
@@ -245,7 +245,7 @@ export class FlightRunner implements LimitedLoad {
     const { client, connection, runtime } = this.#deps
     const done = (stored: boolean | Shortened | CacheError): void => {
       this.#catchUp(labelsOf(encoded))
-      if (stored instanceof CacheError) connection.noteFailure(stored)
+      if (stored instanceof CacheError) connection.heartbeat.noteFailure()
       this.#owner.dispatch({ _tag: 'Committed', flight: this.flight, stored, random: runtime.random() })
     }
     client.commit({

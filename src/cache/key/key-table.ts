@@ -127,7 +127,7 @@ export class KeyTable implements KeyHolder {
     for (const id of new Set(ids)) this.hear(id, change)
   }
 
-  tellActive(event: { readonly _tag: 'Gap' | 'HeartbeatMissed' }): void {
+  tellActive(event: { readonly _tag: 'Gap' | 'Recheck' }): void {
     for (const key of this.activeKeys()) if (this.#active.get(key.id) === key) key.dispatch(event)
   }
 

@@ -3,19 +3,23 @@ import * as E from 'fp-ts/lib/Either.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import { type Observable, Subject } from 'rxjs'
 import { ANY_TAG } from '../../encoding/tags.js'
-import { CacheError } from '../../machine/errors.js'
+import type { CacheError } from '../../machine/errors.js'
 import type { Change, Draft, NoticeStatus } from '../../machine/model.js'
 import { resourceLabel } from '../../machine/parts.js'
-import type { Notice, Part, RecordScope, Session, Store, StoreTask } from '../../store/port.js'
+import type { Notice, Part, RecordScope, Session, Store } from '../../store/port.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { FailedWrites } from './failed-writes.js'
+import { FailoverRecovery } from './failover.js'
+import { guarded } from './guarded-session.js'
 import { Heartbeat } from './heartbeat.js'
+import type { PastWrite } from './journal.js'
+import { StoreHealth } from './store-health.js'
 import { WriteLog } from './write-log.js'
 
 /** A change that the keys of the cache must hear of. */
 export type StoreChange =
-  | Exclude<Notice, { _tag: 'Health' | 'Warning' }>
-  | { readonly _tag: 'HeartbeatMissed' }
+  | Exclude<Notice, { _tag: 'Health' | 'Warning' | 'Failover' }>
+  | { readonly _tag: 'Recheck' }
   /** For the wholes that were built from these keys. `by` is the scope through which this process wrote them. */
   | {
       readonly _tag: 'Written'
@@ -30,47 +34,19 @@ export type StoreChange =
 /** What the write of a part means for a whole. */
 const FOR_WHOLES = { set: 'ended', ended: 'ended', marked: 'marked', refreshed: 'marked' } as const
 
-type TaskName = Exclude<keyof Session, 'direct' | 'notices$' | 'defer' | 'close'>
+/** Stands in for the scope of a resource that this process has not defined. */
+const UNKNOWN_SCOPE = { version: '', leaseMs: 0, commitWithinMs: 60_000 }
 
-const rejected = (cause: unknown): E.Either<CacheError, never> =>
-  E.left(new CacheError('StoreUnavailable', 'A task of the store threw or rejected; see the cause.', cause))
-
-/** The session with tasks that always settle. A store of the user's own may throw or reject, which is an outage. */
-function guarded(session: Session): Session {
-  const guard = <Name extends TaskName>(name: Name): Session[Name] =>
-    ((...args: unknown[]) =>
-      async () => {
-        try {
-          return await (session[name] as (...args: unknown[]) => StoreTask<unknown>)(...args)()
-        } catch (cause) {
-          return rejected(cause)
-        }
-      }) as Session[Name]
-  return {
-    direct: session.direct,
-    notices$: session.notices$,
-    defer: (flush) => session.defer(flush),
-    close: () => session.close(),
-    read: guard('read'),
-    acquire: guard('acquire'),
-    renew: guard('renew'),
-    commit: guard('commit'),
-    release: guard('release'),
-    write: guard('write'),
-    invalidate: guard('invalidate'),
-    // A key that has no record cannot remember the write, so under `originLag` the tag table does that for all of them.
-    invalidateAll: (scope) =>
-      scope.lagMs
-        ? TE.flatMap(guard('invalidateTags')([resourceLabel(scope.resource)]), () =>
-            guard('invalidateAll')(scope),
-          )
-        : guard('invalidateAll')(scope),
-    history: guard('history'),
-    checkTags: guard('checkTags'),
-    invalidateTags: guard('invalidateTags'),
-    heartbeat: guard('heartbeat'),
-  }
-}
+/** A key that has no record cannot remember an `invalidateAll`, so under `originLag` the tag table does that for all. */
+const withLag = (session: Session): Session => ({
+  ...session,
+  invalidateAll: (scope) =>
+    scope.lagMs
+      ? TE.flatMap(session.invalidateTags([resourceLabel(scope.resource)]), () =>
+          session.invalidateAll(scope),
+        )
+      : session.invalidateAll(scope),
+})
 
 export class Connection {
   /** For this folder only. */
@@ -80,7 +56,10 @@ export class Connection {
   readonly writeLog = new WriteLog()
   readonly failedWrites: FailedWrites
   readonly heartbeat: Heartbeat
-  healthy = true
+  readonly health: StoreHealth
+  /** The scope of each resource that has been defined. */
+  readonly scopes = new Map<string, RecordScope>()
+  readonly #recovery: FailoverRecovery | undefined
   readonly #runtime: Runtime
   readonly #changes = new Subject<StoreChange>()
   // Not from the injected `random`: caches that were given equal seeds must still hold different leases.
@@ -89,7 +68,15 @@ export class Connection {
 
   /** `usage` gives a different number whenever the cache has been in use since the last call. */
   constructor(store: Store, prefix: string, runtime: Runtime, usage: () => number) {
-    const session = (this.session = guarded(store.open({ prefix, clock: runtime.clock })))
+    this.health = new StoreHealth(runtime)
+    const opened = guarded(store.open({ prefix, clock: runtime.clock }), this.health)
+    const scopeOf = (resource: string): RecordScope =>
+      this.scopes.get(resource) ?? { ...UNKNOWN_SCOPE, resource }
+    const owe = (write: PastWrite, error: CacheError): void =>
+      this.#owe(write, scopeOf(write.resource), error)
+    // A store inside this process has no replica.
+    this.#recovery = opened.direct ? undefined : new FailoverRecovery(opened, { scopeOf, owe })
+    const session = (this.session = withLag(this.#recovery?.session ?? opened))
     this.#runtime = runtime
     this.changes$ = this.#changes
     this.notices = {
@@ -98,10 +85,13 @@ export class Connection {
       heartbeatEra: 0,
       heartbeatAt: session.direct ? Infinity : -Infinity,
     }
-    this.failedWrites = new FailedWrites(session, runtime)
+    this.failedWrites = new FailedWrites(session, this.health, runtime)
     this.heartbeat = new Heartbeat(session, this.notices, runtime.clock, usage)
-    this.heartbeat.missed$.subscribe(() => this.#changes.next({ _tag: 'HeartbeatMissed' }))
-    session.notices$.subscribe((notice) => this.#hear(notice))
+    this.heartbeat.recheck$.subscribe(() => this.#changes.next({ _tag: 'Recheck' }))
+    session.notices$.subscribe((notice) => {
+      this.#recovery?.hear(notice)
+      this.#hear(notice)
+    })
   }
 
   /** Whether the store is inside this process. */
@@ -111,12 +101,6 @@ export class Connection {
 
   token(): string {
     return `${this.#tokenStem}-${(this.#tokens++).toString(36)}`
-  }
-
-  /** Takes note of a request that failed, although the read goes on. */
-  noteFailure(error: CacheError): void {
-    this.heartbeat.noteFailure()
-    if (error._tag === 'StoreRefused') this.#runtime.telemetry.warn(error.message)
   }
 
   /** Tells the wholes that are built from these keys of a write, once the store has answered it. */
@@ -132,34 +116,52 @@ export class Connection {
   // A group's copies end when the store has answered. Ended any sooner, they could be refilled with the old values.
 
   async invalidateAll(scope: RecordScope): Promise<CacheError | undefined> {
+    this.heartbeat.start()
     const result = await this.session.invalidateAll(scope)()
     if (E.isLeft(result)) this.failedWrites.addResource(scope, result.left)
     this.#hear({ _tag: 'All', resource: scope.resource })
-    return E.isLeft(result) ? result.left : undefined
+    return E.isLeft(result) ? this.failedWrites.outcomeOf(result.left) : undefined
   }
 
   async invalidateTags(given: readonly string[]): Promise<CacheError | undefined> {
     const tags = [...given, ANY_TAG]
+    this.heartbeat.start()
     const result = await this.session.invalidateTags(tags)()
     if (E.isLeft(result)) this.failedWrites.addTags(tags, result.left)
     this.#hear({ _tag: 'Tags', tags })
-    return E.isLeft(result) ? result.left : undefined
+    return E.isLeft(result) ? this.failedWrites.outcomeOf(result.left) : undefined
   }
 
+  /** Gives the writes that are owed a last try, and releases everything. */
   async close(): Promise<void> {
+    await this.#recovery?.settled
     await this.failedWrites.replay()
     this.failedWrites.stop()
     this.heartbeat.stop()
+    this.health.stop()
     this.session.close()
   }
 
+  /** A write that could not be repeated after a failover is owed, like one that has failed. */
+  #owe({ kind, resource, names }: PastWrite, scope: RecordScope, error: CacheError): void {
+    if (kind === 'all') {
+      this.failedWrites.addResource(scope, error)
+      this.#hear({ _tag: 'All', resource })
+    } else if (kind === 'tags') {
+      this.failedWrites.addTags(names, error)
+      this.#hear({ _tag: 'Tags', tags: names })
+    } else {
+      for (const id of names) this.failedWrites.addKey(scope, id, error)
+      this.#hear({ _tag: 'Keys', what: 'ended', resource, version: '', ids: names })
+    }
+  }
+
   #hear(notice: Notice): void {
-    const { telemetry } = this.#runtime
-    if (notice._tag === 'Warning') return telemetry.warn(notice.message)
+    if (notice._tag === 'Failover') return
+    if (notice._tag === 'Warning') return this.#runtime.telemetry.warn(notice.message)
     if (notice._tag === 'Health') {
-      this.healthy = notice.error === undefined
-      telemetry.emit({ _tag: 'StoreHealth', healthy: this.healthy, error: notice.error })
-      if (this.healthy) void this.failedWrites.replay()
+      this.health.noteOutage(notice.error)
+      if (this.health.reachable) void this.failedWrites.replay()
       return
     }
     if (notice._tag === 'Tags') for (const tag of notice.tags) this.writeLog.add(tag)

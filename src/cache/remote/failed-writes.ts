@@ -1,12 +1,17 @@
 import { isRight } from 'fp-ts/lib/Either.js'
 import { ANY_TAG } from '../../encoding/tags.js'
-import type { CacheError } from '../../machine/errors.js'
-import { EVERYTHING, type Part, type RecordScope, type Session } from '../../store/port.js'
+import { CacheError } from '../../machine/errors.js'
+import { EVERY_RESOURCE, type Part, type RecordScope, type Session } from '../../store/port.js'
+import { detached } from '../runtime/async-context.js'
 import type { Runtime } from '../runtime/runtime.js'
+import type { StoreHealth } from './store-health.js'
 
 /** Beyond this many keys of a resource, or tags, whole resources are invalidated instead. */
 const MOST_KEPT = 10_000
 const RETRY_MS = 1000
+/** For this long after the store has stopped answering, a write waits for it. Later writes fail at once. */
+const STALL_MS = 2750
+const POLL_MS = 50
 
 /** A later failure replaces the object, so a replay that began before it does not clear it. */
 interface Failure {
@@ -17,17 +22,23 @@ interface Failure {
 export class FailedWrites {
   /** The resources that have tags. */
   readonly tagged = new Set<RecordScope>()
+  /** The error of the latest one. */
+  lastError: CacheError | undefined
   readonly #session: Session
+  readonly #health: StoreHealth
   readonly #runtime: Runtime
-  readonly #keys = new Map<RecordScope, Map<string, Failure>>()
-  readonly #resources = new Map<RecordScope, Failure>()
+  /** By the names of resources. */
+  readonly #scopes = new Map<string, RecordScope>()
+  readonly #keys = new Map<string, Map<string, Failure>>()
+  readonly #resources = new Map<string, Failure>()
   readonly #tags = new Map<string, Failure>()
-  #tagError: CacheError | undefined
   #cancelRetry: (() => void) | undefined
   #running: Promise<void> | undefined
+  #pause: Promise<void> | undefined
 
-  constructor(session: Session, runtime: Runtime) {
+  constructor(session: Session, health: StoreHealth, runtime: Runtime) {
     this.#session = session
+    this.#health = health
     this.#runtime = runtime
   }
 
@@ -39,38 +50,59 @@ export class FailedWrites {
 
   /** Why the store must not be asked about this key, if it may hold a value that was invalidated. */
   blocks(scope: RecordScope, id: string): CacheError | undefined {
-    if (this.#tags.size > 0 && this.tagged.has(scope)) return this.#tagError
-    return (this.#resources.get(scope) ?? this.#resources.get(EVERYTHING) ?? this.#keys.get(scope)?.get(id))
-      ?.error
+    if (this.lastError === undefined) return undefined
+    return this.#tags.size > 0 && this.tagged.has(scope)
+      ? this.lastError
+      : this.#failureOf(scope.resource, id)?.error
   }
 
   /** Whether one of them is a write of the part, or may be. */
   concerns({ resource, id, tagging }: Part): boolean {
-    if (this.#tags.size > 0 && tagging?.tags.some((tag) => this.#tags.has(tag))) return true
-    for (const scope of this.#resources.keys())
-      if (scope.resource === resource || scope === EVERYTHING) return true
-    for (const [scope, keys] of this.#keys) if (scope.resource === resource && keys.has(id)) return true
-    return false
+    if (this.lastError === undefined) return false
+    return this.#failureOf(resource, id) !== undefined || !!tagging?.tags.some((tag) => this.#tags.has(tag))
   }
 
   addKey(scope: RecordScope, id: string, error: CacheError): void {
-    const keys = this.#keys.get(scope) ?? new Map<string, Failure>()
-    if (keys.size >= MOST_KEPT || this.#resources.has(scope)) return this.addResource(scope, error)
-    this.#keys.set(scope, keys.set(id, { error }))
+    const keys = this.#keys.get(scope.resource) ?? new Map<string, Failure>()
+    if (keys.size >= MOST_KEPT || this.#resources.has(scope.resource)) return this.addResource(scope, error)
+    this.#scopes.set(scope.resource, scope)
+    this.#keys.set(scope.resource, keys.set(id, { error }))
+    this.lastError = error
     this.#retryLater()
   }
 
   addResource(scope: RecordScope, error: CacheError): void {
-    this.#keys.delete(scope)
-    this.#resources.set(scope, { error })
+    this.#scopes.set(scope.resource, scope)
+    this.#keys.delete(scope.resource)
+    this.#resources.set(scope.resource, { error })
+    this.lastError = error
     this.#retryLater()
   }
 
   addTags(tags: readonly string[], error: CacheError): void {
-    this.#tagError = error
+    this.lastError = error
     if (this.#tags.size + tags.length <= MOST_KEPT + 1) for (const tag of tags) this.#tags.set(tag, { error })
     else for (const scope of this.tagged) this.addResource(scope, error)
     this.#retryLater()
+  }
+
+  /** What becomes of a write that has just been added: no error, if the store has only stalled and then takes it. */
+  async outcomeOf(error: CacheError): Promise<CacheError | undefined> {
+    const taken = error._tag === 'StoreUnavailable' && (await this.drain(this.#health.downAt + STALL_MS))
+    return taken ? undefined : error
+  }
+
+  /** Replays them until none is left, the clock reads `until`, or the cache has closed. It says whether none is left. */
+  async drain(until: number): Promise<boolean> {
+    const { clock, lifecycle } = this.#runtime
+    for (;;) {
+      if (this.#health.reachable) await this.replay()
+      if (this.count === 0) return true
+      if (clock.now() >= until || lifecycle.state === 'closed') return false
+      await (this.#pause ??= new Promise<void>((resume) => clock.timer(resume, POLL_MS)).then(() => {
+        this.#pause = undefined
+      }))
+    }
   }
 
   /** Tries each of them once. */
@@ -81,6 +113,7 @@ export class FailedWrites {
       this.#running = this.#send().then(() => {
         this.#running = undefined
         if (this.count > 0) this.#retryLater()
+        else if (this.#tags.size === 0) this.lastError = undefined
       })
       this.#runtime.handOver?.(this.#running)
     }
@@ -91,29 +124,38 @@ export class FailedWrites {
     this.#cancelRetry?.()
   }
 
+  #failureOf(resource: string, id: string): Failure | undefined {
+    return (
+      this.#resources.get(resource) ??
+      this.#resources.get(EVERY_RESOURCE) ??
+      this.#keys.get(resource)?.get(id)
+    )
+  }
+
   #retryLater(): void {
-    if (this.#runtime.lifecycle.state !== 'open') return
+    if (this.#runtime.lifecycle.state === 'closed') return
     const retry = (): void => {
       this.#cancelRetry = undefined
       void this.replay()
     }
-    this.#cancelRetry ??= this.#runtime.clock.timer(retry, RETRY_MS, true)
+    this.#cancelRetry ??= detached(() => this.#runtime.clock.timer(retry, RETRY_MS, true))
   }
 
   async #send(): Promise<void> {
     const session = this.#session
+    const scopeOf = (resource: string): RecordScope => this.#scopes.get(resource) as RecordScope
     await Promise.all([
-      clearing(this.#resources, (scopes) =>
-        Promise.all(scopes.map(async (scope) => isRight(await session.invalidateAll(scope)()))),
+      clearing(this.#resources, (names) =>
+        Promise.all(names.map(async (name) => isRight(await session.invalidateAll(scopeOf(name))()))),
       ),
       clearing(this.#tags, async (tags) => {
         const result = await session.invalidateTags(tags)()
         return tags.map(() => isRight(result))
       }),
-      ...Array.from(this.#keys, ([scope, keys]) =>
+      ...Array.from(this.#keys, ([resource, keys]) =>
         clearing(keys, async (ids) => {
-          const results = await session.invalidate(scope, 'ended', ids)()
-          return isRight(results) ? results.right.map((result) => result === true) : []
+          const results = await session.invalidate(scopeOf(resource), 'ended', ids)()
+          return isRight(results) ? results.right.map((result) => !(result instanceof CacheError)) : []
         }),
       ),
     ])

@@ -4,20 +4,23 @@ import { RECHECK_MS } from '../../machine/copy.js'
 import type { Draft, NoticeStatus } from '../../machine/model.js'
 import type { Clock } from '../../store/clock.js'
 import type { Session } from '../../store/port.js'
+import { detached } from '../runtime/async-context.js'
 
 const BEAT_MS = 1000
 /** A process that waits for another's load sends nothing, so only a heartbeat can tell it that the store is down. */
 const QUICK_BEAT_MS = 100
 /** After this long without use, the heartbeat stops. The next read then asks the store. */
 const IDLE_MS = 30_000
+/** Active keys look at their copies this often even when heartbeats confirm them, since each also needs a check of its own. */
+const CONFIRMED_RECHECK_MS = 3000
 
 export interface Waiter {
   readonly waitsForPeer: boolean
 }
 
 export class Heartbeat {
-  /** Emits about once a second while some copies have no heartbeat to confirm them. */
-  readonly missed$ = new Subject<void>()
+  /** Emits when active keys should look whether their copies need a check. */
+  readonly recheck$ = new Subject<void>()
   readonly #session: Session
   readonly #notices: Draft<NoticeStatus>
   readonly #clock: Clock
@@ -28,7 +31,7 @@ export class Heartbeat {
   #quick = false
   #beating = false
   #requestFailed = false
-  #missedAt = -Infinity
+  #recheckedAt = -Infinity
   #usedAt = 0
   #lastUsage = 0
 
@@ -60,14 +63,17 @@ export class Heartbeat {
     this.#requestFailed = true
   }
 
+  /** It cannot be started again. */
   stop(): void {
+    this.#stopped = false
     this.#cancel?.()
   }
 
   #schedule(): void {
     this.#cancel?.()
     this.#quick = this.#waiters.size > 0
-    this.#cancel = this.#clock.timer(() => this.#tick(), this.#quick ? QUICK_BEAT_MS : BEAT_MS, true)
+    const delayMs = this.#quick ? QUICK_BEAT_MS : BEAT_MS
+    this.#cancel = detached(() => this.#clock.timer(() => this.#tick(), delayMs, true))
   }
 
   #tick(): void {
@@ -83,10 +89,10 @@ export class Heartbeat {
     void this.#beat()
     const { era, heartbeatEra, heartbeatAt } = this.#notices
     const confirmsAll = heartbeatEra === era && now < heartbeatAt + RECHECK_MS && !this.#requestFailed
-    if (confirmsAll || now < this.#missedAt + BEAT_MS - QUICK_BEAT_MS) return
-    this.#missedAt = now
+    if (now < this.#recheckedAt + (confirmsAll ? CONFIRMED_RECHECK_MS : BEAT_MS) - QUICK_BEAT_MS) return
+    this.#recheckedAt = now
     this.#requestFailed = false
-    this.missed$.next()
+    this.recheck$.next()
   }
 
   async #beat(): Promise<void> {

@@ -18,7 +18,7 @@ export interface Done<A> {
   done(result: A | CacheError): void
 }
 
-export interface WriteRequest extends Done<Reserved | true> {
+export interface WriteRequest extends Done<Reserved | number> {
   readonly id: string
   readonly kind: WriteKind
   /** Whether it is a `set` of a value that has tags. */
@@ -50,7 +50,7 @@ export class StoreClient {
   readonly #commits: Batcher<Offer & Done<boolean | Shortened>>
   readonly #skips: Batcher<Offer & Done<boolean>>
   readonly #keeps: Batcher<{ readonly parts: Parameters<Session['history']>[0]; readonly keepMs: number }>
-  readonly #refreshes: Batcher<Done<true> & { readonly id: string }>
+  readonly #refreshes: Batcher<Done<number> & { readonly id: string }>
   readonly renewals: Batcher<Claim & Done<LeaseStatus>>
   readonly releases: Batcher<Release & Done<LeaseStatus>>
   /** One batcher for all kinds, so that writes are sent in the order they were made. */
@@ -69,6 +69,7 @@ export class StoreClient {
     const wholeTurn = batchAcrossCallers && session.direct
     const gather = wholeTurn ? afterMicrotasks : defer
     if (tagged) failedWrites.tagged.add(scope)
+    connection.scopes.set(scope.resource, scope)
     this.#connection = connection
     this.#scope = scope
     this.#runtime = runtime
@@ -149,6 +150,11 @@ export class StoreClient {
     this.#connection.noteWrite(this.#scope.resource, [id], error ? 'ended' : kind, this.#scope)
   }
 
+  /** No error, if the store has only stalled and takes the replay of the write that has just failed. */
+  outcomeOf(error: CacheError): Promise<CacheError | undefined> {
+    return this.#connection.failedWrites.outcomeOf(error)
+  }
+
   async #read(items: readonly PlainRead[]): Promise<void> {
     const { notices, heartbeat } = this.#connection
     const { clock } = this.#runtime
@@ -161,6 +167,7 @@ export class StoreClient {
 
   async #write(items: readonly WriteRequest[]): Promise<void> {
     const runs: WriteRequest[][] = []
+    this.#connection.heartbeat.start()
     for (const item of items) {
       const run = runs.at(-1)
       if (run?.[0]?.kind === item.kind) run.push(item)
@@ -171,7 +178,7 @@ export class StoreClient {
         const { kind } = run[0] as WriteRequest
         const ids = run.map(({ id }) => id)
         const { session } = this.#connection
-        return settle<Reserved | true>(
+        return settle<Reserved | number>(
           run,
           kind === 'set'
             ? this.#steps.reserve(

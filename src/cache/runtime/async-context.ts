@@ -7,12 +7,17 @@ export const hasAsyncContext = asyncHooks !== undefined
 
 /** Runs a job in the async context in which this was made. */
 export interface Snapshot {
-  runInAsyncScope<Args extends unknown[]>(job: (...args: Args) => void, self?: undefined, ...args: Args): void
+  runInAsyncScope<Args extends unknown[], R>(job: (...args: Args) => R, self?: undefined, ...args: Args): R
 }
 
 const NO_SNAPSHOT: Snapshot = { runInAsyncScope: (job, _self, ...args) => job(...args) }
 
 export const snapshot = (): Snapshot => (asyncHooks ? new asyncHooks.AsyncResource('Freshet') : NO_SNAPSHOT)
+
+const atImport = snapshot()
+
+/** Runs a job outside its caller's async context, so that background work joins no request's trace. */
+export const detached = <R>(job: () => R): R => atImport.runInAsyncScope(job)
 
 /**
  * A value for each async context, such as the load that it belongs to. On Node 20 an `AsyncLocalStorage` slows every

@@ -6,6 +6,9 @@ const MOST_WARNINGS = 100
 /** The keys, names and numbers that a message quotes. Warnings that differ only in these have one cause. */
 const PARTICULARS = /"(?:[^"\\]|\\.)*"|(?<!\w)'.*?'(?!\w)|\d+/g
 
+/** A browser has no `process`. */
+const host: Partial<typeof globalThis> = globalThis
+
 const noCounts = (): Counts => ({
   localHits: 0,
   storeHits: 0,
@@ -26,6 +29,7 @@ export class Telemetry {
   readonly #events = new Subject<CacheEvent>()
   /** The first message for each cause. */
   readonly #warnings = new Map<string, string>()
+  readonly #printed = new Set<string>()
   readonly #undelivered: CacheEvent[] = []
 
   readonly events$ = new Observable<CacheEvent>((subscriber) => {
@@ -53,6 +57,14 @@ export class Telemetry {
     if (this.#warnings.has(cause) || this.#warnings.size >= MOST_WARNINGS) return
     this.#warnings.set(cause, message)
     this.emit({ _tag: 'Warning', message })
+    this.warnUnobserved(message, cause)
+  }
+
+  /** Makes it a warning of the process, once for each cause, if nobody listens to `events$`. */
+  warnUnobserved(message: string, cause = message.replace(PARTICULARS, '')): void {
+    if (this.observed || this.#printed.has(cause) || this.#printed.size >= MOST_WARNINGS) return
+    this.#printed.add(cause)
+    host.process?.emitWarning?.(message, 'FreshetWarning')
   }
 
   complete(): void {

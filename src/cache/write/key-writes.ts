@@ -1,5 +1,6 @@
 import { CacheError, inResource } from '../../machine/errors.js'
 import type { EncodedValue, KeyEvent, Shortened, NoticeStatus, WriteKind } from '../../machine/model.js'
+import { keyLabel, resourceLabel } from '../../machine/parts.js'
 import { isLatestWrite, nextWrite } from '../../machine/writing.js'
 import type { ActiveKey } from '../key/active-key.js'
 import type { KeyTable } from '../key/key-table.js'
@@ -36,10 +37,11 @@ export class KeyWrite implements WriteRequest {
   readonly #logPosition: number
   readonly #keyCohort: Cohort
   readonly #setCohort: Cohort | undefined
+  readonly #isRetry: boolean
   #resolve!: () => void
   #reject!: (error: CacheError) => void
 
-  constructor(deps: WriteDeps, id: string, change: EncodedValue | 'ended' | 'marked') {
+  constructor(deps: WriteDeps, id: string, change: EncodedValue | 'ended' | 'marked', isRetry = false) {
     const key = deps.keys.activate(id)
     this.id = id
     this.kind = typeof change === 'string' ? change : 'set'
@@ -49,6 +51,7 @@ export class KeyWrite implements WriteRequest {
     })
     this.#deps = deps
     this.#key = key
+    this.#isRetry = isRetry
     this.#encoded = typeof change === 'string' ? undefined : change
     this.#number = nextWrite(key.state)
     this.#era = deps.notices.era
@@ -64,9 +67,9 @@ export class KeyWrite implements WriteRequest {
     return this.#encoded?.tags !== undefined
   }
 
-  done(reply: Reserved | true | CacheError): void {
-    if (reply instanceof CacheError) this.#end(reply)
-    else if (reply === true) this.#end('applied')
+  done(reply: Reserved | number | CacheError): void {
+    if (reply instanceof CacheError) void this.#fail(reply)
+    else if (typeof reply === 'number') this.#end('applied')
     else this.#commit(this.#encoded as EncodedValue, reply)
   }
 
@@ -75,7 +78,7 @@ export class KeyWrite implements WriteRequest {
     const { keys, client, writeLog } = this.#deps
     const sent = { at: keys.context().now, era: this.#era }
     const done = (stored: boolean | Shortened | CacheError): void => {
-      if (stored instanceof CacheError) return this.#end(stored)
+      if (stored instanceof CacheError) return void this.#fail(stored)
       const stands = stored && !writeLog.writtenSince(this.#logPosition, encoded.tags)
       this.#end(
         stands
@@ -87,15 +90,44 @@ export class KeyWrite implements WriteRequest {
     client.commit({ id: this.id, lease, checkpoint, encoded: offered, done })
   }
 
-  #end(outcome: Exclude<Extract<KeyEvent, { _tag: 'Written' }>['outcome'], 'failed'> | CacheError): void {
-    const { name, client, meter, sets } = this.#deps
-    const failed = outcome instanceof CacheError
-    client.noteWrite(this.id, this.kind, failed ? outcome : undefined)
-    if (!failed) meter.note('Write', this.id, { kind: NAMES[this.kind] })
+  #end(outcome: Exclude<Extract<KeyEvent, { _tag: 'Written' }>['outcome'], 'failed'>): void {
+    this.#deps.client.noteWrite(this.id, this.kind, undefined)
     this.#key.writes?.leave(this.#keyCohort)
-    if (this.#setCohort) sets.leave(this.#setCohort)
-    this.#key.dispatch({ _tag: 'Written', outcome: failed ? 'failed' : outcome })
-    if (failed) this.#reject(inResource(name, outcome))
-    else this.#resolve()
+    this.#key.dispatch({ _tag: 'Written', outcome })
+    this.#settle(undefined)
+  }
+
+  /** The write is now owed as an invalidation. Reads go on without the store, while the caller waits for a stall to end. */
+  async #fail(error: CacheError): Promise<void> {
+    const { name, client, writeLog } = this.#deps
+    client.noteWrite(this.id, this.kind, error)
+    this.#key.writes?.leave(this.#keyCohort)
+    const { position } = writeLog
+    const failure = await client.outcomeOf(error)
+    // A `set` still has its value to store, unless a later write has replaced it.
+    const isReplaced =
+      !isLatestWrite(this.#key.state, this.#number) ||
+      writeLog.writtenSince(position, [
+        keyLabel(name, this.id),
+        resourceLabel(name),
+        ...(this.#encoded?.tags ?? []),
+      ])
+    const unstored = failure || isReplaced ? undefined : this.#encoded
+    const retry = unstored && !this.#isRetry ? new KeyWrite(this.#deps, this.id, unstored, true) : undefined
+    this.#key.dispatch({ _tag: 'Written', outcome: 'failed' })
+    if (retry) await retry.result.then(this.#resolve, this.#reject).then(() => this.#leaveSets())
+    else this.#settle(failure ?? (unstored && error))
+  }
+
+  #settle(error: CacheError | undefined): void {
+    const { name, meter } = this.#deps
+    this.#leaveSets()
+    if (error) return this.#reject(inResource(name, error))
+    meter.note('Write', this.id, { kind: NAMES[this.kind] })
+    this.#resolve()
+  }
+
+  #leaveSets(): void {
+    if (this.#setCohort) this.#deps.sets.leave(this.#setCohort)
   }
 }

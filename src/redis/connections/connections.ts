@@ -1,20 +1,26 @@
-import { randomBytes } from 'node:crypto'
-import type { Cluster } from 'ioredis'
+import { clearInterval, setInterval } from 'node:timers'
+import type { Redis } from 'ioredis'
 import { Subject } from 'rxjs'
 import { CacheError } from '../../machine/errors.js'
 import type { Notice } from '../../store/port.js'
-import { fromRejection, unavailable } from '../errors.js'
+import { unavailable } from '../errors.js'
+import type { Commands } from './commands.js'
 import { evictionAdvice } from './eviction.js'
+import { HeartbeatKeys } from './heartbeat-keys.js'
 import { Listener } from './listener.js'
-import { readNotice } from './notices.js'
+import { externalChannel, readExternal, readNotice } from './notices.js'
+import type { ReconnectingClient } from './reconnecting-client.js'
+import { watchSentinels } from './sentinels.js'
 import { FIRST_CONNECTION_MS, inTime } from './silence.js'
-import { type Client, Topology } from './topology.js'
+import type { SlotMap } from './slot-map.js'
+import { type Settings, Topology } from './topology.js'
 
 /** How long the first requests wait for the subscriptions, once they could be sent. */
 const SUBSCRIBE_GRACE_MS = 200
+const DAY_MS = 86_400_000
 
 /** Which runs of slots share an owner. It names none, because a client may know a node by another address. */
-function layoutOf(owners: readonly unknown[]): string {
+function layoutOf(owners: readonly string[]): string {
   const runs: unknown[] = []
   let layout = ''
   for (let slot = 0; slot < owners.length; slot++) {
@@ -29,26 +35,38 @@ function layoutOf(owners: readonly unknown[]): string {
 export class Connections {
   readonly notices = new Subject<Notice>()
   readonly topology: Topology
-  /** Marks this session's notices, which it does not need to hear. */
-  readonly sender = randomBytes(6).toString('base64url')
-  readonly #ownNotice = `["${this.sender}"`
+  readonly #settings: Settings
+  readonly #heartbeatKeys: HeartbeatKeys
+  /** What this session's own notices start with. It does not need to hear them. */
+  readonly #ownNotice: string
   #listeners: readonly Listener[] = []
-  /** The owners of a Cluster's slots when the listeners were made. */
-  #owners: readonly (string | undefined)[] = []
+  #sentinels: readonly ReconnectingClient[] = []
+  /** The owners of the slots when the listeners were made. */
+  #owners: readonly string[] = []
   #opening: Promise<void> | undefined
   #phase: 'opening' | 'open' | 'closed' = 'opening'
   /** Ends the wait that the opening is in. */
   #proceed: (() => void) | undefined
-  #subscribing = false
-  #greeted = false
+  #keepAlive: NodeJS.Timeout | undefined
+  #subscriberFailed = false
+  #askedPolicy = false
   #listening = true
   #healthy = true
   #beats = 0
 
-  constructor(client: Client, prefix: string) {
-    this.topology = new Topology(client, prefix, () => this.#onBreakerChange())
-    client.on('ready', this.#onReady)
-    if (client.status !== 'wait') void this.opened()
+  constructor(settings: Settings) {
+    this.#settings = settings
+    this.topology = new Topology(settings, {
+      verify: (address, commands) => this.#verify(address, commands),
+      onNodeChange: () => this.#onNodeChange(),
+      onSlotsRead: () => void this.#followSlots(),
+    })
+    this.#heartbeatKeys = new HeartbeatKeys(this.topology, {
+      tell: (notice) => this.notices.next(notice),
+      gap: () => this.#gap(),
+    })
+    this.#ownNotice = `["${this.topology.sender}"`
+    if (settings.template.status !== 'wait') void this.opened()
   }
 
   /** What the first requests must wait for. Afterwards it is nothing. */
@@ -57,11 +75,12 @@ export class Connections {
   }
 
   /** It confirms copies only if every primary does, and no slot has moved. */
-  async heartbeat(first = false): Promise<boolean | CacheError> {
-    const { cluster } = this.topology
+  async heartbeat(): Promise<boolean | CacheError> {
+    const { slots } = this.topology
     const results = await Promise.all([
-      ...this.#listeners.map((listener) => listener.beat(first)),
-      cluster ? this.#knowsSlots(cluster) : true,
+      ...this.#listeners.map((listener) => listener.beat()),
+      // One heartbeat cannot speak for the several shards behind a single endpoint.
+      slots ? this.#knowsSlots(slots) : !this.topology.sharded,
     ])
     const moved = this.#followSlots()
     return results.find((result) => result !== true) ?? (!moved && this.#allListen)
@@ -70,94 +89,50 @@ export class Connections {
   close(): void {
     this.#phase = 'closed'
     this.#proceed?.()
-    this.topology.client.off('ready', this.#onReady)
-    for (const listener of this.#listeners) listener.stop()
+    clearInterval(this.#keepAlive)
+    for (const each of [...this.#listeners, ...this.#sentinels]) each.stop()
     this.topology.close()
     this.notices.complete()
   }
 
   get #allListen(): boolean {
-    return this.#listeners.length > 0 && this.#listeners.every(({ subscriber }) => subscriber.listening)
+    return this.#listeners.length > 0 && this.#listeners.every(({ subscriber }) => subscriber.ready)
   }
 
   async #open(): Promise<void> {
-    const { client, cluster } = this.topology
-    const until = (patienceMs: number): Promise<boolean> =>
-      inTime(new Promise<void>((proceed) => (this.#proceed = proceed)), patienceMs)
-
-    if (client.status === 'wait') client.connect().catch(() => {})
-    if (!cluster) this.#listen()
-    const connecting = client.status === 'connecting' || client.status === 'connect'
-    const refused = (): void => this.#proceed?.()
-    client.on('close', refused)
-    const timely = !connecting || (await until(FIRST_CONNECTION_MS))
-    client.off('close', refused)
+    const { topology } = this
+    const { slots } = topology
+    if (this.#settings.keepsAlive) this.#keepAlive = setInterval(() => {}, DAY_MS)
+    if (slots) {
+      const answered = await this.#waitFor(FIRST_CONNECTION_MS, slots.refresh())
+      if (this.#phase === 'closed') return
+      if (!answered)
+        topology.nodeAt('').open(unavailable(`it did not connect within ${FIRST_CONNECTION_MS} ms.`))
+    } else this.#sentinels = watchSentinels(this.#settings.template as Redis, () => this.#reconnect())
+    this.#followSlots()
+    await Promise.race(topology.nodes.map((node) => node.ping()))
+    const subscribing = this.#healthy && !this.#subscriberFailed && !this.#allListen
+    if (this.#phase === 'opening' && subscribing) await this.#waitFor(SUBSCRIBE_GRACE_MS)
     if (this.#phase === 'closed') return
-
-    if (cluster) this.#listen()
-    this.#subscribing = true
-    if (client.status === 'ready' && this.#listening && !this.#allListen) await until(SUBSCRIBE_GRACE_MS)
-    if (this.#phase !== 'opening') return
     this.#phase = 'open'
-    this.#proceed = undefined
     this.#listening = this.#allListen
     if (!this.#listening) this.#gap()
-    if (!timely)
-      this.topology.nodeOf('').open(unavailable(`it did not connect within ${FIRST_CONNECTION_MS} ms.`))
-    if (client.status === 'ready') this.#greet()
   }
 
-  #listen(): void {
-    for (const listener of this.#listeners) listener.stop()
-    const host = {
-      onNotice: (message: string) => this.#onNotice(message),
-      onChange: (rejection: unknown) => this.#onSubscriberChange(rejection),
-      onFlush: () => this.#gap(),
-    }
-    this.#owners = this.topology.owners()
-    this.#listeners = this.topology.primaries().map((primary) => new Listener(this.topology, primary, host))
-    this.#resubscribe()
+  /** False if neither `event` nor a call of `#proceed` comes in time. */
+  #waitFor(patienceMs: number, event?: Promise<unknown>): Promise<boolean> {
+    const proceeding = new Promise<void>((proceed) => (this.#proceed = proceed))
+    return inTime(event ? Promise.race([proceeding, event]) : proceeding, patienceMs)
   }
 
-  #resubscribe(): void {
-    for (const { subscriber } of this.#listeners) if (!subscriber.listening) subscriber.restart()
-  }
-
-  /** Listens anew if the client has learnt of a slot that moved. */
-  #followSlots(): boolean {
-    const slots = this.topology.cluster?.slots
-    if (this.#phase !== 'open' || this.#owners.every((owner, slot) => owner === slots?.[slot]?.[0]))
-      return false
-    this.#listen()
-    this.#listening = false
-    this.#gap()
-    return true
-  }
-
-  /** A client learns of a slot that moved only by using it, which one that serves its copies does not. So this asks. */
-  async #knowsSlots(cluster: Cluster): Promise<boolean> {
-    const ready = this.topology.nodes.filter(({ error, client }) => !error && client?.status === 'ready')
-    const node = ready[this.#beats++ % ready.length]
-    const ranges = await node?.await((node.client as NonNullable<typeof node.client>).cluster('SLOTS'))
-    if (!ranges || ranges instanceof CacheError) return false
-    const owners = this.#owners
-    const actual = owners.map((): unknown => undefined)
-    for (const [start, end, primary] of ranges)
-      actual.fill(String(primary?.slice(0, 2)), Number(start), Number(end) + 1)
-    // A failover leaves the layout as it was, and shows only as a primary that is gone.
-    const gone = this.#listeners.some(({ subscriber }) => subscriber.unreachable)
-    if (!gone && layoutOf(actual) === layoutOf(owners)) return true
-    cluster.refreshSlotsCache()
-    return false
-  }
-
-  /** The first heartbeat goes ahead of the first request, so that no flush comes between them unseen. */
-  #greet(): void {
-    this.#greeted = true
-    void this.heartbeat(true)
-    this.topology.client.info('memory').then(
+  async #verify(address: string, commands: Commands): Promise<void> {
+    const primary = this.topology.primaries().find((each) => each.address === address)
+    if (primary) await this.#heartbeatKeys.verify(commands, primary.key, this.#phase === 'opening')
+    if (this.#askedPolicy) return
+    this.#askedPolicy = true
+    commands.send('info', ['memory']).then(
       (info) => {
-        const message = evictionAdvice(info)
+        const message = evictionAdvice(info as string)
         if (message) this.notices.next({ _tag: 'Warning', message })
       },
       // A service that forbids INFO also chooses the policy.
@@ -165,48 +140,88 @@ export class Connections {
     )
   }
 
-  readonly #onReady = (): void => {
-    if (this.#phase === 'opening') return this.#proceed?.()
-    // The client may now be talking to a restarted server, or to a replica that missed the last writes.
-    this.#gap()
-    if (!this.#followSlots()) this.#resubscribe()
-    if (!this.#greeted) this.#greet()
+  #reconnect(): void {
+    for (const node of this.topology.nodes) node.reconnect()
+    for (const { subscriber } of this.#listeners) subscriber.restart()
   }
 
-  #onSubscriberChange(rejection: unknown): void {
-    const error = rejection === undefined ? undefined : fromRejection(rejection, this.topology.prefix)
+  /** Connects and listens to the primaries, anew if a slot has moved. It says whether one has. */
+  #followSlots(): boolean {
+    const { topology } = this
+    const owners = topology.owners()
+    if (this.#phase === 'closed' || owners.every((owner, slot) => owner === this.#owners[slot])) return false
+    this.#owners = owners
+    const addresses = new Set(owners)
+    topology.keepOnly(addresses)
+    for (const address of addresses) topology.nodeAt(address)
+    for (const listener of this.#listeners) listener.stop()
+    const host = {
+      topology,
+      heartbeatKeys: this.#heartbeatKeys,
+      onMessage: (channel: string, message: string) => this.#onMessage(channel, message),
+      onChange: (reason: unknown) => this.#onSubscriberChange(reason),
+    }
+    this.#listeners = topology.primaries().map((primary) => new Listener(primary, host))
+    this.#listening = false
+    this.#onNodeChange()
+    return true
+  }
+
+  /** A client learns of a slot that moved only by using it, which one that serves its copies does not. So this asks. */
+  async #knowsSlots(slots: SlotMap): Promise<boolean> {
+    const ready = this.topology.nodes.filter(({ error, commands }) => !error && commands)
+    const ranges = await ready[this.#beats++ % ready.length]?.requestOne((commands) =>
+      commands.send('cluster', ['SLOTS']),
+    )
+    if (!ranges || ranges instanceof CacheError) return false
+    const owners = this.#owners
+    const actual = owners.map(() => '')
+    for (const [start, end, primary] of ranges as [number, number, unknown[]][])
+      actual.fill(String(primary.slice(0, 2)), start, end + 1)
+    // A failover leaves the layout as it was, and shows only as a primary that is gone.
+    const gone = this.#listeners.some(({ subscriber }) => subscriber.unreachable)
+    if (!gone && layoutOf(actual) === layoutOf(owners)) return true
+    void slots.refresh()
+    return false
+  }
+
+  #onSubscriberChange(reason: unknown): void {
+    const error = reason === undefined ? undefined : this.topology.classify(reason)
     if (error?._tag === 'StoreRefused') this.notices.next({ _tag: 'Warning', message: error.message })
     const listening = this.#allListen
-    // While opening, the wait is for all subscriptions or for the first failure.
-    if (this.#phase === 'opening' && !listening && rejection === undefined && this.#someListen) return
     const changed = listening !== this.#listening
     this.#listening = listening
-    if (this.#phase === 'open' && changed) this.#gap()
-    else if (this.#subscribing) this.#proceed?.()
+    this.#subscriberFailed ||= error !== undefined
+    if (changed) this.#gap()
+    if (listening || error) this.#proceed?.()
   }
 
-  get #someListen(): boolean {
-    return this.#listeners.some(({ subscriber }) => subscriber.listening)
-  }
-
-  #onBreakerChange(): void {
+  #onNodeChange(): void {
     const error = this.topology.nodes.find((node) => node.error)?.error
     this.#gap()
     if (this.#healthy === (error === undefined)) return
     this.#healthy = error === undefined
     this.notices.next({ _tag: 'Health', error })
-    if (this.#healthy && !this.#followSlots()) this.#resubscribe()
+    // They may be waiting between two attempts.
+    if (this.#healthy)
+      for (const { subscriber } of this.#listeners) if (subscriber.unreachable) subscriber.restart()
   }
 
+  /** Until the first request has been sent, there is no copy to doubt. */
   #gap(): void {
-    this.notices.next({ _tag: 'Gap', listening: this.#listening })
+    if (this.#phase === 'open') this.notices.next({ _tag: 'Gap', listening: this.#listening })
   }
 
-  #onNotice(message: string): void {
-    if (message.startsWith(this.#ownNotice)) return
-    const notice = readNotice(message)
-    // It may be another release's way of saying that something has changed.
-    if (notice) this.notices.next(notice)
-    else this.#gap()
+  #onMessage(channel: string, message: string): void {
+    const { prefix, keyPrefix } = this.topology
+    if (channel === externalChannel(prefix)) {
+      const notice = readExternal(message, `${keyPrefix}${prefix}:`)
+      if (notice) this.notices.next(notice)
+    } else if (!message.startsWith(this.#ownNotice)) {
+      const notice = readNotice(message)
+      // It may be another release's way of saying that something has changed.
+      if (notice) this.notices.next(notice)
+      else this.#gap()
+    }
   }
 }

@@ -1,16 +1,17 @@
 import { randomBytes } from 'node:crypto'
 import { CacheError } from '../../machine/errors.js'
-import { HEARTBEAT } from '../scripts/signals.js'
+import type { HeartbeatKeys } from './heartbeat-keys.js'
+import { externalChannel } from './notices.js'
+import { ReconnectingClient } from './reconnecting-client.js'
 import { inTime } from './silence.js'
-import { Subscriber } from './subscriber.js'
 import type { Primary, Topology } from './topology.js'
 
 export interface ListenerHost {
-  onNotice(message: string): void
-  /** The subscription came into effect, or was lost, or an attempt at it failed. */
-  onChange(rejection?: unknown): void
-  /** The server may have lost its records. */
-  onFlush(): void
+  readonly topology: Topology
+  readonly heartbeatKeys: HeartbeatKeys
+  onMessage(channel: string, message: string): void
+  /** The subscription came into effect or was lost. With a `reason`, an attempt at it has failed. */
+  onChange(reason?: unknown): void
 }
 
 /**
@@ -18,55 +19,53 @@ export interface ListenerHost {
  * order, so when a heartbeat arrives on an unbroken connection, every earlier notice of that server has too.
  */
 export class Listener {
-  readonly subscriber: Subscriber
-  readonly #topology: Topology
+  readonly subscriber: ReconnectingClient
   readonly #primary: Primary
   readonly #host: ListenerHost
-  readonly #name = randomBytes(6).toString('base64url')
   readonly #echoChannel: string
   readonly #echoes = new Map<string, () => void>()
-  #epoch: string | undefined
   #beats = 0
 
-  constructor(topology: Topology, primary: Primary, host: ListenerHost) {
-    this.#topology = topology
+  constructor(primary: Primary, host: ListenerHost) {
+    const { topology } = host
     this.#primary = primary
     this.#host = host
-    this.#echoChannel = `${topology.prefix}:echo:${this.#name}`
-    this.subscriber = new Subscriber([topology.channel, this.#echoChannel, ...primary.channels], {
-      source: () => (topology.client.status === 'end' ? undefined : primary.node.client),
-      onMessage: (channel, message) =>
-        channel === this.#echoChannel ? this.#echoes.get(message)?.() : host.onNotice(message),
-      onChange: (rejection) => host.onChange(rejection),
+    this.#echoChannel = `${topology.prefix}:echo:${randomBytes(6).toString('base64url')}`
+    const channels = [topology.channel, externalChannel(topology.prefix), this.#echoChannel]
+    const onMessage = (channel: string, message: string): void =>
+      channel === this.#echoChannel ? this.#echoes.get(message)?.() : host.onMessage(channel, message)
+    this.subscriber = new ReconnectingClient({
+      create: (failures) => topology.clientOf(primary.address, failures),
+      prepare: (client) => client.on('message', onMessage).subscribe(...channels, ...primary.channels),
+      isRefusal: (reason) => topology.classify(reason)._tag === 'StoreRefused',
+      onChange: (reason) => host.onChange(reason),
     })
+    this.subscriber.restart()
   }
 
-  /** Whether every notice so far has arrived and no flush has happened. `first`: no record has been read before it. */
-  async beat(first: boolean): Promise<boolean | CacheError> {
-    const { node, key } = this.#primary
-    const { cluster } = this.#topology
-    const { listening } = this.subscriber
-    if (!listening) return false
-    const message = `${this.#name}.${Date.now()}.${this.#beats++}`
+  /** Whether every notice so far has arrived, and the server has lost nothing. */
+  async beat(): Promise<boolean | CacheError> {
+    const { topology, heartbeatKeys } = this.#host
+    const node = topology.nodeAt(this.#primary.address)
+    const { ready } = this.subscriber
+    const message = String(this.#beats++)
     // Under Sentinel the two connections may lead to different servers, which an echo shows. On a Cluster both are to one
     // address, and an echo would be relayed to every node, so a PING takes its place.
-    const echo = cluster ? undefined : new Promise<void>((resolve) => this.#echoes.set(message, resolve))
-    const epoch = await this.#topology.runOne(HEARTBEAT, key, () =>
-      echo ? [message, this.#echoChannel] : [message],
+    const echo =
+      ready && !topology.slots && new Promise<void>((resolve) => this.#echoes.set(message, resolve))
+    const intact = await node.requestOne((commands) =>
+      heartbeatKeys.beat(commands, this.#primary.key, echo ? [this.#echoChannel, message] : []),
     )
     const arrived =
-      !(epoch instanceof CacheError) &&
-      (await inTime(echo ?? listening.ping(), node.patienceMs, () => listening.stream.bytesRead))
+      ready !== undefined &&
+      !(intact instanceof CacheError) &&
+      (await inTime(echo || ready.ping(), node.patienceMs, () => ready.stream.bytesRead))
     this.#echoes.delete(message)
-    if (epoch instanceof CacheError) return epoch
+    if (intact instanceof CacheError) return intact
 
-    const unbroken = this.subscriber.listening === listening
+    const unbroken = ready !== undefined && this.subscriber.ready === ready
     if (unbroken && !arrived) this.subscriber.restart()
-    // Without an earlier reading, there is no telling what happened to the records that were read meanwhile.
-    const flushed = this.#epoch === undefined ? !first : this.#epoch !== epoch
-    this.#epoch = epoch as string
-    if (flushed) this.#host.onFlush()
-    return arrived && unbroken && !flushed
+    return arrived && unbroken && intact === true
   }
 
   stop(): void {

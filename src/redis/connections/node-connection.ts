@@ -1,150 +1,206 @@
 import { clearTimeout, setTimeout } from 'node:timers'
 import type { Redis } from 'ioredis'
 import type { CacheError } from '../../machine/errors.js'
-import { unavailable } from '../errors.js'
-import { FIRST_CONNECTION_MS, SILENCE_MS, TICK_MS, watchSilence } from './silence.js'
+import { messageOf, unavailable } from '../errors.js'
+import { Commands } from './commands.js'
+import { ReconnectingClient } from './reconnecting-client.js'
+import { FIRST_CONNECTION_MS, watchSilence } from './silence.js'
 
-/** A request earns time by its size, since nothing shows how far the kernel has got with sending it. */
-const BYTES_PER_MS = 10_000
-const SLOWEST_ROUND_TRIP_MS = 500
-const PROBE_EVERY_MS = 100
-/** A probe that has had no answer for this long is joined by another, in case the client has dropped it. */
-const PROBE_AGAIN_MS = 1000
+/** A request earns time by its size, since nothing shows how far the kernel has got with sending it. This is 16 Mbit/s. */
+const BYTES_PER_MS = 2000
+const SLOWEST_ROUND_TRIP_MS = 1000
+/** This long after the breaker has opened, a silent socket is replaced, and its requests are forgotten. */
+const GIVE_UP_MS = 2750
+/** A request that has been on this many connections may be what breaks them. */
+const MOST_SENDS = 3
 
 export interface NodeHost {
-  /** The connection that the node's commands use now. */
-  client(): Redis | undefined
-  /** A harmless command to the node, or nothing if there is no point in trying yet. */
-  probe(): Promise<unknown> | undefined
+  /** How long a request may go without any reply, besides two round trips. */
+  readonly timeoutMs: number
+  create(failures: number): Redis
+  /** Checks the server behind a new connection, before any request uses it. */
+  verify(commands: Commands): Promise<void>
   classify(rejection: unknown): CacheError
-  /** The breaker opened or closed. */
+  /** The breaker has opened or closed, or the node has a new connection. */
   onChange(): void
+  /** The node seems to be gone, so another may have taken its place. */
+  onFailure(): void
+}
+
+export interface RequestOptions {
+  /** The size of the largest command. */
+  readonly bytes?: number
+  /** Sends it even when the breaker is open, because it gives back a lease. */
+  readonly always?: boolean | undefined
+  /** Gets each reply that comes after the caller was given an error in its place. */
+  readonly onLate?: (reply: unknown, index: number) => void
 }
 
 /** Holds the place of a reply that has not come. */
 const DUE = Symbol('due')
 
-/** Commands that were sent together, and are not all answered. */
-interface Pending {
-  readonly bytes: number
-  /** How long it has been seen waiting while nothing was on the wire. */
-  heldBackMs: number
-  /** Dropped with the last reply. The tables that a busy Set has left behind would keep whole batches alive through it. */
-  fail: ((error: CacheError) => void) | undefined
+/** Commands that are sent together. */
+interface Request {
+  readonly send: (commands: Commands, index: number) => Promise<unknown>
+  readonly options: RequestOptions
+  readonly results: unknown[]
+  due: number
+  sends: number
+  /** It is unset once the caller has its results. */
+  settle: ((results: unknown[]) => void) | undefined
 }
 
-/** The way to one Redis primary, behind a circuit breaker that opens when no reply at all is arriving. */
+/** It is emptied at the last reply, because the tables that a busy Set has left behind would keep whole batches alive. */
+interface Pending {
+  request: Request | undefined
+}
+
+function fail(request: Request, error: CacheError): void {
+  request.settle?.(request.results.map((result) => (result === DUE ? error : result)))
+  request.settle = undefined
+}
+
+/**
+ * The way to one Redis primary. Requests that lose their connection are sent again on the next one. A circuit breaker
+ * opens when no reply at all is arriving, or no connection can be made.
+ */
 export class NodeConnection {
   /** Set while the breaker is open. */
   error: CacheError | undefined
+  /** Set while there is a connection. */
+  commands: Commands | undefined
   readonly #host: NodeHost
+  readonly #client: ReconnectingClient
   readonly #pending = new Set<Pending>()
   #replies = 0
-  #fastestMs = Infinity
+  #roundTripMs = Infinity
   #stopWatching: (() => void) | undefined
-  #probeTimer: NodeJS.Timeout | undefined
-  #closed = false
+  #giveUpTimer: NodeJS.Timeout | undefined
+  #state: 'open' | 'retired' | 'closed' = 'open'
 
   constructor(host: NodeHost) {
+    let verified: Commands | undefined
     this.#host = host
+    this.#client = new ReconnectingClient({
+      create: (failures) => host.create(failures),
+      prepare: (client) => host.verify((verified = new Commands(client))),
+      isRefusal: () => false,
+      onChange: (reason) => {
+        this.commands = this.#client.ready && verified
+        if (this.commands) this.#resume()
+        else if (reason !== undefined) this.open(unavailable(messageOf(reason)))
+      },
+    })
+    this.#client.restart()
   }
 
-  get client(): Redis | undefined {
-    return this.#host.client()
-  }
-
-  /** A distant Redis gets two of its round trips on top. */
   get patienceMs(): number {
-    if (this.#fastestMs < Infinity) return SILENCE_MS + 2 * this.#fastestMs
-    // A Cluster connects to a node when it first has a command for it.
-    const status = this.#replies === 0 ? this.client?.status : undefined
-    return status === 'connecting' || status === 'connect' ? FIRST_CONNECTION_MS : SILENCE_MS
+    const { timeoutMs } = this.#host
+    if (this.#roundTripMs < Infinity) return timeoutMs + 2 * this.#roundTripMs
+    return Math.max(timeoutMs, FIRST_CONNECTION_MS)
   }
 
-  /** Sends a command for each item, in one write to the socket. */
-  sendAll<I, A>(items: readonly I[], send: (item: I) => Promise<A>): Promise<A>[] {
-    const stream = items.length > 1 ? this.client?.stream : undefined
-    stream?.cork()
-    try {
-      return items.map(send)
-    } finally {
-      stream?.uncork()
-    }
-  }
-
-  /** The reply to a command that has just been sent, or why there is none. */
-  await<A>(reply: Promise<A>): Promise<A | CacheError> {
-    return this.awaitAll([reply]).then((results) => results[0] as A | CacheError)
-  }
-
-  /** The same for several, of which the largest has `bytes`. `onLate` gets each reply that comes after that. */
-  awaitAll<A>(
-    replies: readonly Promise<A>[],
-    bytes = 0,
-    onLate?: (reply: A, index: number) => void,
-  ): Promise<(A | CacheError)[]> {
-    const sentAt = performance.now()
+  /** Sends `count` commands in one write to the socket. It gives the reply to each, or a `CacheError`. */
+  request(count: number, send: Request['send'], options: RequestOptions = {}): Promise<unknown[]> {
     return new Promise((settle) => {
-      const results: (A | CacheError | typeof DUE)[] = replies.map(() => DUE)
-      let due = replies.length
-      const fail = (error: CacheError): void => {
-        due = 0
-        settle(results.map((result) => (result === DUE ? error : result)))
-      }
-      const pending: Pending = { bytes, heldBackMs: 0, fail }
-      const arrive = (result: A | CacheError, index: number): void => {
-        results[index] = result
-        if (--due > 0) return
-        this.#pending.delete(pending)
-        pending.fail = undefined
-        settle(results as (A | CacheError)[])
-      }
-      if (this.error) fail(this.error)
-      else this.#expect(pending)
-
-      replies.forEach((reply, index) => {
-        reply.then(
-          (value) => {
-            this.#replies++
-            if (index === 0)
-              this.#fastestMs = Math.min(this.#fastestMs, performance.now() - sentAt, SLOWEST_ROUND_TRIP_MS)
-            if (due > 0) arrive(value, index)
-            else onLate?.(value, index)
-          },
-          (rejection: unknown) => {
-            if (due === 0) return
-            const error = this.#host.classify(rejection)
-            if (error._tag === 'StoreUnavailable') this.open(error)
-            else arrive(error, index)
-          },
-        )
-      })
+      const results = Array.from<unknown>({ length: count }).fill(DUE)
+      const request: Request = { send, options, results, due: count, sends: 0, settle }
+      if (this.error) fail(request, this.error)
+      if (this.error && !(options.always && this.#giveUpTimer)) return
+      const pending = { request }
+      this.#pending.add(pending)
+      this.#watch()
+      this.#transmit(pending)
     })
   }
 
+  async requestOne(send: (commands: Commands) => Promise<unknown>): Promise<unknown> {
+    return (await this.request(1, send))[0]
+  }
+
+  /** Settles when the node has answered, or its breaker has opened. */
+  ping(): Promise<unknown> {
+    return this.requestOne((commands) => commands.send('ping', []))
+  }
+
+  reconnect(): void {
+    this.#client.restart()
+  }
+
+  /** Opens the breaker. */
   open(error: CacheError): void {
-    if (this.error) return
+    const wasOpen = this.error !== undefined
     this.error = error
     this.#unwatch()
-    if (!this.#closed) {
-      this.#probeAfter(PROBE_EVERY_MS)
-      this.#host.onChange()
-    }
-    for (const { fail } of this.#pending) fail?.(error)
-    this.#pending.clear()
+    if (this.#state === 'retired') return this.close()
+    this.#host.onFailure()
+    if (wasOpen) return
+    this.#giveUpTimer = setTimeout(() => this.#giveUp(), GIVE_UP_MS).unref()
+    this.#host.onChange()
+    for (const { request } of this.#pending) fail(request as Request, error)
+    this.#probe()
+  }
+
+  /** Closes it once its requests are answered, since the node has no slots any more. */
+  retire(): void {
+    this.#state = 'retired'
+    if (this.error || this.#pending.size === 0) this.close()
   }
 
   close(): void {
-    this.#closed = true
-    clearTimeout(this.#probeTimer)
-    this.open(unavailable('the cache is closed.'))
+    this.#state = 'closed'
+    this.#client.stop()
+    this.commands = undefined
+    this.#unwatch()
+    this.error ??= unavailable('the connection is closed.')
+    this.#giveUp()
   }
 
-  #expect(pending: Pending): void {
-    this.#pending.add(pending)
+  #transmit(pending: Pending): void {
+    const { commands } = this
+    const request = pending.request as Request
+    if (!commands) return
+    if (++request.sends > MOST_SENDS) {
+      this.#pending.delete(pending)
+      return fail(request, unavailable(`one request has broken ${MOST_SENDS} connections in a row.`))
+    }
+    const sentAt = performance.now()
+    const { stream } = commands.client
+    const arrive = (result: unknown, index: number): void => {
+      // What an earlier connection still delivers may be from a server that has been replaced.
+      if (this.commands !== commands) return
+      this.#replies++
+      if (index === 0)
+        this.#roundTripMs = Math.min(this.#roundTripMs, performance.now() - sentAt, SLOWEST_ROUND_TRIP_MS)
+      request.results[index] = result
+      if (--request.due > 0) return
+      this.#pending.delete(pending)
+      pending.request = undefined
+      request.settle?.(request.results)
+    }
+    if (request.due > 1) stream.cork()
+    request.results.forEach((result, index) => {
+      if (result !== DUE) return
+      request.send(commands, index).then(
+        (reply) => {
+          if (!request.settle && this.commands === commands) request.options.onLate?.(reply, index)
+          arrive(reply, index)
+        },
+        (rejection: unknown) => {
+          const error = this.#host.classify(rejection)
+          if (error._tag === 'StoreUnavailable') this.#client.fail(commands.client, rejection)
+          else arrive(error, index)
+        },
+      )
+    })
+    if (request.due > 1) stream.uncork()
+  }
+
+  #watch(): void {
+    if (this.error) return
     this.#stopWatching ??= watchSilence(
-      // Replies to the user's own commands, and the first part of a long reply, are signs of life too.
-      () => this.#replies + (this.client?.status === 'ready' ? this.client.stream.bytesRead : 0),
+      // The first part of a long reply is a sign of life too.
+      () => this.#replies + (this.commands?.client.stream.bytesRead ?? 0),
       () => this.#allowance(),
       () => this.open(unavailable(`it has not replied for ${Math.round(this.patienceMs)} ms.`)),
     )
@@ -153,14 +209,10 @@ export class NodeConnection {
   /** How much silence the oldest request allows. It is asked on every tick. */
   #allowance(): number {
     const [oldest] = this.#pending
-    if (!oldest) {
-      this.#unwatch()
-      return Infinity
-    }
-    // ioredis keeps CLUSTERDOWN to itself and retries, so replies arrive although none of them is an answer.
-    if (this.client?.commandQueue.length === 0) oldest.heldBackMs += TICK_MS
-    const allowanceMs = this.patienceMs + oldest.bytes / BYTES_PER_MS
-    return oldest.heldBackMs >= allowanceMs ? 0 : allowanceMs
+    if (oldest) return this.patienceMs + (oldest.request?.options.bytes ?? 0) / BYTES_PER_MS
+    if (this.#state === 'retired') this.close()
+    this.#unwatch()
+    return Infinity
   }
 
   #unwatch(): void {
@@ -168,27 +220,39 @@ export class NodeConnection {
     this.#stopWatching = undefined
   }
 
-  #probeAfter(delayMs: number): void {
-    clearTimeout(this.#probeTimer)
-    if (this.error && !this.#closed) this.#probeTimer = setTimeout(() => this.#probe(), delayMs).unref()
+  /** The link may have become slower, so the probe's time is the new round trip. If it was a stall, the next reply corrects that. */
+  #probe(): void {
+    const { commands } = this
+    const sentAt = performance.now()
+    const answered = (): void => {
+      if (this.commands !== commands || !this.error) return
+      this.#roundTripMs = Math.min(performance.now() - sentAt, SLOWEST_ROUND_TRIP_MS)
+      this.#recover()
+      void this.ping()
+    }
+    commands?.send('ping', []).then(answered, (rejection: unknown) => {
+      if (this.#host.classify(rejection)._tag === 'StoreRefused') answered()
+    })
   }
 
-  #probe(): void {
-    const probe = this.#host.probe()
-    this.#probeAfter(probe ? PROBE_AGAIN_MS : PROBE_EVERY_MS)
-    probe?.then(
-      () => this.#recover(),
-      (rejection: unknown) => {
-        if (this.#host.classify(rejection)._tag === 'StoreRefused') this.#recover()
-        else this.#probeAfter(PROBE_EVERY_MS)
-      },
-    )
+  #resume(): void {
+    for (const pending of this.#pending) this.#transmit(pending)
+    this.#recover()
+    if (this.#roundTripMs === Infinity) void this.ping()
   }
 
   #recover(): void {
-    if (!this.error || this.#closed) return
-    clearTimeout(this.#probeTimer)
-    this.error = undefined
+    clearTimeout(this.#giveUpTimer)
+    this.error = this.#giveUpTimer = undefined
+    this.#watch()
     this.#host.onChange()
+  }
+
+  #giveUp(): void {
+    clearTimeout(this.#giveUpTimer)
+    this.#giveUpTimer = undefined
+    for (const { request } of this.#pending) fail(request as Request, this.error as CacheError)
+    this.#pending.clear()
+    if (this.commands) this.#client.restart()
   }
 }

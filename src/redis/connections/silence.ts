@@ -1,10 +1,10 @@
 import { clearInterval, setInterval } from 'node:timers'
 
-/** How long a connection may give no sign of life before it counts as cut off. */
+/** How long a connection may give no sign of life before it counts as cut off, unless `readTimeout` is set. */
 export const SILENCE_MS = 250
 /** The same for a connection that is being made for the first time. */
 export const FIRST_CONNECTION_MS = 2000
-export const TICK_MS = 25
+const TICK_MS = 25
 
 /**
  * Calls `onSilence` once `progress` has stayed the same for `patienceMs`, and returns a function that stops watching.

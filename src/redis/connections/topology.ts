@@ -1,23 +1,21 @@
-// The user's client, whether it is one connection or a Cluster: which node has a key, and how a script gets there.
+// One server or a Cluster: which node has a key, and how a script gets there.
+import { randomBytes } from 'node:crypto'
 import slotOf from 'cluster-key-slot'
 import type { Cluster, Redis } from 'ioredis'
 import type { CacheError } from '../../machine/errors.js'
-import { fromRejection, isRedirection } from '../errors.js'
-import { PROBE } from '../scripts/signals.js'
+import { fromRejection, isRedirection, unavailable } from '../errors.js'
 import { Commands } from './commands.js'
 import { NodeConnection } from './node-connection.js'
-
-export type Client = Redis | Cluster
+import { SlotMap } from './slot-map.js'
+import { primaryOf, type Template } from './template.js'
 
 const SLOTS = 16_384
 /** A Cluster has a channel for each run of this many slots, so that a subscriber hears only its own node's notices. */
 const SLOTS_PER_CHANNEL = 256
 
-const addressOf = ({ options }: Redis): string => `${options.host}:${options.port}`
-
-/** A primary that holds slots, a key that it has, and the channels of its slots. */
+/** A primary that holds slots, its heartbeat's key, and the channels of its slots. */
 export interface Primary {
-  readonly node: NodeConnection
+  readonly address: string
   readonly key: string
   readonly channels: readonly string[]
 }
@@ -25,28 +23,54 @@ export interface Primary {
 /** A script's arguments, given the channel on which it must publish if it does so. */
 export type Arguments = (channel: string, redirected: boolean) => readonly string[]
 
+export interface TopologyHost {
+  verify(address: string, commands: Commands): Promise<void>
+  /** A node's breaker has opened or closed, or it has a new connection. */
+  onNodeChange(): void
+  onSlotsRead(): void
+}
+
+export interface Settings {
+  readonly template: Template
+  readonly prefix: string
+  readonly timeoutMs: number
+  /** Whether the session keeps the process alive, since no client of the user's does. */
+  readonly keepsAlive: boolean
+}
+
 export class Topology {
-  readonly client: Client
-  readonly cluster: Cluster | undefined
-  /** The client's own. It goes before keys, and neither before channels nor patterns. */
+  /** Only a Cluster has one. */
+  readonly slots: SlotMap | undefined
+  /** Whether keys may be in different shards, so that a command takes only one. A single endpoint can hide several. */
+  sharded: boolean
+  /** Cleared for good once a plain read has been answered by a replica that lags. */
+  plainReads = true
+  /** The template's own. It goes before keys, and neither before channels nor patterns. */
   readonly keyPrefix: string
   /** The channel that every subscriber of this cache listens to. On one server there is no other. */
   readonly channel: string
   readonly prefix: string
-  readonly #onChange: () => void
+  /** Names this session in its notices and its heartbeats' keys. */
+  readonly sender = randomBytes(6).toString('base64url')
+  readonly #settings: Settings
+  readonly #host: TopologyHost
+  readonly #db: number
   readonly #nodes = new Map<string, NodeConnection>()
-  readonly #commands = new WeakMap<Client, Commands>()
   readonly #slotChannels: string[] = []
+  #closed = false
 
-  constructor(client: Client, prefix: string, onChange: () => void) {
-    const { condition, options } = client as Redis
-    this.client = client
-    this.cluster = client.isCluster ? (client as Cluster) : undefined
+  constructor(settings: Settings, host: TopologyHost) {
+    const { template, prefix } = settings
+    const { condition, options } = template as Redis
+    this.slots = template.isCluster ? new SlotMap(template as Cluster, () => host.onSlotsRead()) : undefined
+    this.sharded = template.isCluster
     this.keyPrefix = options.keyPrefix ?? ''
+    this.#db = condition?.select ?? options.db ?? 0
     // Pub/sub ignores both the database and keyPrefix.
-    this.channel = `${prefix}:notices:${condition?.select ?? options.db ?? 0}:${this.keyPrefix}`
+    this.channel = `${prefix}:notices:${this.#db}:${this.keyPrefix}`
     this.prefix = prefix
-    this.#onChange = onChange
+    this.#settings = settings
+    this.#host = host
   }
 
   get nodes(): NodeConnection[] {
@@ -54,18 +78,48 @@ export class Topology {
   }
 
   nodeOf(key: string): NodeConnection {
-    return this.#node(this.cluster?.slots[slotOf(this.keyPrefix + key)]?.[0] ?? '', key)
+    return this.nodeAt(this.slots ? this.slots.ownerOf(slotOf(this.keyPrefix + key)) : '')
   }
 
-  /** The address of each slot's primary, as far as the client knows. */
-  owners(): (string | undefined)[] {
-    return this.cluster ? Array.from({ length: SLOTS }, (_, slot) => this.cluster?.slots[slot]?.[0]) : []
+  /** The node's connection, which is made on first use. One server has the empty address. */
+  nodeAt(address: string): NodeConnection {
+    const known = this.#nodes.get(address)
+    if (known) return known
+    const node = new NodeConnection({
+      timeoutMs: this.#settings.timeoutMs,
+      create: (failures) => this.clientOf(address, failures),
+      verify: (commands) => this.#host.verify(address, commands),
+      classify: (rejection) => this.classify(rejection),
+      onChange: () => this.#host.onNodeChange(),
+      onFailure: () => void this.slots?.refresh(),
+    })
+    this.#nodes.set(address, node)
+    if (this.#closed) node.close()
+    return node
+  }
+
+  clientOf(address: string, failures: number): Redis {
+    return this.slots?.clientOf(address) ?? primaryOf(this.#settings.template as Redis, this.#db, failures)
+  }
+
+  classify(rejection: unknown): CacheError {
+    const { message } = rejection as Error
+    if (message.includes('CROSSSLOT')) this.sharded = true
+    return this.slots && message.startsWith('MOVED')
+      ? unavailable(message)
+      : fromRejection(rejection, this.prefix)
+  }
+
+  /** The address of each slot's primary. */
+  owners(): string[] {
+    const { slots } = this
+    return slots ? Array.from({ length: SLOTS }, (_, slot) => slots.ownerOf(slot)) : ['']
   }
 
   primaries(): Primary[] {
-    const stem = `${this.prefix}::heartbeat`
-    if (!this.cluster) return [{ node: this.nodeOf(stem), key: stem, channels: [] }]
-    const channels = new Map<string | undefined, Set<string>>()
+    const stem = `${this.prefix}::heartbeat:${this.sender}`
+    if (!this.slots) return [{ address: '', key: stem, channels: [] }]
+    const channels = new Map<string, Set<string>>()
     this.owners().forEach((address, slot) => {
       if (address) channels.set(address, (channels.get(address) ?? new Set()).add(this.#slotChannel(slot)))
     })
@@ -73,12 +127,18 @@ export class Topology {
     const primaries: Primary[] = []
     for (let n = 0; channels.size > 0 && n < 8 * SLOTS; n++) {
       const key = `${stem}:${n}`
-      const address = this.cluster.slots[slotOf(this.keyPrefix + key)]?.[0]
+      const address = this.slots.ownerOf(slotOf(this.keyPrefix + key))
       const own = channels.get(address)
-      if (own) primaries.push({ node: this.nodeOf(key), key, channels: [...own] })
+      if (own) primaries.push({ address, key, channels: [...own] })
       channels.delete(address)
     }
     return primaries
+  }
+
+  /** Lets go of the nodes that have no slot any more. */
+  keepOnly(addresses: ReadonlySet<string>): void {
+    for (const [address, node] of this.#nodes)
+      if (!addresses.has(address) && this.#nodes.delete(address)) node.retire()
   }
 
   /** Runs `work` once for each node, with the items whose keys it has. */
@@ -88,7 +148,7 @@ export class Topology {
     work: (node: NodeConnection, items: readonly I[]) => Promise<void>,
   ): Promise<unknown> | undefined {
     if (items.length === 0) return undefined
-    if (!this.cluster) return work(this.nodeOf(''), items)
+    if (!this.slots) return work(this.nodeAt(''), items)
     const groups = new Map<NodeConnection, I[]>()
     for (const item of items) {
       const node = this.nodeOf(keyOf(item))
@@ -97,74 +157,41 @@ export class Topology {
     return Promise.all([...groups].map(([node, group]) => work(node, group)))
   }
 
-  /** The node's own client, if it can take commands now. */
-  direct({ client }: NodeConnection): Redis | undefined {
-    return client?.status === 'ready' && this.client.status === 'ready' ? client : undefined
-  }
-
   /**
-   * Runs a script on keys that `node` has. If the Cluster has to route it, it may run on a node that no subscriber
-   * expects it on, so it is given the channel that all of them hear.
+   * Runs a script on keys that the node behind `commands` has. If it is redirected, it may run on a node that no subscriber
+   * expects it on, so it is then given the channel that all of them hear.
    */
-  script(node: NodeConnection, lua: string, names: readonly string[], args: Arguments): Promise<unknown> {
+  script(commands: Commands, lua: string, names: readonly string[], args: Arguments): Promise<unknown> {
     const keys = this.keyPrefix ? names.map((name) => this.keyPrefix + name) : names
-    const routed = (): Promise<unknown> =>
-      this.commands(this.client).run(lua, keys, args(this.channel, !!this.cluster))
-    const client = this.cluster && this.direct(node)
-    if (!client) return routed()
-    const channel = this.#slotChannel(slotOf(keys[0] as string))
-    return this.commands(client)
-      .run(lua, keys, args(channel, false))
-      .catch((rejection: unknown) => {
-        if (client.status === 'ready' && !isRedirection(rejection)) throw rejection
-        return routed()
-      })
+    const { slots } = this
+    if (!slots) return commands.run(lua, keys, args(this.channel, false))
+    const slot = slotOf(keys[0] as string)
+    return commands.run(lua, keys, args(this.#slotChannel(slot), false)).catch(async (rejection: unknown) => {
+      if (!isRedirection(rejection)) throw rejection
+      const reply = await new Commands(slots.cluster as Cluster, slot).run(
+        lua,
+        keys,
+        args(this.channel, true),
+      )
+      // The slot's owner may be a replica that has taken over. It must be verified before its reply is used.
+      await this.nodeOf(names[0] as string).ping()
+      return reply
+    })
   }
 
   /** Runs a script on one key, and gives its reply or why there is none. */
   runOne(lua: string, key: string, args: Arguments): Promise<unknown> {
-    const node = this.nodeOf(key)
-    return node.error ? Promise.resolve(node.error) : node.await(this.script(node, lua, [key], args))
-  }
-
-  commands(client: Client): Commands {
-    let commands = this.#commands.get(client)
-    if (!commands) this.#commands.set(client, (commands = new Commands(client)))
-    return commands
+    return this.nodeOf(key).requestOne((commands) => this.script(commands, lua, [key], args))
   }
 
   close(): void {
+    this.#closed = true
     for (const node of this.#nodes.values()) node.close()
+    this.slots?.close()
   }
 
   #slotChannel(slot: number): string {
     const run = Math.floor(slot / SLOTS_PER_CHANNEL)
     return (this.#slotChannels[run] ??= `${this.prefix}:slots:${run}:${this.keyPrefix}`)
-  }
-
-  /** `key` is one that the node has, through which it is probed. */
-  #node(address: string, key: string): NodeConnection {
-    const known = this.#nodes.get(address)
-    if (known) return known
-    const { cluster, client } = this
-    let own: Redis | undefined
-    const node = new NodeConnection({
-      client() {
-        if (!cluster) return client as Redis
-        if (!own || own.status === 'end')
-          own = cluster.nodes('all').find((each) => addressOf(each) === address)
-        return own
-      },
-      probe: () => {
-        if (client.status !== 'ready') return undefined
-        // No command reaches a node whose breaker is open, so nothing else would reveal its successor.
-        cluster?.refreshSlotsCache()
-        return this.commands(client).run(PROBE, [this.keyPrefix + key], [])
-      },
-      classify: (rejection): CacheError => fromRejection(rejection, this.prefix),
-      onChange: this.#onChange,
-    })
-    this.#nodes.set(address, node)
-    return node
   }
 }

@@ -1,5 +1,6 @@
 // Runs a script over many keys: in chunks on one server, and key by key on a Cluster, in one write to each node.
 import { CacheError } from '../../machine/errors.js'
+import type { Commands } from '../connections/commands.js'
 import type { NodeConnection } from '../connections/node-connection.js'
 import type { Topology } from '../connections/topology.js'
 import { ANNOUNCE } from '../scripts/signals.js'
@@ -33,6 +34,10 @@ export interface Job<I extends Keyed, O> {
     readonly required: boolean
     /** A result that nobody needs to hear of. */
     readonly quiet?: O
+    /** The time of the write that gave this result. */
+    timeOf?(result: O): number
+    /** Has each script publish, since only it knows whether it has changed anything. */
+    readonly eachAlone?: boolean
   }
   /** Sends it even when the breaker is open, because it gives back a lease. */
   readonly always?: boolean
@@ -52,7 +57,7 @@ interface Chunk<I> {
 export async function runJob<I extends Keyed, O>(topology: Topology, job: Job<I, O>): Promise<Results<O>> {
   const results = job.items.map(() => undefined) as Results<O>
   await topology.byNode(
-    chunksOf(job, topology.cluster ? 1 : MOST_KEYS),
+    chunksOf(job, topology.sharded ? 1 : MOST_KEYS),
     ({ items }) => job.stem + (items[0] as I).id,
     (node, chunks) => runChunks(topology, job, node, chunks, results),
   )
@@ -90,31 +95,39 @@ async function runChunks<I extends Keyed, O>(
   results: Results<O>,
 ): Promise<void> {
   const { notice, stem } = job
-  const announcesLater = notice !== undefined && topology.cluster !== undefined && chunks.length > 1
+  const announcesLater =
+    notice !== undefined && !notice.eachAlone && topology.slots !== undefined && chunks.length > 1
   const idAt = String(Buffer.byteLength(topology.keyPrefix + stem) + 1)
-  const send = ({ items, serial }: Chunk<I>): Promise<unknown> => {
+  const send = (commands: Commands, n: number): Promise<unknown> => {
+    const { items, serial } = chunks[n] as Chunk<I>
     const args = job.args(items, serial)
     const keys = items.map(({ id }) => stem + id)
-    return topology.script(node, job.lua, keys, (channel, redirected) =>
+    return topology.script(commands, job.lua, keys, (channel, redirected) =>
       notice && (redirected || !announcesLater) ? [...args, channel, notice.start, idAt] : args,
     )
   }
-  const announce = (items: readonly I[]): Promise<unknown> => {
-    const message = `${notice?.start}${JSON.stringify(items.map(({ id }) => id))}]`
-    return node.await(
-      topology.script(node, ANNOUNCE, [stem + (items[0] as I).id], (channel) => [message, channel]),
+  const announce = (
+    items: readonly I[],
+    outcomes: readonly (O | CacheError | undefined)[],
+  ): Promise<unknown> => {
+    const times = outcomes.map(
+      (each) => (each && !(each instanceof CacheError) && notice?.timeOf?.(each)) || Infinity,
+    )
+    const at = times.reduce((a, b) => Math.min(a, b))
+    const message = `${notice?.start}${JSON.stringify(items.map(({ id }) => id))}${at < Infinity ? `,${at}` : ''}]`
+    const keys = [stem + (items[0] as I).id]
+    return node.requestOne((commands) =>
+      topology.script(commands, ANNOUNCE, keys, (channel) => [message, channel]),
     )
   }
   const onLate = (reply: unknown, n: number): void => {
     const { items, serial } = chunks[n] as Chunk<I>
-    if (announcesLater) void announce(items)
-    job.onUnclaimed?.(job.parse(reply, items, serial), items)
+    const outcomes = job.parse(reply, items, serial)
+    if (announcesLater) void announce(items, outcomes)
+    job.onUnclaimed?.(outcomes, items)
   }
   const mostBytes = chunks.reduce((most, { bytes }) => Math.max(most, bytes), 0)
-  const replies =
-    node.error && !job.always
-      ? chunks.map(() => node.error)
-      : await node.awaitAll(node.sendAll(chunks, send), mostBytes, onLate)
+  const replies = await node.request(chunks.length, send, { bytes: mostBytes, always: job.always, onLate })
 
   const unfinished: Chunk<I>[] = []
   const changed: number[] = []
@@ -136,7 +149,10 @@ async function runChunks<I extends Keyed, O>(
   if (changed.length === 0) return
 
   const items = changed.map((index) => job.items[index] as I)
-  const announcing = announce(items)
+  const announcing = announce(
+    items,
+    changed.map((index) => results[index]),
+  )
   const outcome = notice?.required ? await announcing : undefined
   if (!(outcome instanceof CacheError)) return
   job.onUnclaimed?.(

@@ -1,5 +1,7 @@
 // Reading records with no script: `MGET` on one server, and `GET`s in one write to each node of a Cluster.
+import { systemClock } from '../../store/clock.js'
 import type { Entry } from '../../store/port.js'
+import type { Commands } from '../connections/commands.js'
 import type { NodeConnection } from '../connections/node-connection.js'
 import type { Topology } from '../connections/topology.js'
 import { REPLY_BYTES } from '../scripts/acquire.js'
@@ -8,14 +10,13 @@ import { entryInRecord, millisOf, valueItemOf } from './format.js'
 /** How long a reading of Redis's clock stands in for another. */
 const READING_LASTS_MS = 1000
 
-/** Redis's clock was at most `aheadMs` ahead of ours. That holds for one server, and a new socket may lead to another. */
+/** Redis's clock was at most `aheadMs` ahead of ours. That holds for one server, and a new connection may lead to another. */
 interface ClockReading {
   readonly aheadMs: number
   readonly at: number
-  readonly socket: unknown
 }
 
-const readings = new WeakMap<NodeConnection, ClockReading>()
+const readings = new WeakMap<Commands, ClockReading>()
 
 /** A redirection or a refusal is left to the script that follows, which can deal with both. */
 const nothing = (): null => null
@@ -55,28 +56,30 @@ export class PlainReader {
     keyOf: (index: number) => string,
     entries: (Entry | undefined)[],
   ): Promise<void> {
-    const direct = node.error ? undefined : this.#topology.direct(node)
-    if (!direct) return
-    const { cluster, keyPrefix } = this.#topology
-    const socket = direct.stream
-    const commands = this.#topology.commands(direct)
+    const { commands } = node
+    const { sharded, keyPrefix, plainReads } = this.#topology
+    if (!commands || !plainReads) return
     const keys = indexes.map((index) => keyPrefix + keyOf(index))
-    const sentAt = performance.now()
-    let reading = readings.get(node)
-    const needsTime = reading?.socket !== socket || sentAt >= reading.at + READING_LASTS_MS
+    const sentAt = systemClock.now()
+    let reading = readings.get(commands)
+    const needsTime = !reading || sentAt >= reading.at + READING_LASTS_MS
 
-    const requests = cluster ? keys.map((key) => [key]) : [keys]
+    const requests = sharded ? keys.map((key) => [key]) : [keys]
     if (needsTime) requests.unshift([])
-    const send = (args: string[]): Promise<unknown> =>
-      commands.send(args.length === 0 ? 'time' : cluster ? 'get' : 'mget', args, 'callBuffer').catch(nothing)
-    const replies = await node.awaitAll(node.sendAll(requests, send))
+    const replies = await node.request(requests.length, (current, index) => {
+      const args = requests[index] as string[]
+      return current
+        .send(args.length === 0 ? 'time' : sharded ? 'get' : 'mget', args, 'callBuffer')
+        .catch(nothing)
+    })
+    if (node.commands !== commands) return
     if (needsTime) {
       const time = replies.shift()
       if (!Array.isArray(time)) return
-      readings.set(node, (reading = { aheadMs: millisOf(time) + 1 - sentAt, at: sentAt, socket }))
+      readings.set(commands, (reading = { aheadMs: millisOf(time) + 1 - sentAt, at: sentAt }))
     }
-    const records = cluster ? replies : replies[0]
-    if (!reading || !Array.isArray(records) || direct.stream !== socket) return
+    const records = sharded ? replies : replies[0]
+    if (!reading || !Array.isArray(records)) return
 
     const now = Math.floor(sentAt + reading.aheadMs)
     let count = 0

@@ -21,7 +21,7 @@ import { COMMIT } from '../scripts/commit.js'
 import { REFRESHED } from '../scripts/history.js'
 import { RELEASE, RENEW } from '../scripts/lease.js'
 import { END, MARK, RESERVE } from '../scripts/write.js'
-import { type Job, type Keyed, type Results, runJob } from './batches.js'
+import { type Keyed, type Results, runJob } from './batches.js'
 import { entryInReport, generationOf, recordTail } from './format.js'
 import { PlainReader } from './plain-read.js'
 
@@ -43,16 +43,14 @@ export class Records {
   readonly stem: string
   readonly reader: PlainReader
   readonly #topology: Topology
-  readonly #sender: string
   readonly #scope: RecordScope
   readonly #leaseMs: string
   readonly #commitWithinMs: string
 
-  constructor(topology: Topology, sender: string, scope: RecordScope) {
+  constructor(topology: Topology, scope: RecordScope) {
     this.stem = `${topology.prefix}:${scope.resource && `${scope.resource}:`}`
     this.reader = new PlainReader(topology, this.stem, scope.version)
     this.#topology = topology
-    this.#sender = sender
     this.#scope = scope
     this.#leaseMs = String(scope.leaseMs)
     this.#commitWithinMs = String(scope.commitWithinMs)
@@ -141,7 +139,11 @@ export class Records {
       stem: this.stem,
       items: ids.map((id) => ({ id })),
       distinct: true,
-      notice: { start: this.#notice('ended'), required: true },
+      notice: {
+        start: this.#notice('ended'),
+        required: true,
+        timeOf: (reply) => (reply._tag === 'Granted' ? reply.lease.stamp : Infinity),
+      },
       args: (_, serial) => [...this.#leasing(`${token}.${serial}`, nonce, keepMs), lagMs > 0 ? '1' : ''],
       parse: (reply, chunk, serial) => this.#replies([reply as string], chunk, `${token}.${serial}`, nonce),
       onUnclaimed: (late, chunk) => this.#giveBack(chunk, late),
@@ -155,24 +157,30 @@ export class Records {
   invalidate(
     how: 'ended' | 'marked' | 'refreshed',
     ids: readonly string[],
+    before: readonly number[] | undefined,
     quietly = false,
-  ): Promise<Results<true>> {
+  ): Promise<Results<number>> {
     const { version, lagMs = 0, commitWithinMs } = this.#scope
-    const ending = [nextNonce(), lagMs > 0 && !quietly ? String(lagMs) : '']
-    const args = {
-      ended: ending,
-      marked: [...ending, String(Math.max(lagMs, commitWithinMs))],
-      refreshed: [version],
-    }[how]
-    const job: Job<Keyed, true> = {
+    const nonce = nextNonce()
+    const notice = {
+      start: this.#notice(how),
+      required: true,
+      timeOf: (at: number) => at,
+      eachAlone: !!before,
+    }
+    return runJob<Keyed & { readonly before: number | undefined }, number>(this.#topology, {
       lua: { ended: END, marked: MARK, refreshed: REFRESHED }[how],
       stem: this.stem,
-      items: ids.map((id) => ({ id })),
-      ...(!quietly && { notice: { start: this.#notice(how), required: true } }),
-      args: () => args,
-      parse: (_, chunk) => chunk.map(() => true),
-    }
-    return runJob(this.#topology, job)
+      items: ids.map((id, index) => ({ id, before: before?.[index] })),
+      ...(!quietly && { notice }),
+      args(chunk) {
+        if (how === 'refreshed') return [version]
+        const times = before ? JSON.stringify(chunk.map((item) => item.before)) : ''
+        const args = [nonce, lagMs > 0 && !quietly ? String(lagMs) : '', times]
+        return how === 'ended' ? args : [...args, String(Math.max(lagMs, commitWithinMs))]
+      },
+      parse: (at, chunk) => chunk.map(() => at as number),
+    })
   }
 
   /** The first arguments of a script that grants leases. */
@@ -194,7 +202,7 @@ export class Records {
   /** A release has no sender, because a process may be waiting for its own lease. */
   #notice(what: 'committed' | 'released' | 'ended' | 'marked' | 'refreshed'): string {
     return beginNotice(
-      what === 'released' ? '' : this.#sender,
+      what === 'released' ? '' : this.#topology.sender,
       what,
       this.#scope.resource,
       this.#scope.version,

@@ -1,4 +1,4 @@
-import { ANNOUNCE_KEYS, CALLS, ITEMS, KEEP, READ_HEAD, READ_VALUE, SAVE_HEAD, TIME } from './prelude.js'
+import { ANNOUNCE_KEYS, ITEMS, KEEP, READ_HEAD, READ_VALUE, SAVE_HEAD, TIME } from './prelude.js'
 
 /**
  * Reads the heads of records, and keeps the records alive for the wholes that are built from them.
@@ -23,8 +23,9 @@ return reply
  *
  * - KEYS: records.
  * - ARGV: version, and perhaps a notice.
+ * - Reply: the time in microseconds.
  */
-export const REFRESHED = /* lua */ `${CALLS}${READ_HEAD}${ITEMS}${READ_VALUE}${SAVE_HEAD}${ANNOUNCE_KEYS}
+export const REFRESHED = /* lua */ `${TIME}${READ_HEAD}${ITEMS}${READ_VALUE}${SAVE_HEAD}${ANNOUNCE_KEYS}
 local name = '{' .. ARGV[1] .. ':r'
 for _, key in ipairs(KEYS) do
   local head, size = headOf(key, peek(key))
@@ -36,4 +37,5 @@ for _, key in ipairs(KEYS) do
   end
 end
 announce(call, 2, KEYS)
+return nowUs
 `

@@ -129,10 +129,11 @@ end
 
 /** The last three arguments, if the script is to publish: a channel, a notice without its ids, and where ids begin in keys. */
 export const ANNOUNCE_KEYS = /* lua */ `
-local function announce(run, at, keys)
+-- writtenUs is the time of a write.
+local function announce(run, at, keys, writtenUs)
   if not ARGV[at] or #keys == 0 then return end
   local ids = {}
   for index = 1, #keys do ids[index] = sub(keys[index], ARGV[at + 2]) end
-  run('PUBLISH', ARGV[at], ARGV[at + 1] .. cjson.encode(ids) .. ']')
+  run('PUBLISH', ARGV[at], ARGV[at + 1] .. cjson.encode(ids) .. (writtenUs and format(',%d]', writtenUs) or ']'))
 end
 `

@@ -1,22 +1,34 @@
+import { TIME } from './prelude.js'
+
 /**
- * The heartbeat: sends a message to its own subscriber, behind every notice so far, and reads a key whose value
- * changes if Redis is flushed. It fails on a replica, whose stream of notices may lag.
+ * The heartbeat. It writes the time to the session's own key, and may send a message to its own subscriber, behind every
+ * notice so far. It fails on a replica. A key that does not hold what is expected keeps its text, and one that is gone gets
+ * a negative time, so that the next heartbeat sees the loss too if this reply does not arrive.
  *
  * - KEYS: the heartbeat's key.
- * - ARGV: a unique message, and the subscriber's private channel if the message is to be sent.
- * - Reply: the key's value.
+ * - ARGV: the text that the key should hold, and perhaps the subscriber's private channel and a message.
+ * - Reply: the key's text before, and after.
  */
 export const HEARTBEAT = /* lua */ `
-local epoch = redis.call('GET', KEYS[1]) or ARGV[1]
+local time = redis.pcall('TIME')
+if time.err then return redis.error_reply('NOTIME scripts may not call TIME') end
+local now, found = string.format('%d', time[1] * 1000000 + time[2]), redis.call('GET', KEYS[1]) or ''
+local kept = found == ARGV[1] and now or found == '' and '-' .. now or found
 -- Deleting first lets a full Redis keep the key too.
 redis.call('DEL', KEYS[1])
-redis.call('SET', KEYS[1], epoch, 'PX', '600000')
-if ARGV[2] then redis.call('PUBLISH', ARGV[2], ARGV[1]) end
-return epoch
+redis.call('SET', KEYS[1], kept, 'PX', '600000')
+if ARGV[2] then redis.call('PUBLISH', ARGV[2], ARGV[3]) end
+return { found, kept }
 `
 
 /** Publishes ARGV[1] on the channel ARGV[2]. The key only chooses the node. */
 export const ANNOUNCE = /* lua */ `return redis.call('PUBLISH', ARGV[2], ARGV[1])`
 
-/** Shows that the primary of its key is running scripts. */
+/** The same for a notice that still lacks its time and its `]`. ARGV[3] is the time, or nothing for now. The reply is now. */
+export const ANNOUNCE_NOW = /* lua */ `${TIME}
+call('PUBLISH', ARGV[2], ARGV[1] .. format(',%d]', tonumber(ARGV[3]) or nowUs))
+return nowUs
+`
+
+/** Shows whether the server runs a script on these keys together. */
 export const PROBE = /* lua */ `return 1`

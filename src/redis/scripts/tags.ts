@@ -65,16 +65,23 @@ return { stem .. '.' .. digits(latest(floor)), table.concat(results, ',') }
  * Records the invalidation of tags.
  *
  * - KEYS: the table.
- * - ARGV: a notice, the tags, and last the channel.
+ * - ARGV: the start of a notice, the channel, for a repeat the time of each tag's first invalidation as JSON, and the tags.
+ * - Reply: the time in microseconds that the tags now have.
  */
 export const INVALIDATE_TAGS = /* lua */ `${TABLE}
-local notice, channel = ARGV[1], ARGV[#ARGV]
+local notice, channel, before = ARGV[1], ARGV[2], ARGV[3] ~= '' and cjson.decode(ARGV[3])
 open(notice, ${LONGEST_LAG_MS})
-local negatedFloor = score('floor')
+local floor = -score('floor')
 
 -- Later than any checkpoint, even after a failover has lost the last invalidations or the clock has gone back.
-local at, members = digits(math.max(nowUs, latest(-negatedFloor) + 1)), {}
-for index = 2, #ARGV - 1 do members[2 * index - 3], members[2 * index - 2] = at, '#' .. ARGV[index] end
+local at, members = digits(math.max(nowUs, latest(floor) + 1, unpack(before or {}))), {}
+for index = 4, #ARGV do
+  local member = '#' .. ARGV[index]
+  if not before or (score(member) or floor) < before[index - 3] then
+    members[#members + 1], members[#members + 2] = at, member
+  end
+end
+if #members == 0 then return at + 0 end
 local added = try('ZADD', tags, unpack(members))
 if type(added) == 'table' then
   -- Deleting first lets a full Redis write too. Any other refusal comes again.
@@ -87,5 +94,6 @@ if excess > 0 then
   call('ZREMRANGEBYRANK', tags, '2', excess + 1)
   call('ZADD', tags, digits(-newest[2]), 'floor')
 end
-return call('PUBLISH', channel, notice)
+call('PUBLISH', channel, notice .. ',' .. at .. ']')
+return at + 0
 `

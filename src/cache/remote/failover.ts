@@ -1,0 +1,145 @@
+// Keeps acknowledged writes through a failover. Each process repeats the ones in its journal on the new primary. The
+// store applies a repeated write only to what is older than it, so repeating costs no load unless the write was lost.
+import * as E from 'fp-ts/lib/Either.js'
+import * as TE from 'fp-ts/lib/TaskEither.js'
+import { CacheError } from '../../machine/errors.js'
+import {
+  EVERY_RESOURCE,
+  type Notice,
+  type RecordScope,
+  type Session,
+  type StoreTask,
+} from '../../store/port.js'
+import { Journal, type PastWrite } from './journal.js'
+
+/** Allows for a batch whose keys were written a little after its time, and for the clocks of a Cluster's nodes. */
+const MARGIN_US = 1_000_000
+
+export interface FailoverHost {
+  scopeOf(resource: string): RecordScope
+  /** The write could not be repeated, so the store may hold what it has invalidated. */
+  owe(write: PastWrite, error: CacheError): void
+}
+
+export class FailoverRecovery {
+  /** The store's session. Its writes go into the journal, and it reads nothing that a lost write has invalidated. */
+  readonly session: Session
+  readonly #store: Session
+  readonly #host: FailoverHost
+  readonly #journal = new Journal()
+  #failovers = 0
+  /** The repeats that are under way, and the first error among them. */
+  #repeating: Promise<CacheError | undefined> | undefined
+
+  constructor(store: Session, host: FailoverHost) {
+    const journal = this.#journal
+    const write = <A>(task: StoreTask<A>, note: (result: A) => void): StoreTask<A> =>
+      this.#afterRepeats(TE.map((result: A) => (note(result), result))(task))
+    this.#store = store
+    this.#host = host
+    this.session = {
+      ...store,
+      read: (...args) => this.#afterRepeats(store.read(...args)),
+      acquire: (...args) => this.#afterRepeats(store.acquire(...args)),
+      history: (...args) => this.#afterRepeats(store.history(...args)),
+      checkTags: (...args) => this.#afterRepeats(store.checkTags(...args)),
+      write: (scope, token, ids) =>
+        write(store.write(scope, token, ids), (leases) => {
+          const times = leases.map((lease) => (lease instanceof CacheError ? lease : lease.stamp))
+          this.#noteKeys('ended', scope, ids, times)
+        }),
+      invalidate: (scope, how, ids) =>
+        write(store.invalidate(scope, how, ids), (times) => {
+          if (how !== 'refreshed') this.#noteKeys(how, scope, ids, times)
+        }),
+      invalidateAll: (scope) =>
+        write(store.invalidateAll(scope), (at) => journal.add('all', scope.resource, [], at, true)),
+      invalidateTags: (tags) =>
+        write(store.invalidateTags(tags), (at) => journal.add('tags', EVERY_RESOURCE, tags, at, true)),
+    }
+  }
+
+  /** Settles when no repeat is under way. */
+  get settled(): Promise<unknown> | undefined {
+    return this.#repeating
+  }
+
+  hear(notice: Notice): void {
+    if (notice._tag === 'Failover') return this.#repeat(notice.since)
+    if (!('at' in notice) || notice.at === undefined) return
+    if (notice._tag === 'All') this.#journal.add('all', notice.resource, [], notice.at, false)
+    else if (notice._tag === 'Tags') this.#journal.add('tags', EVERY_RESOURCE, notice.tags, notice.at, false)
+    else if (notice.what === 'ended' || notice.what === 'marked')
+      this.#journal.add(notice.what, notice.resource, notice.ids, notice.at, false)
+  }
+
+  /** Keys that were written at one time share an entry. */
+  #noteKeys(
+    kind: 'ended' | 'marked',
+    { resource }: RecordScope,
+    ids: readonly string[],
+    times: readonly (number | CacheError)[],
+  ): void {
+    let start = 0
+    times.forEach((at, index) => {
+      if (times[index + 1] === at) return
+      if (typeof at === 'number') this.#journal.add(kind, resource, ids.slice(start, index + 1), at, true)
+      start = index + 1
+    })
+  }
+
+  /** Runs the task when no repeat is under way, and runs it again if a failover comes meanwhile. */
+  #afterRepeats<A>(task: StoreTask<A>): StoreTask<A> {
+    return async () => {
+      for (;;) {
+        const failovers = this.#failovers
+        const error = this.#repeating && (await this.#repeating)
+        const result = error ? E.left(error) : await task()
+        if (failovers === this.#failovers || E.isLeft(result)) return result
+      }
+    }
+  }
+
+  #repeat(since: number): void {
+    this.#failovers++
+    const groups = new Map<string, PastWrite[]>()
+    for (const write of this.#journal.after(Math.max(0, since - MARGIN_US))) {
+      const name = `${write.kind}:${write.resource}`
+      if (groups.get(name)?.push(write) === undefined) groups.set(name, [write])
+    }
+    if (groups.size === 0) return
+    const repeats = [...groups.values()].map((writes) => this.#repeatGroup(writes))
+    const repeating = Promise.all([this.#repeating, ...repeats]).then((errors) => {
+      if (this.#repeating === repeating) this.#repeating = undefined
+      return errors.find(Boolean)
+    })
+    this.#repeating = repeating
+  }
+
+  /** The writes are of one kind and one resource. */
+  async #repeatGroup(writes: readonly PastWrite[]): Promise<CacheError | undefined> {
+    const { kind, resource } = writes[0] as PastWrite
+    const scope = this.#host.scopeOf(resource)
+    const latest = new Map<string, number>()
+    for (const { names, at } of writes)
+      for (const name of kind === 'all' ? [resource] : names)
+        latest.set(name, Math.max(at, latest.get(name) ?? 0))
+    const [names, before] = [[...latest.keys()], [...latest.values()]]
+    const task: StoreTask<number | readonly (number | CacheError)[]> =
+      kind === 'all'
+        ? this.#store.invalidateAll(scope, before[0])
+        : kind === 'tags'
+          ? this.#store.invalidateTags(names, before)
+          : this.#store.invalidate(scope, kind, names, before)
+    const results = [E.toUnion(await task())].flat()
+    const resultOf = new Map(names.map((name, index) => [name, results[index] ?? results[0]]))
+    for (const write of writes) {
+      for (const name of kind === 'all' ? [resource] : write.names) {
+        const result = resultOf.get(name) as number | CacheError
+        if (typeof result === 'number') write.appliedAt = result
+        else this.#host.owe({ ...write, names: [name] }, result)
+      }
+    }
+    return results.find((result) => result instanceof CacheError)
+  }
+}

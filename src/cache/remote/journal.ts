@@ -1,0 +1,48 @@
+const MOST_NAMES = 100_000
+const KEPT_US = 120_000_000
+
+/** A write that the store has acknowledged. Times are of the store's clock, in microseconds. */
+export interface PastWrite {
+  readonly kind: 'ended' | 'marked' | 'all' | 'tags'
+  /** It is `EVERY_RESOURCE` for tags. */
+  readonly resource: string
+  /** Ids or tags. */
+  readonly names: readonly string[]
+  /** What was stored before this time is out of date. */
+  readonly at: number
+  /** When it was last applied. */
+  appliedAt: number
+  /** Whether this process made it, and did not just hear of it. */
+  readonly own: boolean
+}
+
+/** The writes of the last two minutes that this process made or heard of. A failover may lose them. */
+export class Journal {
+  readonly #writes: (PastWrite | undefined)[] = []
+  #first = 0
+  #names = 0
+  /** For each resource, a write of all its keys that stands in for the own writes that have been dropped. */
+  readonly #dropped = new Map<string, PastWrite>()
+
+  add(kind: PastWrite['kind'], resource: string, names: readonly string[], at: number, own: boolean): void {
+    const writes = this.#writes
+    writes.push({ kind, resource, names, at, appliedAt: at, own })
+    this.#names += names.length + 1
+    for (let oldest; (oldest = writes[this.#first]); writes[this.#first++] = undefined) {
+      if (this.#names <= MOST_NAMES && oldest.appliedAt > at - KEPT_US) break
+      this.#names -= oldest.names.length + 1
+      if (oldest.own) this.#dropped.set(oldest.resource, oldest)
+    }
+    if (this.#first <= writes.length / 2) return
+    writes.splice(0, this.#first)
+    this.#first = 0
+  }
+
+  /** The writes that were applied after `since`. It is 0 if the store cannot tell how much it has lost. */
+  after(since: number): PastWrite[] {
+    const dropped = since === 0 ? [] : [...this.#dropped.values()]
+    return [...dropped.map((write): PastWrite => ({ ...write, kind: 'all' })), ...this.#writes].filter(
+      (write): write is PastWrite => write !== undefined && write.appliedAt > since,
+    )
+  }
+}

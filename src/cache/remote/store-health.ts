@@ -1,0 +1,92 @@
+// Whether the store is of any use: it answers, and does not keep refusing.
+import { CacheError } from '../../machine/errors.js'
+import type { Refusal, Reply } from '../../store/port.js'
+import type { Runtime } from '../runtime/runtime.js'
+
+const REFUSALS_IN_A_ROW = 3
+/** The store counts as healthy again this long after its last refusal, or sooner once it accepts that kind of task. */
+const QUIET_MS = 30_000
+const ACCEPTING_MS = 1000
+
+/** Kinds of task are counted apart, since a store may take every value and still refuse every invalidation. */
+export type TaskKind = 'storing' | 'invalidating' | 'checking' | 'heartbeat'
+
+interface Refusals {
+  inARow: number
+  error?: CacheError | undefined
+  cancel?: (() => void) | undefined
+}
+
+function refusalIn(result: unknown): Refusal | undefined {
+  const error =
+    (result as Reply | undefined)?._tag === 'Denied' ? (result as { error: Refusal }).error : result
+  const refused = error instanceof CacheError && error._tag === 'StoreRefused'
+  return refused && !(error as Refusal).keyOnly ? error : undefined
+}
+
+/** A hit, or a lease that is held elsewhere, does not show that the store would take anything. */
+const isAccepted = (result: unknown): boolean =>
+  ((result as Reply | undefined)?._tag ?? 'Granted') === 'Granted'
+
+export class StoreHealth {
+  healthy = true
+  /** Whether the store answers, and when it last stopped answering. */
+  reachable = true
+  downAt = -Infinity
+  readonly #runtime: Runtime
+  readonly #refusals = new Map<TaskKind, Refusals>()
+  #outage: CacheError | undefined
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime
+  }
+
+  /** The store has stopped answering. Without an error, it answers again. */
+  noteOutage(error: CacheError | undefined): void {
+    if (error && this.reachable) this.downAt = this.#runtime.clock.now()
+    this.reachable = error === undefined
+    this.#outage = error
+    this.#report()
+  }
+
+  /** Takes note of what a task gave: an error, a result, or a list of both. */
+  noteResult(kind: TaskKind, outcome: unknown): void {
+    const results = Array.isArray(outcome) ? outcome : [outcome]
+    const error = refusalIn(results.find(refusalIn))
+    let refusals = this.#refusals.get(kind)
+    if (error) {
+      if (!refusals) this.#refusals.set(kind, (refusals = { inARow: 0 }))
+      if (++refusals.inARow >= REFUSALS_IN_A_ROW) refusals.error = error
+      this.#forgetAfter(refusals, QUIET_MS)
+      this.#runtime.telemetry.warn(error.message)
+      this.#report()
+    } else if (refusals?.inARow && results.some(isAccepted)) {
+      refusals.inARow = 0
+      this.#forgetAfter(refusals, ACCEPTING_MS)
+    }
+  }
+
+  stop(): void {
+    for (const { cancel } of this.#refusals.values()) cancel?.()
+  }
+
+  #forgetAfter(refusals: Refusals, delayMs: number): void {
+    const { clock, lifecycle } = this.#runtime
+    if (!refusals.error || lifecycle.state === 'closed') return
+    const forget = (): void => {
+      refusals.error = undefined
+      this.#report()
+    }
+    refusals.cancel?.()
+    refusals.cancel = clock.timer(forget, delayMs, true)
+  }
+
+  #report(): void {
+    const error = this.#outage ?? [...this.#refusals.values()].find((each) => each.error)?.error
+    if (this.healthy === (error === undefined)) return
+    this.healthy = error === undefined
+    const { telemetry } = this.#runtime
+    telemetry.emit({ _tag: 'StoreHealth', healthy: this.healthy, error })
+    if (this.#outage) telemetry.warnUnobserved(this.#outage.message)
+  }
+}

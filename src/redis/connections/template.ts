@@ -1,0 +1,22 @@
+// The user's client is only a template. Freshet copies its options, and sends no command through it.
+import type { Cluster, Redis, RedisOptions } from 'ioredis'
+import { OWN_OPTIONS } from './reconnecting-client.js'
+
+export type Template = Redis | Cluster
+
+/** An attempt to connect keeps the process alive, so none is made once the user has closed their client. */
+export function assertOpen(template: Template): void {
+  // ioredis 5 keeps its status when it is closed between two attempts to connect.
+  if (template.status === 'end' || Reflect.get(template, 'manuallyClosing') === true)
+    throw new Error('the ioredis client that the store was given has been closed.')
+}
+
+export const copyOf = (client: Redis, options: object = {}): Redis =>
+  client.duplicate({ ...OWN_OPTIONS, ...options } as Partial<RedisOptions> as never)
+
+/** A client of the primary. After each failure it asks another Sentinel first, since a silent one uses up the attempt. */
+export function primaryOf(template: Redis, db: number, failures: number): Redis {
+  assertOpen(template)
+  const all = template.options.sentinels
+  return copyOf(template, { db, sentinels: all?.map((_, index) => all[(index + failures) % all.length]) })
+}

@@ -60,3 +60,28 @@ const withoutPassword = (message: string, { password }: URL) =>
 
 /** Whether Redis answered with an error, as opposed to not answering. */
 export const isReply = (error: unknown): boolean => error instanceof Error && error.name === 'ReplyError'
+
+interface SlotRange {
+  readonly first: number
+  readonly last: number
+  readonly url: string
+}
+
+/** The slots of each primary, or nothing if this is not a Cluster. */
+export async function slotsAt(client: Redis, url: string): Promise<SlotRange[] | undefined> {
+  try {
+    const ranges = (await client.cluster('SLOTS')).map(([first, last, primary]) => {
+      const [host, port] = primary ?? []
+      const node = parseUrl(url)
+      if (host) node.hostname = String(host).includes(':') ? `[${String(host)}]` : String(host)
+      node.port = String(port)
+      return { first, last, url: node.href }
+    })
+    return ranges.sort((a, b) => a.first - b.first)
+  } catch (error) {
+    if (!isReply(error)) throw error
+    // Taking a Cluster for one server would leave most of its records behind, unnoticed.
+    if (/\bmode,cluster\b/.test(String(await client.call('HELLO').catch(() => '')))) throw error
+    return undefined
+  }
+}

@@ -9,12 +9,21 @@ const EXIT = { ok: 0, finding: 1, usage: 2, couldNotRun: 3 }
 
 const MIGRATION_TIMES = ['before-first-start', 'after-rolling-deploy'] as const
 
+const OWN_OPTIONS = {
+  migrate: MIGRATION_TIMES,
+  doctor: ['cluster'],
+  invalidate: ['all', 'tag', 'json-key', 'origin-lag'],
+}
+
 const HELP = `Usage: freshet-cache <command> [options]
 
 Commands
 ${table([
   ['rehearse [scenario]', 'Compare Freshet with cache-aside and lock-and-poll, on a store of its own'],
-  ['doctor <url>', 'Check that a Redis server suits Freshet (read-only)'],
+  ['doctor <url>', 'Check that a Redis server suits Freshet'],
+  ['invalidate <url> <resource> <key>...', 'Invalidate keys in every process'],
+  ['invalidate <url> <resource> --all', 'Invalidate a whole resource'],
+  ['invalidate <url> --tag <tag>', 'Invalidate the values that have a tag'],
   ['inspect <url> <redis-key>', 'Show the state of one record (read-only)'],
   ['migrate <url>', 'Convert the records of release 0.1.0 to the current format'],
 ])}
@@ -22,8 +31,11 @@ ${table([
 Options
 ${table([
   ['--redis', 'rehearse: use four processes and a redis-server that it starts'],
-  ['--prefix <prefix>', "doctor, migrate: the cache's prefix (default: freshet)"],
-  ['--key-prefix <text>', "doctor, inspect, migrate: the ioredis client's keyPrefix, if it has one"],
+  ['--prefix <prefix>', "doctor, invalidate, migrate: the cache's prefix (default: freshet)"],
+  ['--key-prefix <text>', "all but rehearse: the store's keyPrefix, if it has one"],
+  ['--cluster', 'doctor: connect to the whole Cluster, as your application does'],
+  ['--json-key <json>', 'invalidate: a key that is an array or an object'],
+  ['--origin-lag <duration>', "invalidate: the resource's originLag, if it has one"],
   ['--before-first-start', 'migrate: this release has not run yet, so keys with bigints can be renamed'],
   [
     '--after-rolling-deploy',
@@ -59,6 +71,11 @@ function parse(args: string[]) {
         'key-prefix': { type: 'string' },
         'before-first-start': { type: 'boolean' },
         'after-rolling-deploy': { type: 'boolean' },
+        cluster: { type: 'boolean' },
+        all: { type: 'boolean' },
+        tag: { type: 'string', multiple: true },
+        'json-key': { type: 'string', multiple: true },
+        'origin-lag': { type: 'string' },
         json: { type: 'boolean' },
         help: { type: 'boolean', short: 'h' },
         version: { type: 'boolean', short: 'v' },
@@ -85,7 +102,10 @@ async function run(args: string[]): Promise<Outcome> {
   }
   const { redis, prefix, 'key-prefix': keyPrefix } = values
   const [when, ...otherTimes] = MIGRATION_TIMES.filter((name) => values[name])
-  if (when !== undefined && command !== 'migrate') throw new UsageError(`Only migrate takes --${when}.`)
+  for (const [owner, names] of Object.entries(OWN_OPTIONS))
+    for (const name of names)
+      if (name in values && command !== owner) throw new UsageError(`Only ${owner} takes --${name}.`)
+  const target = { url: first ?? '', prefix: prefix ?? 'freshet', keyPrefix }
   // Each command loads its own code, so that help and mistakes are answered at once.
   switch (command) {
     case 'rehearse':
@@ -97,9 +117,15 @@ async function run(args: string[]): Promise<Outcome> {
     case 'doctor':
       if (first === undefined || second !== undefined || redis)
         throw new UsageError(
-          'Usage: freshet-cache doctor <url> [--prefix <prefix>] [--key-prefix <text>] [--json]',
+          'Usage: freshet-cache doctor <url> [--cluster] [--prefix <prefix>] [--key-prefix <text>] [--json]',
         )
-      return (await import('./doctor/command.js')).doctor(first, prefix ?? 'freshet', keyPrefix)
+      return (await import('./doctor/command.js')).doctor({ ...target, cluster: values.cluster ?? false })
+    case 'invalidate': {
+      const { invalidate, USAGE } = await import('./invalidate/command.js')
+      if (first === undefined || redis) throw new UsageError(USAGE)
+      const { tag: tags = [], 'json-key': jsonKeys = [], all = false, 'origin-lag': originLag } = values
+      return invalidate(target, { resource: second, keys: extra, jsonKeys, tags, all, originLag })
+    }
     case 'inspect':
       if (first === undefined || second === undefined || extra.length > 0 || redis || prefix !== undefined)
         throw new UsageError('Usage: freshet-cache inspect <url> <redis-key> [--key-prefix <text>] [--json]')
@@ -114,7 +140,9 @@ async function run(args: string[]): Promise<Outcome> {
         .migrate(first, { prefix: prefix ?? 'freshet', keyPrefix, when, progress })
         .finally(() => progress(''))
     default:
-      throw new UsageError('Name a command: rehearse, doctor, inspect or migrate. See freshet-cache --help.')
+      throw new UsageError(
+        'Name a command: rehearse, doctor, invalidate, inspect or migrate. See freshet-cache --help.',
+      )
   }
 }
 

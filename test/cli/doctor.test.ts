@@ -1,34 +1,64 @@
 import { expect, test } from 'vitest'
-import { doctor } from '../../src/cli/doctor/command.js'
+import { doctor as runDoctor } from '../../src/cli/doctor/command.js'
 import { NEEDED } from '../../src/cli/doctor/permissions.js'
 import { version } from '../../src/cli/doctor/server.js'
 import { expectEveryFeature } from '../outages/features.js'
 import { Database, openShop } from '../outages/shop.js'
-import { connect, startCluster, startProxy, startRedis } from '../support/index.js'
+import { connect, startCluster, startProxy, startRedis, startShardedEndpoint } from '../support/index.js'
 import { run } from './run.js'
 
 const sound = ['--maxmemory', '50mb', '--maxmemory-policy', 'allkeys-lru']
 const login = (url: string, user: string) => url.replace('//', `//${user}@`)
 
+const doctor = (url: string, prefix: string, cluster = false) =>
+  runDoctor({ url, prefix, cluster, keyPrefix: undefined })
+
 /** The checks that are not `ok`, by name. */
-async function remarks(url: string, prefix = 'shop') {
-  const { data } = await doctor(url, prefix)
+async function remarks(url: string, prefix = 'shop', cluster = false) {
+  const { data } = await doctor(url, prefix, cluster)
   const { checks } = data as { checks: { check: string; status: string; advice?: string }[] }
   return Object.fromEntries(
     checks.filter(({ status }) => status !== 'ok').map((found) => [found.check, found]),
   )
 }
 
-test('a sound server passes every check, and nothing is written or published', async () => {
+test('a sound server passes every check, and is left with no record', async () => {
   const server = await startRedis(sound)
   const { code, stdout } = await run(['doctor', server.url, '--json'])
   expect(code).toBe(0)
   expect(JSON.parse(stdout).checks.map(({ status }: { status: string }) => status)).toEqual(
-    Array(9).fill('ok'),
+    Array(10).fill('ok'),
   )
-  const info = await connect(server).info('everything')
-  expect(info).toMatch(/rdb_changes_since_last_save:0\b/)
-  expect(info).not.toMatch(/cmdstat_(publish|config\|set)/)
+  const admin = connect(server)
+  expect(await admin.keys('freshet:[^:]*')).toEqual([])
+  for (const key of await admin.keys('*')) expect(await admin.pttl(key)).toBeGreaterThan(0)
+  expect(await admin.info('everything')).not.toMatch(/cmdstat_config\|set/)
+})
+
+test('the round trip fails where notices are dropped, although the ACL allows them', async () => {
+  const proxy = await startProxy(await startRedis(sound))
+  proxy.dropMessages()
+  expect(await remarks(proxy.url)).toEqual({
+    'round trip': expect.objectContaining({ status: 'fail', detail: expect.stringContaining('notice') }),
+  })
+})
+
+test('the round trip fails where scripts may not read the time', async () => {
+  const { url } = await startRedis([...sound, '--rename-command', 'TIME', ''])
+  expect((await remarks(url))['round trip']).toMatchObject({ status: 'fail' })
+})
+
+test('a node of a Cluster fails with the advice to use the Cluster, which passes', async () => {
+  const { url } = (await startCluster()).primaries[0]!
+  expect((await remarks(url))['round trip']).toMatchObject({
+    status: 'fail',
+    advice: expect.stringMatching(/`Cluster`.*--cluster/),
+  })
+  expect(await remarks(url, 'shop', true)).not.toHaveProperty('round trip')
+})
+
+test('a single endpoint that refuses keys of several slots passes', async () => {
+  expect(await remarks((await startShardedEndpoint()).url)).not.toHaveProperty('round trip')
 })
 
 test('noeviction at a limit fails with the reason and the remedy, and no password is printed', async () => {
@@ -164,7 +194,7 @@ test('it asks about the commands that the store sends or its scripts call, and a
   const sent = [...stats.matchAll(/cmdstat_(\w+)/g)].map(([, name]) => name!.toUpperCase())
 
   // The `channels` check has pub/sub. The rest are this test's own, or a cache works without them.
-  const elsewhere = ['PUBLISH', 'SUBSCRIBE', 'CONFIG', 'INFO', 'HELLO', 'CLIENT']
+  const elsewhere = ['PUBLISH', 'SUBSCRIBE', 'CONFIG', 'INFO', 'HELLO', 'CLIENT', 'PING']
   const used = new Set([...called, ...sent].filter((name) => !elsewhere.includes(name!)))
   expect(NEEDED.map(([name]) => name).sort()).toEqual([...used].sort())
 })
@@ -174,7 +204,7 @@ test('on a Cluster too, following its advice gives a user all that a cache needs
   for (const { admin, url } of cluster.primaries) {
     await admin.acl('SETUSER', 'app', 'on', '>secret', 'resetchannels', '+info')
     for (const check of ['scripts', 'scripts', 'channels']) {
-      const { advice } = (await remarks(login(url, 'app:secret')))[check]!
+      const { advice } = (await remarks(login(url, 'app:secret'), 'shop', true))[check]!
       await admin.acl('SETUSER', 'app', ...advice!.split('<user> ')[1]!.split(' '))
     }
   }

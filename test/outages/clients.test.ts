@@ -1,10 +1,6 @@
-import { execFileSync } from 'node:child_process'
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { join } from 'node:path'
 import type { RedisOptions } from 'ioredis'
 import { describe, expect, test } from 'vitest'
-import { cleanUp, connect, drivers, startRedis, until } from '../support/index.js'
+import { certificate, connect, drivers, startRedis, until } from '../support/index.js'
 import { expectEveryFeature } from './features.js'
 import { Database, openShop } from './shop.js'
 
@@ -39,20 +35,9 @@ describe.each(drivers)('$name', (driver) => {
   })
 
   test('every feature works over TLS', async () => {
-    const folder = mkdtempSync(join(tmpdir(), 'freshet-tls-'))
-    cleanUp(() => rmSync(folder, { recursive: true }))
-    const [key, cert] = [join(folder, 'key.pem'), join(folder, 'cert.pem')]
-    const request = 'req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=localhost'
-    execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'pipe' })
-    const server = await startRedis((port) => [
-      ...`--port 0 --tls-port ${port} --tls-auth-clients no`.split(' '),
-      '--tls-key-file',
-      key,
-      '--tls-cert-file',
-      cert,
-      ...evicting,
-    ])
-    await expectToWork({ tls: { ca: readFileSync(cert), servername: 'localhost' } }, server)
+    const { ca, args } = certificate()
+    const server = await startRedis((port) => [...args(port), ...evicting])
+    await expectToWork({ tls: { ca, servername: 'localhost' } }, server)
   })
 
   test('an ACL user without channels is told the rule to add, and that rule is enough', async () => {
@@ -73,7 +58,7 @@ describe.each(drivers)('$name', (driver) => {
       _tag: 'StoreRefused',
       message: expect.stringContaining(rule),
     })
-    await a.cache.close()
+    await expect(a.cache.close({ drain: 0 })).rejects.toThrow(/1 write never reached/)
 
     await admin.flushall()
     await admin.acl('SETUSER', 'app', rule)

@@ -159,7 +159,7 @@ describe.each(drivers)('$name', (driver) => {
     })
     const { stdout, stderr } = await running
     expect(stdout).toMatch(/settled 7 of 7/)
-    expect(stderr).toBe('')
+    expect(stderr).toMatch(/^\(node:\d+\) FreshetWarning: Redis is unavailable.*\n.*trace-warnings.*\n$/)
   })
 })
 

@@ -36,13 +36,16 @@ describe.each(drivers)('$name', (driver) => {
     await troubles[trouble]!(admin)
 
     database.prices.set('held', 444)
-    await expect(shop.prices.set('held', 444)).rejects.toMatchObject(refused)
-    await expect(shop.prices.set('new', 1)).rejects.toMatchObject(refused)
+    // A replica may be a primary that has just been replaced, so the cache keeps looking for another.
+    const failure = trouble === 'is read-only' ? { _tag: 'StoreUnavailable' } : refused
+    await expect(shop.prices.set('held', 444)).rejects.toMatchObject(failure)
+    await expect(shop.prices.set('new', 1)).rejects.toMatchObject(failure)
     const options = { deadline: 1000 }
     const reads = [shop.prices, shop.tagged, shop.batched].map((resource) => resource.get('cold', options))
     expect(await Promise.all(reads)).toEqual([100, 100, 100])
     expect(await Promise.all(keys(20).map(() => shop.prices.get('shared', options)))).toHaveLength(20)
     expect(database.loadsOf('shared')).toBe(1)
+    await until(() => shop.outages().length > 0 && !shop.cache.stats().store.healthy)
   })
 
   test('a full Redis still serves its records and takes every kind of invalidation', async () => {

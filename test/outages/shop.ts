@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Cluster, Redis } from 'ioredis'
 import { createCache, type CacheEvent, type CacheOptions, type ResourceOptions } from '../../src/index.js'
-import { redisStore } from '../../src/redis/index.js'
+import { redisStore, type RedisStoreOptions } from '../../src/redis/index.js'
 import { cleanUp, closeNow, until } from '../support/index.js'
 
 /** A table of prices, 100 until changed. A load reads it at its start, which is the worst case for a cache. */
@@ -32,12 +31,19 @@ export class Database {
   }
 }
 
-export type ShopOptions = Partial<ResourceOptions<string, number>> & { cache?: CacheOptions }
+export type ShopOptions = Partial<ResourceOptions<string, number>> & {
+  cache?: CacheOptions
+  store?: RedisStoreOptions
+}
 
 /** One process of an application, with a plain, a batched and a tagged resource. Options are the defaults. */
-export function openShop(client: Redis | Cluster, database: Database, options: ShopOptions = {}) {
-  const { cache: cacheOptions, ...given } = options
-  const cache = createCache({ store: redisStore(client), prefix: 'shop', ...cacheOptions })
+export function openShop<Where extends Parameters<typeof redisStore>[0]>(
+  client: Where,
+  database: Database,
+  options: ShopOptions = {},
+) {
+  const { cache: cacheOptions, store, ...given } = options
+  const cache = createCache({ store: redisStore(client, store), prefix: 'shop', ...cacheOptions })
   cleanUp(() => closeNow(cache))
   const events: CacheEvent[] = []
   cache.events$.subscribe((event) => {

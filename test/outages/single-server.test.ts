@@ -19,7 +19,7 @@ describe('under load, no read fails or waits long, and the laws hold', () => {
     await workload.runFor(800)
     server.thaw()
     await workload.finish()
-    expect(workload.writeErrors()).toEqual(new Set(['StoreUnavailable']))
+    expect(workload.writeErrors()).toEqual(new Set())
   })
 
   test("when someone else's script keeps Redis busy", async () => {
@@ -42,7 +42,7 @@ describe('under load, no read fails or waits long, and the laws hold', () => {
       await workload.runFor(800)
       await server.restart()
       await workload.finish()
-      expect(workload.writeErrors()).toEqual(new Set(['StoreUnavailable']))
+      expect(workload.writeErrors()).toEqual(new Set())
     },
   )
 
@@ -84,7 +84,7 @@ describe('under load, no read fails or waits long, and the laws hold', () => {
     if (fault !== 'partition') expect(workload.writeErrors()).toEqual(new Set())
   })
 
-  test('when replies are dropped, so that ioredis sends scripts again', async () => {
+  test('when replies are dropped, so that scripts are sent again', async () => {
     const { proxy, workload } = await start()
     workload.declare('lostReply')
     for (let i = 0; i < 8; i++) {

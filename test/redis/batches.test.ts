@@ -153,7 +153,9 @@ describe.each(drivers)('with $name', (driver) => {
       const { admin, store } = await setUp()
       if (withTable) await store.session.checkTags('t', 60_000, [])()
       await admin.replicaof(primary.host, primary.port)
-      expect(await store.session.invalidateTags(['a'])()).toMatchObject({ left: { _tag: 'StoreRefused' } })
+      expect(await store.session.invalidateTags(['a'])()).toMatchObject({
+        left: { _tag: 'StoreUnavailable', message: expect.stringContaining('READONLY') },
+      })
     }
   })
 })

@@ -1,6 +1,8 @@
 // A batch on a Cluster: a script for each key, sent straight to its node, and then one notice from each node.
 import type { ClusterOptions } from 'ioredis'
-import { beforeAll, describe, expect, test } from 'vitest'
+import { beforeAll, describe, expect, test, vi } from 'vitest'
+import { SlotMap } from '../../src/redis/connections/slot-map.js'
+import { Topology } from '../../src/redis/connections/topology.js'
 import { times } from '../core/rig.js'
 import { cleanUp, connect, drivers, startCluster, until, type ClusterNode } from '../support/index.js'
 import { callsOf, itemsOf, keyOf, openSession, tagsOf, textsOf } from './session.js'
@@ -114,14 +116,17 @@ describe.each(drivers)('with $name', (driver) => {
   })
 
   test('a batch follows MOVED, after a plain read that found only the keys of one node', async () => {
-    const { client, store } = await setUp()
-    // The client believes that one node has every slot.
-    const misroute = () => client.slots.forEach((_, slot) => (client.slots[slot] = [...client.slots[0]!]))
-    misroute()
+    const { store } = await setUp()
+    // The store believes that one node has every slot, and does not learn better.
+    const ownerOf = vi.spyOn(SlotMap.prototype, 'ownerOf')
+    cleanUp(() => ownerOf.mockRestore())
+    const { host, port } = cluster.primaries[0]!
+    const refresh = vi.spyOn(Topology.prototype, 'owners').mockImplementation(() => [])
+    cleanUp(() => refresh.mockRestore())
+    ownerOf.mockReturnValue(`${host}:${port}`)
     expect(await store.fill(ids)).toEqual(all(true))
     await store.acquire(ids)
     const here = await idsOn(0)
-    misroute()
     expect(textsOf(await store.read(ids))).toEqual(ids.map((id) => (here.includes(id) ? id : undefined)))
     expect(textsOf((await store.acquire(ids)).map(({ entry }) => entry))).toEqual(ids)
     expect(await cluster.primaries[0]!.admin.info('errorstats')).toContain('MOVED')

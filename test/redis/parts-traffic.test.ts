@@ -1,4 +1,5 @@
 // Wholes on one real Redis: what a hit costs, and what late notices and unusable keys do to them.
+import { Redis } from 'ioredis'
 import { expect, test, vi } from 'vitest'
 import { redisStore } from '../../src/redis/index.js'
 import { fleetOn, times } from '../core/rig.js'
@@ -22,15 +23,20 @@ function shop(prefix: string, client = connect(server), origin = { price: 100 },
   return { cache, prices, pages, carts }
 }
 
-/** The length of the longest chain of the client's commands, each sent after the reply to the one before. */
-async function roundTrips(client: ReturnType<typeof connect>, read: () => Promise<unknown>) {
-  const send = client.sendCommand.bind(client)
+/** The length of the longest chain of commands, each sent after the reply to the one before. Heartbeats do not count. */
+async function roundTrips(read: () => Promise<unknown>) {
+  const send = Reflect.get(Redis.prototype, 'sendCommand')
   let answered = 0
-  const spy = vi.spyOn(client, 'sendCommand').mockImplementation((command, stream) => {
+  const spy = vi.spyOn(Redis.prototype, 'sendCommand').mockImplementation(function (
+    this: Redis,
+    command,
+    stream,
+  ) {
+    if (String(command.toWritable({})).includes('::heartbeat')) return send.call(this, command, stream)
     const trip = answered + 1
     const { resolve } = command
     command.resolve = (reply) => ((answered = Math.max(answered, trip)), resolve(reply))
-    return send(command, stream)
+    return send.call(this, command, stream)
   })
   await read()
   spy.mockRestore()
@@ -47,10 +53,7 @@ test.each([
     const client = connect(server)
     const { cache, prices, carts } = shop(name, client, undefined, options)
     await carts.get(0)
-    expect([
-      await roundTrips(client, () => prices.get(0)),
-      await roundTrips(client, () => carts.get(1)),
-    ]).toEqual([1, 2])
+    expect([await roundTrips(() => prices.get(0)), await roundTrips(() => carts.get(1))]).toEqual([1, 2])
     expect(cache.stats().resources).toMatchObject({
       cart: { storeHits: 2 },
       price: { storeHits: 1, misses: 0 },

@@ -21,7 +21,11 @@ async function setUp() {
     await redis.echo('done')
     await until(() => seen.some(({ args }) => args[0] === 'echo'))
     monitor.disconnect()
-    const own = seen.filter(({ args }) => !args.some((arg) => /^freshet:(:heartbeat|echo:)/.test(arg)))
+    // A script's commands follow it.
+    let isOwn = true
+    const own = seen.filter(({ source, args }) =>
+      source === 'lua' ? isOwn : (isOwn = !args.some((arg) => /^freshet::(heartbeat|started)/.test(arg))),
+    )
     return {
       scripts: own.filter(({ args }) => /^eval/i.test(args[0])).length,
       plain: own.filter(({ source, args }) => source !== 'lua' && /get$/i.test(args[0])).length,
@@ -119,7 +123,9 @@ test('every key has a TTL that outlasts its windows, unless a window is Infinity
   const ttl = (key) => redis.pttl(`freshet:${key}`)
   expect(await ttl('item:hour')).toBeGreaterThan(7_190_000)
   expect(await ttl('item:ever')).toBe(-1)
-  for (const key of ['item:failed', ':tags', ':heartbeat']) expect(await ttl(key)).toBeGreaterThan(0)
+  const [heartbeat] = await redis.keys('freshet::heartbeat:*')
+  for (const key of ['item:failed', ':tags', ':started', heartbeat.slice('freshet:'.length)])
+    expect(await ttl(key)).toBeGreaterThan(0)
   await items.markStale('ever')
   expect(await ttl('item:ever')).toBeGreaterThan(3_590_000)
 })

@@ -67,7 +67,7 @@ export async function openSession(client: Redis | Cluster) {
       ),
     write: (ids: string[]) => run(session.write(scope, `t${tokens++}`, ids)),
     invalidate: (ids: string[], how: 'ended' | 'marked' = 'ended') =>
-      run(session.invalidate(scope, how, ids)),
+      run(session.invalidate(scope, how, ids)).then((times) => times.map((at) => (at > 0 ? true : at))),
   }
 }
 

@@ -59,4 +59,12 @@ export async function startCluster({ withReplicas = false } = {}) {
   }
 }
 
+/** One endpoint that refuses a command whose keys are in several slots, as a service with hidden shards does. */
+export async function startShardedEndpoint() {
+  const node = await startNode()
+  await node.admin.call('CLUSTER', 'ADDSLOTSRANGE', 0, SLOTS - 1)
+  await until(async () => (await node.admin.cluster('INFO')).includes('cluster_state:ok'))
+  return node
+}
+
 const third = (slot: number) => Math.floor((slot * 3) / SLOTS)

@@ -18,6 +18,8 @@ export async function startProxy(target: Address) {
   const links = new Set<Link>()
   let silenced: (link: Link) => boolean = () => false
   let delayMs = 0
+  let bytesPerMs = Infinity
+  let dropsMessages = false
   let trap: { request: RegExp; sprung: () => void } | undefined
 
   const server = createServer({ noDelay: true }, (client) => {
@@ -44,6 +46,9 @@ export async function startProxy(target: Address) {
       link.subscriber ||= /\r\ns?subscribe\r\n/i.test(text)
       if (trap?.request.test(text)) [onReply, trap] = [trap.sprung, undefined]
       pass(upstream, chunk)
+      if (bytesPerMs === Infinity) return
+      client.pause()
+      setTimeout(() => client.resume(), chunk.length / bytesPerMs)
     })
     let replies = Promise.resolve()
     upstream.on('data', (chunk: Buffer) => {
@@ -51,6 +56,7 @@ export async function startProxy(target: Address) {
         link.cut()
         return onReply()
       }
+      if (dropsMessages && chunk.includes('\r\nmessage\r\n')) return
       const due = delayMs > 0 && new Promise((resolve) => setTimeout(resolve, delayMs))
       replies = replies.then(() => due).then(() => pass(client, chunk))
     })
@@ -85,7 +91,19 @@ export async function startProxy(target: Address) {
     delay(ms: number) {
       delayMs = ms
     },
-    /** Lets the next matching request run, then drops its reply and the connection, so ioredis sends it again. */
+    /** Lets subscriptions succeed, and passes on none of their messages. */
+    dropMessages() {
+      dropsMessages = true
+    },
+    /** Limits how fast requests travel. */
+    throttle(megabitsPerSecond: number) {
+      bytesPerMs = megabitsPerSecond * 125
+    },
+    /** Sends new connections to another server, as a changed DNS name does. */
+    retarget(server: Address) {
+      target = server
+    },
+    /** Lets the next matching request run, then drops its reply and the connection, so that it is sent again. */
     dropReplyTo: (request: RegExp) => new Promise<void>((sprung) => (trap = { request, sprung })),
   }
 }

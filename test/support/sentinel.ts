@@ -22,6 +22,7 @@ export async function startSentinel() {
     primary,
     replica,
     sentinel,
+    address: { sentinels, name },
     /** Promotes the replica while the primary lives. */
     failOver: () => until(() => admin.call('SENTINEL', 'FAILOVER', name)),
     connect: (options: RedisOptions = {}, driver = drivers[0]) =>

@@ -1,12 +1,15 @@
+import type { Target } from '../cache.js'
 import { connectOnce } from '../connection.js'
 import type { Outcome } from '../outcome.js'
 import { checkPrefix } from '../prefix.js'
 import { table } from '../table.js'
 import { channels, scripts } from './permissions.js'
+import { roundTrip } from './round-trip.js'
 import * as server from './server.js'
 
-/** Checks that a server suits Freshet, and changes nothing on it. It passes unless a check fails. */
-export async function doctor(url: string, prefix: string, keyPrefix = ''): Promise<Outcome> {
+/** Checks that a server suits Freshet. It writes only keys of its own. It passes unless a check fails. */
+export async function doctor(target: Target): Promise<Outcome> {
+  const { url, prefix, keyPrefix = '' } = target
   await checkPrefix(prefix)
   const client = await connectOnce(url)
   try {
@@ -21,6 +24,7 @@ export async function doctor(url: string, prefix: string, keyPrefix = ''): Promi
       buffers: await server.pubsubBuffer(client),
       scripts: await scripts(client, keyPrefix + prefix, info.cluster_enabled === '1'),
       channels: await channels(client, keyPrefix + prefix, prefix),
+      'round trip': await roundTrip(target),
     }
     const checks = Object.entries(findings).map(([check, finding]) => ({ check, ...finding }))
     const { host } = new URL(url)

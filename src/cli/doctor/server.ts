@@ -1,7 +1,6 @@
 // Checks of the server's own state and settings.
 import type { Redis } from 'ioredis'
 import { NOEVICTION_ADVICE } from '../../redis/connections/eviction.js'
-import { SILENCE_MS } from '../../redis/connections/silence.js'
 import { fail, ifAllowed, ok, skipped, warn, type Finding } from './finding.js'
 
 const MIB = 2 ** 20
@@ -25,12 +24,12 @@ export function version({ redis_version: redis, valkey_version: valkey }: Info):
   const major = Number.parseInt(redis)
   if (major < 5)
     return fail(detail, 'Scripts that read TIME and then write need Redis 5. Upgrade to 7 or later.')
-  return major < 7 ? warn(detail, 'Freshet is tested on Redis 7 and Valkey 8.') : ok(detail)
+  return major < 7 ? warn(detail, 'Freshet is tested on Redis 7 and 8, and on Valkey 8 and 9.') : ok(detail)
 }
 
 export function role({ role, cluster_enabled }: Info): Finding {
   if (role === undefined) return untold
-  if (cluster_enabled === '1') return ok('a node of a Cluster; run this on each primary')
+  if (cluster_enabled === '1') return ok('cluster mode; with several primaries, run this on each')
   return role === 'master' ? ok('primary') : fail('replica', 'Leases are writes. Connect to the primary.')
 }
 
@@ -43,7 +42,6 @@ export async function latency(client: Redis): Promise<Finding> {
   }
   const median = times.sort((a, b) => a - b)[(PINGS - 1) / 2] ?? 0
   const detail = `median ${median.toFixed(2)} ms, slowest ${Math.max(...times).toFixed(2)} ms, of ${PINGS} pings`
-  if (median >= SILENCE_MS) return fail(detail, `${SILENCE_MS} ms without a reply can count as an outage.`)
   return median < SLOW_MS ? ok(detail) : warn(detail, 'A miss costs two round trips. Move Redis nearer.')
 }
 

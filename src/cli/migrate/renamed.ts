@@ -2,7 +2,7 @@
 //
 // This release invalidates a key by deleting its new name, which leaves no trace and does not touch the old name. So
 // Redis cannot tell whether such a record is still right, and it is moved only on the user's word that this release has
-// not run yet. A heartbeat key disproves that word. Its absence proves nothing, since an idle process lets it expire.
+// not run yet. The key that each cache writes as it starts disproves that word. Its absence proves nothing, since it expires.
 import { Batches } from './batches.js'
 import { convert, newRecordStart } from './convert.js'
 import { type Hash, isFormat1 } from './format-1.js'
@@ -12,8 +12,6 @@ import type { Result, Tally } from './tally.js'
 
 /** How long an interrupted move leaves its placeholder, which is a record without a value. */
 const PLACEHOLDER_MS = 10_000
-/** A keyPrefix with a hash tag gives all keys to one primary, so the search for the others' keys has a limit. */
-const MOST_HEARTBEAT_KEYS = 8 * 16_384
 
 /** What to do with a record that nothing speaks against. */
 export type Policy = 'move' | 'leave' | 'drop'
@@ -29,21 +27,11 @@ interface Claim {
   readonly placeholder: string
 }
 
-/** The key of one server, and the first of the numbered keys that each primary of a Cluster has. */
-function heartbeatKeys(servers: Servers, stem: string): string[] {
-  const keys = new Map<Server, string>()
-  for (let n = 0; keys.size < servers.all.length && n < MOST_HEARTBEAT_KEYS; n++) {
-    const key = `${stem}:heartbeat:${n}`
-    if (!keys.has(servers.of(key))) keys.set(servers.of(key), key)
-  }
-  return [`${stem}:heartbeat`, ...keys.values()]
-}
-
 export class Renamer {
   readonly #servers: Servers
   readonly #policy: Policy
   readonly #tally: Tally
-  readonly #heartbeatKeys: readonly string[]
+  readonly #startedKey: string
   readonly #batches = new Batches()
   /** For the current batch. */
   readonly #clocks = new Map<Server, Promise<number>>()
@@ -53,7 +41,7 @@ export class Renamer {
     this.#servers = servers
     this.#policy = policy
     this.#tally = tally
-    this.#heartbeatKeys = heartbeatKeys(servers, stem)
+    this.#startedKey = `${stem}:started`
   }
 
   async rename(renamings: readonly Renaming[], onProgress: (done: number) => void): Promise<void> {
@@ -119,10 +107,7 @@ export class Renamer {
   }
 
   async #hasStarted(): Promise<boolean> {
-    const found = await Promise.all(
-      this.#heartbeatKeys.map((key) => this.#servers.of(key).send('exists', key)),
-    )
-    return found.includes(1)
+    return (await this.#servers.of(this.#startedKey).send('exists', this.#startedKey)) === 1
   }
 
   #nowMs(server: Server): Promise<number> {

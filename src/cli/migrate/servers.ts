@@ -3,37 +3,12 @@ import slotOf from 'cluster-key-slot'
 import type { Redis } from 'ioredis'
 import { Commands } from '../../redis/connections/commands.js'
 import { millisOf } from '../../redis/records/format.js'
-import { connectOnce, isReply, parseUrl } from '../connection.js'
+import { connectOnce, slotsAt } from '../connection.js'
 import { messageOf } from '../outcome.js'
 import type { Hash } from './format-1.js'
 
 const PAGE = 1000
 const GLOB = /[\\*?[\]]/g
-
-interface SlotRange {
-  readonly first: number
-  readonly last: number
-  readonly url: string
-}
-
-/** The slots of each primary, or nothing if this is not a Cluster. */
-async function slotsAt(client: Redis, url: string): Promise<SlotRange[] | undefined> {
-  try {
-    const ranges = (await client.cluster('SLOTS')).map(([first, last, primary]) => {
-      const [host, port] = primary ?? []
-      const node = parseUrl(url)
-      if (host) node.hostname = String(host).includes(':') ? `[${String(host)}]` : String(host)
-      node.port = String(port)
-      return { first, last, url: node.href }
-    })
-    return ranges.sort((a, b) => a.first - b.first)
-  } catch (error) {
-    if (!isReply(error)) throw error
-    // Taking a Cluster for one server would leave most of its records behind, unnoticed.
-    if (/\bmode,cluster\b/.test(String(await client.call('HELLO').catch(() => '')))) throw error
-    return undefined
-  }
-}
 
 /** One server. Commands that are sent in the same tick go out in one write. */
 export class Server {

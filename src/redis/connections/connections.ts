@@ -4,6 +4,7 @@ import { Subject } from 'rxjs'
 import { CacheError } from '../../machine/errors.js'
 import type { Notice } from '../../store/port.js'
 import { unavailable } from '../errors.js'
+import { STARTED } from '../scripts/signals.js'
 import type { Commands } from './commands.js'
 import { evictionAdvice } from './eviction.js'
 import { HeartbeatKeys } from './heartbeat-keys.js'
@@ -110,7 +111,7 @@ export class Connections {
         topology.nodeAt('').open(unavailable(`it did not connect within ${FIRST_CONNECTION_MS} ms.`))
     } else this.#sentinels = watchSentinels(this.#settings.template as Redis, () => this.#reconnect())
     this.#followSlots()
-    await Promise.race(topology.nodes.map((node) => node.ping()))
+    await topology.runOne(STARTED, `${topology.prefix}::started`, () => [])
     const subscribing = this.#healthy && !this.#subscriberFailed && !this.#allListen
     if (this.#phase === 'opening' && subscribing) await this.#waitFor(SUBSCRIBE_GRACE_MS)
     if (this.#phase === 'closed') return

@@ -30,5 +30,8 @@ call('PUBLISH', ARGV[2], ARGV[1] .. format(',%d]', tonumber(ARGV[3]) or nowUs))
 return nowUs
 `
 
+/** Leaves a key for a day, by which `migrate` knows that a cache of this format has started. */
+export const STARTED = /* lua */ `return redis.call('SET', KEYS[1], '', 'PX', '86400000')`
+
 /** Shows whether the server runs a script on these keys together. */
 export const PROBE = /* lua */ `return 1`

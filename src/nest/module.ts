@@ -1,0 +1,90 @@
+import {
+  ConfigurableModuleBuilder,
+  type ConfigurableModuleAsyncOptions,
+  type DynamicModule,
+} from '@nestjs/common'
+import { ModulesContainer } from '@nestjs/core'
+import { type Cache, CacheError, type CacheOptions, createCache } from '../index.js'
+import { APPLICATION, Application } from './application.js'
+
+/** The application's cache. Name it as the type of a constructor's parameter, and Nest injects it. */
+export abstract class FreshetCache {}
+// oxlint-disable-next-line typescript/no-unsafe-declaration-merging
+export interface FreshetCache extends Cache {}
+
+/** Stands at the other end of the order in which Nest calls hooks. */
+class FreshetShutdownModule {}
+
+const HOOKS = Symbol('Freshet hooks')
+const OPTIONS = Symbol('Freshet options')
+
+/**
+ * Other providers may use the cache in any hook, so it must start first and close last. Nest sorts modules by their
+ * `distance`; version 10 shuts them down in that order, and later ones in reverse. So one module goes to each end, and
+ * the second of them to shut down closes the cache.
+ */
+function hooksOf(modules: ModulesContainer, application: Application, cache: Cache) {
+  const own = [...modules.values()].filter(({ metatype }) => metatype === FreshetModule)
+  if (own.length > 1)
+    throw new CacheError(
+      'InvalidOption',
+      'FreshetModule is imported twice. Import it once, in the root module.',
+    )
+  for (const module of modules.values()) {
+    if (module.metatype === FreshetModule) module.distance = Infinity
+    if (module.metatype === FreshetShutdownModule) module.distance = -Infinity
+  }
+  application.open(cache)
+  let shutdowns = 0
+  return {
+    onModuleInit: () => application.start(),
+    beforeApplicationShutdown: () => application.stopping$.next(),
+    onApplicationShutdown: async () => (++shutdowns > 1 ? cache.close() : undefined),
+  }
+}
+
+const otherEnd = ({ onApplicationShutdown }: ReturnType<typeof hooksOf>) => ({ onApplicationShutdown })
+
+const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<CacheOptions>({
+  optionsInjectionToken: OPTIONS,
+})
+  .setFactoryMethodName('createFreshetOptions')
+  .build()
+
+const withCache = ({ imports = [], providers = [] }: DynamicModule): DynamicModule => ({
+  module: FreshetModule,
+  global: true,
+  imports: [
+    ...imports,
+    {
+      module: FreshetShutdownModule,
+      providers: [{ provide: otherEnd, inject: [HOOKS], useFactory: otherEnd }],
+    },
+  ],
+  providers: [
+    ...providers,
+    { provide: FreshetCache, inject: [OPTIONS], useFactory: createCache },
+    {
+      provide: APPLICATION,
+      inject: [ModulesContainer],
+      useFactory: (modules: ModulesContainer) => new Application(modules),
+    },
+    { provide: HOOKS, inject: [ModulesContainer, APPLICATION, FreshetCache], useFactory: hooksOf },
+  ],
+  exports: [FreshetCache, APPLICATION, HOOKS],
+})
+
+/** Gives every module of an application one cache, and closes it after their shutdown hooks. */
+export class FreshetModule {
+  /** Takes the options of `createCache`. */
+  static forRoot(options: CacheOptions = {}): DynamicModule {
+    return FreshetModule.forRootAsync({ useFactory: () => options })
+  }
+
+  /** Takes `useFactory` with `inject`, or `useClass` or `useExisting`, and the `imports` that they need. */
+  static forRootAsync(
+    options: ConfigurableModuleAsyncOptions<CacheOptions, 'createFreshetOptions'>,
+  ): DynamicModule {
+    return withCache(ConfigurableModuleClass.registerAsync(options))
+  }
+}

@@ -7,9 +7,9 @@ import { ModulesContainer } from '@nestjs/core'
 import { type Cache, CacheError, type CacheOptions, createCache } from '../index.js'
 import { APPLICATION, Application } from './application.js'
 
+/* oxlint-disable typescript/no-unsafe-declaration-merging -- The class is only a token. */
 /** The application's cache. Name it as the type of a constructor's parameter, and Nest injects it. */
 export abstract class FreshetCache {}
-// oxlint-disable-next-line typescript/no-unsafe-declaration-merging
 export interface FreshetCache extends Cache {}
 
 /** Stands at the other end of the order in which Nest calls hooks. */
@@ -38,7 +38,11 @@ function hooksOf(modules: ModulesContainer, application: Application, cache: Cac
   let shutdowns = 0
   return {
     onModuleInit: () => application.start(),
-    beforeApplicationShutdown: () => application.stopping$.next(),
+    async beforeApplicationShutdown() {
+      application.stopping$.next()
+      // The server closes next, and would wait seconds for a connection whose response ends just after that.
+      await new Promise((resolve) => setImmediate(resolve))
+    },
     onApplicationShutdown: async () => (++shutdowns > 1 ? cache.close() : undefined),
   }
 }

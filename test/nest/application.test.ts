@@ -29,7 +29,10 @@ let shops: Awaited<ReturnType<typeof startShop>>[]
 beforeAll(async () => {
   // This also checks `types.ts`.
   const compiled = promisify(execFile)('node_modules/.bin/tsc', ['-p', 'test/nest']).catch((error) => error)
-  const [{ stdout }, redis] = await Promise.all([compiled, startRedis()])
+  const [{ stdout }, redis] = await Promise.all([
+    compiled,
+    startRedis(['--maxmemory', '50mb', '--maxmemory-policy', 'allkeys-lru']),
+  ])
   expect(stdout).toBe('')
   shops = await Promise.all([startShop(redis.url), startShop(redis.url)])
 })

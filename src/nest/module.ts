@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises'
 import {
   ConfigurableModuleBuilder,
   type ConfigurableModuleAsyncOptions,
@@ -41,7 +42,7 @@ function hooksOf(modules: ModulesContainer, application: Application, cache: Cac
     async beforeApplicationShutdown() {
       application.stopping$.next()
       // The server closes next, and would wait seconds for a connection whose response ends just after that.
-      await new Promise((resolve) => setImmediate(resolve))
+      await setImmediate()
     },
     onApplicationShutdown: async () => (++shutdowns > 1 ? cache.close() : undefined),
   }
@@ -51,6 +52,8 @@ const otherEnd = ({ onApplicationShutdown }: ReturnType<typeof hooksOf>) => ({ o
 
 const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<CacheOptions>({
   optionsInjectionToken: OPTIONS,
+  // Nest 10 would take two imports with different options for one.
+  alwaysTransient: true,
 })
   .setFactoryMethodName('createFreshetOptions')
   .build()

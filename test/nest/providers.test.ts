@@ -1,7 +1,7 @@
 import { forwardRef, Global, Inject, Injectable, Module, Scope, SetMetadata } from '@nestjs/common'
 import { ContextIdFactory, LazyModuleLoader, REQUEST } from '@nestjs/core'
 import { Test } from '@nestjs/testing'
-import { describe, expect, test } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import { createCache, memoryStore } from '../../src/index.js'
 import { Cached, FreshetCache, FreshetModule, Invalidates } from '../../src/nest/index.js'
 import { cleanUp } from '../support/index.js'
@@ -124,6 +124,31 @@ describe('scopes', () => {
     await expect((await unchecked.resolve(type)).count()).rejects.toThrow('needs a `key`')
   })
 
+  test('what a request-scoped or transient factory makes is cached too, and invalidates', async () => {
+    let loads = 0
+    class Made {
+      @Cached({ ...MINUTE, key: () => 'one' })
+      async count() {
+        return ++loads
+      }
+      @Invalidates({ method: 'count' })
+      async reset() {}
+    }
+    const made = (scope: Scope) => ({ provide: Made, scope, useFactory: () => new Made() })
+    const app = await start({ providers: [made(Scope.REQUEST)] })
+    const count = async () => (await app.resolve(Made)).count()
+    expect([await count(), await count()]).toEqual([1, 1])
+    await (await app.resolve(Made)).reset()
+    expect(await count()).toBe(2)
+
+    @Injectable()
+    class Holder {
+      constructor(readonly made: Made) {}
+    }
+    const holder = (await start({ providers: [made(Scope.TRANSIENT), Holder] })).get(Holder)
+    expect([await holder.made.count(), await holder.made.count()]).toEqual([3, 3])
+  })
+
   test('with a key, requests share entries, and each loads with its own instance', async () => {
     let loads = 0
     @Injectable()
@@ -165,6 +190,13 @@ describe('the life of an application', () => {
     await second.close()
     expect(await first.get(Counter).count()).toBe(1)
     await expect(second.get(Counter).count()).rejects.toMatchObject({ _tag: 'Closed' })
+  })
+
+  test('it closes under fake timers', async () => {
+    const app = await start({ providers: [Counter] })
+    vi.useFakeTimers()
+    cleanUp(() => vi.useRealTimers())
+    await expect(app.close()).resolves.toBeUndefined()
   })
 
   test('a test may leave out init, and replace the cache', async () => {

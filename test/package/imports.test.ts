@@ -96,7 +96,7 @@ test.each([
   ['sse', ['fp-ts', 'io-ts', 'node:crypto', 'node:http', 'rxjs']],
   ['client', ['io-ts', 'rxjs', 'sse']],
   ['react', ['rxjs']],
-  ['nest', ['@nestjs', 'rxjs']],
+  ['nest', ['@nestjs', 'node:timers', 'rxjs']],
   ['otel', ['@opentelemetry']],
   ['testing', ['fp-ts', 'node:async_hooks', 'node:timers', 'rxjs']],
 ])('the entry src/%s imports only what it is meant to', (folder, allowed) =>

@@ -26,8 +26,6 @@ const OPTIONS = 'freshFor staleFor staleIfErrorFor missingFor jitter tags should
   .split(' ')
   .concat(READ_OPTIONS)
 
-const isTags = (tags: unknown): boolean => Array.isArray(tags) || typeof tags === 'function'
-
 export function getOrSetOf(reads: ReadDeps) {
   const { handleFor, hit, promiseOf } = lookupsOf(reads)
   const { definition, types, runtime } = reads
@@ -38,9 +36,7 @@ export function getOrSetOf(reads: ReadDeps) {
       throw new CacheError('InvalidOption', problem)
     }
     const options = new Options(given, GET_OR_SET, OPTIONS)
-    const tags = options.get<unknown[] | (() => unknown)>('tags', 'an array or a function', isTags)
-    const listed = Array.isArray(tags) ? [...tags] : undefined
-    const stored = entrySettings(GET_OR_SET, options, listed ? () => listed : (tags as () => unknown))
+    const stored = entrySettings(GET_OR_SET, options)
     const entries = new EntryFormat(stored, definition.entries.values, types, runtime.random)
     return readSettingsIn(options, (_key, context) => load(context), entries)
   }
@@ -48,7 +44,7 @@ export function getOrSetOf(reads: ReadDeps) {
   return (key: unknown, load: unknown, options: ReadOptions | undefined): Promise<unknown> => {
     try {
       const handle = handleFor(key)
-      const held = hit(handle, options?.signal)
+      const held = typeof load === 'function' ? hit(handle, options?.signal) : NO_HIT
       return held === NO_HIT
         ? promiseOf(key, handle, settingsOf(load, options))
         : Promise.resolve(unshare(held))

@@ -6,6 +6,9 @@ import type { Resource } from './api/resource.js'
 
 type Args = unknown[]
 
+/** A later parameter that has a default, or a rest parameter. `fn.length` counts neither. */
+const OPTIONAL_PARAMETER = /^(?:(?!=>)[^(])*\([^)]*,[^)]*(?:=|\.\.\.)/
+
 export function memoize(
   define: (name: string, options: object) => Resource<unknown, unknown>,
   name: string,
@@ -24,6 +27,8 @@ export function memoize(
     )
   const resource = define(name, { frozen: false, ...options, load: (args: Args) => fn(...args) })
 
+  const takesOne = fn.length === 1 && !OPTIONAL_PARAMETER.test(String(fn))
+
   /** `f(1)` and `f(1, undefined)` are one call, and so is `[1].map(f)` if `f` takes one argument. */
   function keyOf(args: Args): Args {
     if (!Array.isArray(args))
@@ -33,7 +38,7 @@ export function memoize(
       )
     const index = args[1]
     const list = args[2]
-    if (fn.length === 1 && typeof index === 'number' && Array.isArray(list) && list[index] === args[0])
+    if (takesOne && typeof index === 'number' && Array.isArray(list) && list[index] === args[0])
       return keyOf([args[0]])
     return args.length > 0 && args.at(-1) === undefined ? keyOf(args.slice(0, -1)) : args
   }

@@ -205,6 +205,21 @@ describe('on fake time', () => {
       expect(orders.peek('north')._tag).toBe('Expired')
     })
 
+    test('keeps arguments that only look like those of `map`', async () => {
+      const count = (x: string, from = 0, list: string[] = []) => [x, from, list.length]
+      const memoized = memoryFleet()().memoize('count', count, { freshFor: '1m' })
+      expect(await memoized('a', 1, ['z', 'a', 'q'])).toEqual(['a', 1, 3])
+    })
+
+    test('takes a list of tags, as getOrSet does', async () => {
+      const cache = memoryFleet()()
+      let calls = 0
+      const total = cache.memoize('total', () => ++calls, { freshFor: '1m', tags: ['orders'] })
+      await total()
+      await cache.invalidateTag('orders')
+      expect(await total()).toBe(2)
+    })
+
     test('takes no arguments, an Observable, and the extra arguments of `map`', async () => {
       const cache = memoryFleet()()
       let loads = 0
@@ -264,7 +279,7 @@ describe('on fake time', () => {
     const loadMany = vi.fn((ids: number[]) => new Map(ids.map((id) => [id, id])))
     const { items } = define({ loadMany, batchAcrossCallers: true })
     const after = async (depth: number) => {
-      for (let n = 0; n < depth; n++) await null
+      for (let n = 0; n < depth; n++) await Promise.resolve()
       return items.get(depth)
     }
     await Promise.all(times(200, after))

@@ -2,7 +2,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { execFile } from 'node:child_process'
 import { readFileSync } from 'node:fs'
-import { dirname, join } from 'node:path'
 import { promisify } from 'node:util'
 import { Redis } from 'ioredis'
 import { expect, test, vi } from 'vitest'
@@ -95,7 +94,8 @@ test("tracing sees no cached value, and no background command in a request's con
 test('the documented call invalidates a key from redis-cli, on one server and on a Cluster', async () => {
   const manual = readFileSync(new URL('../../docs/operations.md', import.meta.url), 'utf8')
   const script = /redis-cli EVAL "([^"]+)"/.exec(manual)![1]!
-  const cli = join(dirname((await locateServer()).command), 'redis-cli')
+  const { path, env } = await locateServer()
+  const cli = path.replace(/server$/, 'cli')
   const [server, cluster] = await Promise.all([startRedis(), startCluster()])
   const node = cluster.primaries[0]!
   for (const [where, { url }] of [
@@ -109,7 +109,7 @@ test('the documented call invalidates a key from redis-cli, on one server and on
       await until(() => seen.length > 0)
       database.prices.set(key, 444)
       const name = `${'keyPrefix' in where ? where.keyPrefix : ''}shop:price:${key}`
-      await promisify(execFile)(cli, ['-c', '-u', url, 'EVAL', script, '1', name, 'shop:invalidate'])
+      await promisify(execFile)(cli, ['-c', '-u', url, 'EVAL', script, '1', name, 'shop:invalidate'], { env })
       await until(() => seen.at(-1) === 444, 1200)
     }
   }

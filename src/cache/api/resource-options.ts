@@ -43,8 +43,9 @@ export interface CommonOptions<K, A, F extends boolean, Unchecked> {
   readonly maxBatch?: number | undefined
   /** Lets separate reads of one tick share a call of `loadMany`, which mixes their async contexts. */
   readonly batchAcrossCallers?: boolean | undefined
-  /** The tags by which `invalidateTag` ends this value. */
-  readonly tags?: ((value: Served<NonNullable<A>, F>, key: K) => readonly Tag[]) | Unchecked | undefined
+  /** The tags by which `invalidateTag` invalidates a value, or a function from the value and its key to them. */
+  readonly tags?:
+    readonly Tag[] | ((value: Served<NonNullable<A>, F>, key: K) => readonly Tag[]) | Unchecked | undefined
   /** Whether to store a loaded value, even `null` or `undefined`. If not, only the waiting callers get it. */
   readonly shouldCache?: ((value: Served<A, F>, key: K) => boolean) | Unchecked | undefined
   /** With `false`, a value whose loader reads this resource does not follow its writes. Default: `true`. */

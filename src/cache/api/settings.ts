@@ -128,11 +128,10 @@ export function resourceSettings(
 }
 
 /** The options that say for how long a value is stored, and under which tags. */
-export function entrySettings(
-  name: string,
-  options: Options,
-  tags = options.callback<NonNullable<EntryOptions['tags']>>('tags'),
-): EntryOptions {
+export function entrySettings(name: string, options: Options): EntryOptions {
+  const isTags = (tags: unknown): boolean => Array.isArray(tags) || typeof tags === 'function'
+  const tags = options.get<unknown[] | EntryOptions['tags']>('tags', 'an array or a function', isTags)
+  const listed = Array.isArray(tags) ? [...tags] : undefined
   const lifetime = (option: string) =>
     typeof options.raw(option) === 'function'
       ? options.callback<(value: unknown) => unknown>(option)
@@ -147,7 +146,7 @@ export function entrySettings(
     errorMs: options.duration('staleIfErrorFor') ?? 0,
     missingMs: options.duration('missingFor') ?? Math.min(fixedFreshMs, 30_000),
     jitter: jitterOf(options, fixedFreshMs),
-    tags,
+    tags: Array.isArray(tags) ? () => listed : tags,
     shouldCache: options.callback('shouldCache'),
   }
 }

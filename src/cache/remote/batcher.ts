@@ -4,7 +4,8 @@ const BATCH_SIZE = 64
 const MOST_IN_FLIGHT = 2048
 
 /** Taken now, since fake timers may replace it. A browser has none. */
-const nextTick = (globalThis as Partial<typeof globalThis>).process?.nextTick ?? queueMicrotask
+const { process } = globalThis as Partial<typeof globalThis>
+const nextTick = process ? process.nextTick.bind(process) : queueMicrotask
 
 /** Runs `flush` when the promises of this turn have run as far as they can. */
 export const afterMicrotasks = (flush: () => void): void => void Promise.resolve().then(() => nextTick(flush))

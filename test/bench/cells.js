@@ -5,6 +5,7 @@ const DEFAULTS = {
   workload: 'read',
   metric: 'rate',
   door: 'get',
+  wayIn: 'define',
   store: 'redis',
   keyKind: 'number',
   data: 'products',
@@ -117,6 +118,24 @@ const besideGet = (door) => ({
   baseline: { label: 'Freshet get', door: 'get' },
   targets: [against('baseline')],
 })
+
+/** A way to cache at the call site, on the local tier and on Redis. It gives mutable copies, as the peers do. */
+const atCallSite = (id, wayIn) => {
+  const beside = { wayIn, frozen: false, baseline: { label: 'Freshet get', wayIn: 'define', frozen: true } }
+  return [
+    cell(`${id}/local`, `${wayIn}, local hit`, LOCAL_HIT, PEERS_ONLY, {
+      wayIn,
+      frozen: false,
+      targets: [peers(3)],
+    }),
+    ...Object.entries({ redis: ['Redis hit', REDIS_HIT], cold: ['cold fill', COLD_FILL] }).map(
+      ([name, [label, base]]) =>
+        cell(`${id}/${name}`, `${wayIn}, ${label}`, base, { others: PEERS }, beside, {
+          targets: [against('baseline', 0.85), peers(1, 2)],
+        }),
+    ),
+  ]
+}
 
 const besideUntagged = (must) => ({
   baseline: { label: 'Freshet untagged', tagged: false },
@@ -276,6 +295,8 @@ const GROUPS = {
     ...vary('invalidate', 'invalidate', INVALIDATE, 'memory cluster'),
   ],
   doors: [
+    ...atCallSite('get-or-set', 'getOrSet'),
+    ...atCallSite('memoize', 'memoize'),
     cell('task/local', 'task, local hit', LOCAL_HIT, besideGet('task')),
     cell('task/redis', 'task, Redis hit', REDIS_HIT, besideGet('task')),
     cell('value/local', 'First value$, local hit', LOCAL_HIT, besideGet('value$')),

@@ -6,6 +6,7 @@ import { Money, productCodec, tagsOf } from '../rows.js'
 export async function open(settings) {
   const { ports, prefix, held, stored, origin, door, data, frozen, codec, tagged, freshMs, staleMs } =
     settings
+  const { wayIn, keys } = settings
   const client = ports && (await connect(ports))
   const cache = createCache({
     prefix,
@@ -29,14 +30,23 @@ export async function open(settings) {
     freshFor: freshMs,
     staleFor: staleMs,
   })
+  const options = { freshFor: freshMs }
+  const { get, name } = {
+    define: () => ({ get: resource.get, name: 'product' }),
+    getOrSet: () => ({
+      get: (key) => cache.getOrSet(keys.text(key), () => load(key), options),
+      name: 'getOrSet',
+    }),
+    memoize: () => ({ get: cache.memoize('memoized', (key) => load(key), options), name: 'memoized' }),
+  }[wayIn]()
   return {
     resource,
-    get: resource.get,
+    get,
     getMany: resource.getMany,
     set: resource.set,
     invalidate: resource.invalidate,
     invalidateTag: (tag) => cache.invalidateTag(tag),
-    counts: () => cache.stats().resources.product,
+    counts: () => cache.stats().resources[name],
     async close() {
       await cache.close()
       client?.disconnect()

@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url'
 import { format, resolveConfig } from 'prettier'
 import { chart } from './chart.js'
 import { failuresOf } from './judge.js'
-import { oneTable, resultTables } from './tables.js'
+import { mainTable, slowerTable, soakResult, stockRatios } from './tables.js'
 
 const inDocs = (name) => fileURLToPath(new URL(`../../../docs/${name}`, import.meta.url))
 
@@ -28,8 +28,9 @@ export function objectionTo(run) {
 
 /** Writes the tables and the chart from one full run, or the table of a stock run or a soak. */
 export async function publish(run) {
-  if (run.cells[0].id === 'soak') return replaceBlock('soak', oneTable(run))
-  if (run.stock) return replaceBlock('stock', oneTable(run))
+  if (run.cells[0].id === 'soak') return replaceBlock('soak', soakResult(run))
+  if (run.stock) return replaceBlock('stock', stockRatios(run))
   await writeFile(inDocs('benchmarks.svg'), chart(run))
-  return replaceBlock('results', resultTables(run))
+  await replaceBlock('slower', slowerTable(run))
+  return replaceBlock('results', mainTable(run))
 }

@@ -1,92 +1,64 @@
-// A run's results as Markdown.
+// A run's results as Markdown, for users. The terminal's report has every cell, and the project's own targets.
 import { PEERS } from '../roster.js'
-import { describeBound, failuresOf, figureOf, verdictsOf } from './judge.js'
-import { METRICS } from './metrics.js'
+import { failuresOf, figureOf, referenceOf } from './judge.js'
+import { digits, METRICS } from './metrics.js'
 
-const HEADINGS = {
-  headline: 'Headline',
-  batches: 'Batches',
-  tags: 'Tags',
-  parts: 'Values built from other values',
-  reads: 'Reads, one change at a time',
-  data: 'Other kinds of data',
-  writes: 'Writes',
-  doors: 'Tasks, streams and SSE',
-  subscriptions: 'Subscriptions',
-  scale: 'Scale and reconfirmation',
-  eviction: 'Eviction',
-  records: 'Memory in Redis',
+const MAIN_CELLS = [
+  'local-hit local-hit/dates get-or-set/local redis-hit get-or-set/redis redis-hit/codec redis-hit/100KB redis-hit/cluster',
+  'redis-hit/serial tagged/redis get-many/redis stale-hit cold-fill zipf set invalidate heap record/1KB',
+]
+  .join(' ')
+  .split(' ')
+
+const table = (header, rows) =>
+  [header, header.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n')
+
+const titleOf = ({ title }) =>
+  title.replace(/getMany|getOrSet|memoize|invalidateTag|value\$|^(set|invalidate|task)\b/, '`$&`')
+
+function shown(cell, name) {
+  const figure = figureOf(cell, name)
+  return figure === undefined ? '' : METRICS[cell.metric].format(figure)
 }
 
-/** The contenders that have a column. The rest share one. */
-const COLUMNS = ['freshet', ...PEERS, 'dedupe', 'lru-fetch', 'ioredis']
+/** Freshet's figure over the best peer's. It is `NaN` if there is no peer. */
+const ratioOf = (cell, metric = cell.metric) =>
+  figureOf(cell, 'freshet', metric) / referenceOf(cell, 'peers', metric)
+const times = (ratio) => (Number.isNaN(ratio) ? '' : `${digits(ratio)}×`)
 
-/** Leaves out the columns that are empty. */
-function table(header, rows) {
-  const used = header.flatMap((_, i) => (rows.some((row) => row[i]) ? i : []))
-  const line = (row) => `| ${used.map((i) => row[i] ?? '').join(' | ')} |`
-  return [header, header.map(() => '---'), ...rows].map(line).join('\n')
+function provenance({ command, date, hardware, versions, cells }) {
+  const named = ['Freshet', 'Node', 'Redis', ...PEERS].map((name) => `${name} ${versions[name]}`)
+  const failures = cells.flatMap(failuresOf).map((failure) => ` There is no figure for ${failure}.`)
+  return `From one run of \`${command}\` on ${date}, on ${hardware}, with ${named.join(', ')}.${failures.join('')}`
 }
 
-function shown(cell, name, metric = cell.metric) {
-  const figure = figureOf(cell, name, metric)
-  return figure === undefined ? '' : METRICS[metric].format(figure)
-}
-
-function withExtras(cell, name) {
-  if (!(name in cell.results)) return ''
-  const extras = cell.extras.map((metric) => `${METRICS[metric].name} ${shown(cell, name, metric)}`)
-  return shown(cell, name) + (extras.length > 0 ? ` (${extras.join(', ')})` : '')
-}
-
-const labelsOf = (cells) =>
-  COLUMNS.map((name) => cells.find((cell) => cell.results[name])?.results[name].label)
-
-const titleOf = ({ title }) => title.replace(/getMany|invalidateTag|value\$|^(set|invalidate|task)\b/, '`$&`')
-
-function figures(cells) {
-  const rows = cells.map((cell) => {
-    const rest = Object.keys(cell.results).filter((name) => !COLUMNS.includes(name))
-    const verdicts = verdictsOf(cell)
-    const bounds = (kind) =>
-      verdicts.some((verdict) => verdict[kind])
-        ? verdicts.map((verdict) => describeBound(verdict[kind]) || '–').join('<br>')
-        : ''
-    return [
-      titleOf(cell),
-      ...COLUMNS.map((name) => withExtras(cell, name)),
-      rest.map((name) => `${cell.results[name].label}: ${withExtras(cell, name)}`).join('<br>'),
-      verdicts.map(({ text }) => text).join('<br>'),
-      ...['must', 'aim'].map((kind) => bounds(kind).replaceAll('MISSED', '**missed**')),
-    ]
-  })
-  return table(['Work', ...labelsOf(cells), 'Beside', 'Result', 'Must', 'Aim'], rows)
-}
-
-function redisCpu(all) {
-  const cells = all.filter(
-    (cell) => cell.tier !== 'local' && figureOf(cell, 'freshet', 'redisUs') !== undefined,
-  )
-  const rows = cells.map((cell) => [titleOf(cell), ...COLUMNS.map((name) => shown(cell, name, 'redisUs'))])
-  return table(['Work', ...labelsOf(cells)], rows)
-}
-
-function provenance({ command, date, seconds, hardware, versions, cells }) {
-  const list = Object.entries(versions).map(([name, version]) => `${name} ${version}`)
-  const failures = cells.flatMap(failuresOf).map((failure) => ` No figure for ${failure}.`)
-  return `From one run of \`${command}\` on ${date}, which took ${seconds} s on ${hardware}. Versions: ${list.join(', ')}.${failures.join('')}`
-}
-
-export const resultTables = (run) =>
-  [
+export function mainTable(run) {
+  const rows = MAIN_CELLS.map((id) => run.cells.find((cell) => cell.id === id)).map((cell) => [
+    titleOf(cell),
+    ...['freshet', ...PEERS].map((name) => shown(cell, name)),
+    times(ratioOf(cell)),
+    cell.tier === 'local' ? '' : times(ratioOf(cell, 'redisUs')),
+  ])
+  return [
+    table(['Work', 'Freshet', ...PEERS, 'Ratio', "Redis's CPU"], rows),
     provenance(run),
     '![Operations a second of Freshet and other caches](benchmarks.svg)',
-    ...Object.entries(HEADINGS).flatMap(([group, heading]) => [
-      `### ${heading}`,
-      figures(run.cells.filter((cell) => cell.group === group)),
-    ]),
-    "### Redis's CPU per operation",
-    redisCpu(run.cells),
   ].join('\n\n')
+}
 
-export const oneTable = (run) => `${provenance(run)}\n\n${figures(run.cells)}`
+/** Every cell in which a peer has a higher rate, the worst first. */
+export function slowerTable({ cells }) {
+  const slower = cells.filter((cell) => cell.metric === 'rate' && ratioOf(cell) < 1)
+  const rows = slower
+    .toSorted((a, b) => ratioOf(a) - ratioOf(b))
+    .map((cell) => [titleOf(cell), times(ratioOf(cell))])
+  return table(['Work', 'Ratio'], rows)
+}
+
+export function stockRatios(run) {
+  const rates = run.cells.filter((cell) => cell.metric === 'rate')
+  return `${rates.map((cell) => `- ${titleOf(cell)}: ${times(ratioOf(cell))}`).join('\n')}\n\n${provenance(run)}`
+}
+
+export const soakResult = (run) =>
+  `The live heap changed by ${shown(run.cells[0], 'freshet')}. ${provenance(run)}`

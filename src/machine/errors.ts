@@ -12,10 +12,25 @@ export type CacheErrorTag =
   | 'StoreRefused'
   | 'Closed'
 
+/** The same symbol in every copy of the package. It is left out of the type, so that their types agree too. */
+const BRAND = Symbol.for('freshet-cache.CacheError')
+
 /** Every failure that is not the loader's own. Switch on `_tag`. */
 export class CacheError extends Error {
   override readonly name = 'CacheError'
   readonly _tag: CacheErrorTag
+  // `Error` has it only in projects whose `lib` is ES2022 or later.
+  declare readonly cause: unknown
+
+  static {
+    Object.defineProperty(this.prototype, BRAND, { value: true })
+  }
+
+  /** `instanceof` also holds for an error from another copy of the package, such as one in another bundle. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    if (this !== CacheError) return super[Symbol.hasInstance](value)
+    return typeof value === 'object' && value !== null && BRAND in value
+  }
 
   constructor(tag: CacheErrorTag, message: string, cause?: unknown) {
     super(message, { cause })

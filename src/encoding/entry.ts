@@ -7,6 +7,7 @@ import { type Jitter, jittered } from '../machine/timing.js'
 import { clone } from './deserialize.js'
 import { unshare } from './shared.js'
 import { FOR_EVER_MS, isTimestamp, toMs } from './duration.js'
+import { isPromise } from './kinds.js'
 import type { TypeRegistry } from './registry.js'
 import { ANY_TAG, tagIds } from './tags.js'
 import { invalidValue, type ValueFormat } from './value.js'
@@ -207,7 +208,7 @@ function call(
   } catch (cause) {
     throw new CacheError('InvalidValue', `The \`${option}\` function threw; see the cause.`, cause)
   }
-  if (!(result instanceof Promise)) return result
+  if (!isPromise(result)) return result
   result.catch(() => {})
   throw new CacheError('InvalidValue', `The \`${option}\` function must not be async.`)
 }

@@ -7,6 +7,15 @@ export type Kind = 'object' | 'array' | 'Date' | 'Map' | 'Set' | 'bytes' | 'inst
 
 export const BYTES = /^(Buffer|ArrayBuffer|(Big)?(Int|Uint|Float)\d+(Clamped)?Array)$/
 
+const USUAL_KINDS = new Map<unknown, Kind>([
+  ['Object', 'object'],
+  ['Array', 'array'],
+  ['Date', 'Date'],
+])
+
+export const isPromise = (value: unknown): value is Promise<unknown> =>
+  typeof value === 'object' && Object.prototype.toString.call(value) === '[object Promise]'
+
 export function classOf(node: object): string {
   const { constructor } = node as { constructor?: unknown }
   return (typeof constructor === 'function' && constructor.name) || 'anonymous class'
@@ -17,7 +26,16 @@ export function usualKindOf(node: object): Kind | undefined {
   const prototype: unknown = Object.getPrototypeOf(node)
   if (prototype === Object.prototype) return 'object'
   if (prototype === Array.prototype) return 'array'
-  return prototype === Date.prototype ? 'Date' : undefined
+  return prototype === Date.prototype ? 'Date' : foreignKindOf(prototype)
+}
+
+/** The same three in another realm. An application's own class may have one of their names. */
+function foreignKindOf(prototype: unknown): Kind | undefined {
+  const constructor = (prototype as object | null)?.constructor
+  const kind = USUAL_KINDS.get(constructor?.name)
+  return kind && constructor?.prototype === prototype && String(constructor).endsWith('[native code] }')
+    ? kind
+    : undefined
 }
 
 /** The kind of any other object. */

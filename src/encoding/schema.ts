@@ -2,7 +2,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import type { Decoder, Encoder, Errors } from 'io-ts'
 import { CacheError } from '../machine/errors.js'
-import { showPath } from './kinds.js'
+import { isPromise, showPath } from './kinds.js'
 
 /** An io-ts codec or a Standard Schema validator. */
 export type ValueSchema = (Decoder<unknown, unknown> & Encoder<never, unknown>) | StandardSchemaV1
@@ -45,7 +45,7 @@ export function describeMismatch(root: string, [first]: Errors): string {
 
 function validated(schema: StandardSchemaV1, data: unknown): unknown {
   const result = schema['~standard'].validate(data)
-  if (result instanceof Promise) {
+  if (isPromise(result)) {
     result.catch(() => {})
     throw new CacheError(
       'InvalidValue',

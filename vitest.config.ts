@@ -16,7 +16,7 @@ export default defineConfig({
           ...shared,
           name: 'logic',
           include: ['test/**/*.test.{ts,tsx}', 'laws/**/*.test.ts'],
-          exclude: [...defaultExclude, 'test/bench/**', 'test/browser/**', ...timed, ...waiting],
+          exclude: [...defaultExclude, 'test/{bench,browser,toolchains}/**', ...timed, ...waiting],
           maxWorkers: '100%',
           sequence: { groupOrder: 0 },
         },

@@ -1,0 +1,5 @@
+import { report } from './report'
+
+test('reads through the cache', async () => {
+  expect(await report()).toBe('1 load, InvalidKey')
+})

@@ -3,6 +3,7 @@ import type { Duration } from '../encoding/duration.js'
 import { Options } from '../encoding/options.js'
 import { registryOf, typesIn } from '../encoding/registry.js'
 import type { Types } from '../encoding/types.js'
+import { CacheError } from '../machine/errors.js'
 import type { Endpoint } from './link.js'
 import { type RemoteResource, remoteResource } from './resource.js'
 import { Session } from './session.js'
@@ -25,29 +26,30 @@ export interface ClientOptions<S = ResourceTypes> {
   readonly headers?: Endpoint['headers']
   /** Whether cookies are sent. Default: `'same-origin'`. */
   readonly credentials?: RequestCredentials | undefined
-  /** How long a request may take to begin its stream. Default: `'15s'`. */
+  /** How long to wait for the server to answer a request. Default: `'15s'`. */
   readonly connectTimeout?: Duration | undefined
-  /** How long a value stays, as `Stale`, after the link is found to be down. Default: `Infinity`. */
+  /** How long a value is kept, as `Stale`, after the connection is lost. Default: `Infinity`. */
   readonly offlineFor?: Duration | undefined
   /** The classes whose instances may be in keys and values, under the same names as on the server. */
   readonly types?: Types | undefined
-  /** The io-ts codecs of resources whose values hold instances that are not in `types`. Others need none. */
+  /** io-ts codecs by resource name. Needed only for values with instances of classes that are not in `types`. */
   readonly codecs?: { readonly [N in Name<S>]?: Decoder<unknown, Part<S, N, 'value'>> } | undefined
+  /** Replaces the global `fetch`. */
   readonly fetch?: Endpoint['fetch'] | undefined
 }
 
 export interface Client<S = ResourceTypes> {
-  /** Gives the same object each time, so it can be called while rendering. */
+  /** Returns the same object each time, so you can call it while rendering. */
   resource<N extends Name<S>>(name: N): RemoteResource<Part<S, N, 'key'>, Part<S, N, 'value'>>
-  /** Connects anew and asks again for refused keys. Call it when the user signs in or out. */
+  /** Drops every value at once and connects again, in every tab. Call it when the user signs in or out. */
   reconnect(): void
-  /** Ends the link and completes every stream. */
+  /** Closes the connection. Each watched key becomes `Expired` with a `Closed` error, and its streams complete. */
   close(): void
 }
 
 /**
- * A client for the SSE handler at `url`, whose type is `S`. All its keys share one connection, which is open
- * only while a key has a subscriber.
+ * Creates a client for the SSE handler at `url`. `S` is the handler's type. All keys share one connection,
+ * which is open only while a key has a subscriber.
  */
 export function connect<S = ResourceTypes>(url: string | URL, given?: ClientOptions<S>): Client<S> {
   const known = ['headers', 'credentials', 'connectTimeout', 'offlineFor', 'types', 'codecs', 'fetch']
@@ -64,20 +66,20 @@ export function connect<S = ResourceTypes>(url: string | URL, given?: ClientOpti
   const session = new Session({ url, headers, credentials, fetch, connectTimeoutMs }, inTurn)
   const decoders = new Map(Object.entries(codecs as Record<string, Decoder<unknown, unknown>>))
   const resources = new Map<string, RemoteResource<unknown, unknown>>()
-  let closed = false
+  let closed: CacheError | undefined
   return {
     resource(name) {
       const resource =
         resources.get(name) ??
         remoteResource(name, session, { types }, { ...common, codec: decoders.get(name) }, () => closed)
       resources.set(name, resource)
-      // The types are the server's promise. Nothing on this side can check them.
+      // The types come from the server, and the client cannot check them.
       return resource as never
     },
     reconnect: () => inTurn(() => session.reconnect()),
     close() {
-      closed = true
-      inTurn(() => session.close())
+      const error = (closed ??= new CacheError('Closed', 'The client is closed.'))
+      inTurn(() => session.close(error))
     },
   }
 }

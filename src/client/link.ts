@@ -1,4 +1,4 @@
-// One request and its stream. It is `fetch` and not `EventSource`, which can send neither a body nor headers.
+// One request and its stream. It uses `fetch`, because `EventSource` cannot send a body or headers.
 import { CacheError } from '../machine/errors.js'
 import type { Message, Refusal, WatchRequest } from '../sse/protocol.js'
 import { systemClock } from '../store/clock.js'
@@ -11,30 +11,54 @@ export interface Endpoint {
   readonly connectTimeoutMs: number
 }
 
+export interface Ending {
+  readonly error: CacheError
+  /** The body of an answer that was not a stream. The handler names the keys that it refused there. */
+  readonly refusal?: Refusal | null
+  readonly retryAfterMs?: number
+}
+
 export interface LinkEvents {
   message(message: Message): void
-  /** The last event. `refusal` is given when the handler said which keys it would not take. */
-  end(error: CacheError, refusal?: Refusal): void
+  /** The last event. */
+  end(ending: Ending): void
 }
 
 /** A link is dead when it has missed two heartbeats, with half of one to spare. */
 const SILENT_BEATS = 2.5
+/** Limits the harm of a wrong `Retry-After`. */
+const LONGEST_RETRY_AFTER_MS = 300_000
 
-const unavailable = (why: string, cause?: unknown): CacheError =>
-  new CacheError('StoreUnavailable', `No link to the server: ${why}.`, cause)
+const unavailable = (why: string, cause?: unknown): Ending => ({
+  error: new CacheError('StoreUnavailable', `No connection to the server: ${why}.`, cause),
+})
 
-const failureOf = async (response: Response): Promise<[CacheError, Refusal?]> => {
+export const timedOut = (): Ending =>
+  unavailable('it did not answer in time (does a proxy buffer the stream?)')
+
+/** The header holds seconds or a date. A date is compared with the server's clock, since the user's may be wrong. */
+const retryAfterMs = (headers: Headers): number => {
+  const text = headers.get('retry-after') ?? ''
+  const nowMs = Date.parse(headers.get('date') ?? '') || Date.now()
+  return Math.min(
+    (/^[\d.]+$/.test(text) ? Number(text) * 1000 : Date.parse(text) - nowMs) || 0,
+    LONGEST_RETRY_AFTER_MS,
+  )
+}
+
+const failureOf = async (response: Response): Promise<Ending> => {
   const { status } = response
   const why = response.ok ? 'its answer is not an event stream' : `it answered ${status}`
   const error =
     status === 401 || status === 403
       ? new CacheError('StoreRefused', `The server refused access with ${status}.`, { status })
-      : unavailable(why, { status })
+      : unavailable(why, { status }).error
   const body = (await response.json().catch(() => null)) as Refusal | null
-  return Array.isArray(body?.keys) || typeof body?.maxKeys === 'number' ? [error, body] : [error]
+  const refusal = Array.isArray(body?.keys) || typeof body?.maxKeys === 'number' ? body : null
+  return { error, refusal, retryAfterMs: retryAfterMs(response.headers) }
 }
 
-/** Hands on whole lines. Only new text is searched, so a long line costs linear time. */
+/** Splits chunks into lines. Only new text is searched, so a long line costs linear time. */
 const lineSplitter = (onLine: (line: string) => void) => {
   const decoder = new TextDecoder()
   let rest = ''
@@ -46,7 +70,7 @@ const lineSplitter = (onLine: (line: string) => void) => {
   }
 }
 
-/** Returns a function that closes the link, after which it gives no event. No event is given synchronously. */
+/** Returns a function that closes the link. No event is sent after that, and none is sent synchronously. */
 export const openLink = (endpoint: Endpoint, request: WatchRequest, events: LinkEvents): (() => void) => {
   const abort = new AbortController()
   const { signal } = abort
@@ -57,14 +81,14 @@ export const openLink = (endpoint: Endpoint, request: WatchRequest, events: Link
     stopTimer?.()
     abort.abort()
   }
-  const end = (error: CacheError, refusal?: Refusal): void => {
+  const end = (ending: Ending): void => {
     if (signal.aborted) return
     close()
-    events.end(error, refusal)
+    events.end(ending)
   }
-  const endAfter = (delayMs: number, why: string): void => {
+  const endAfter = (delayMs: number, ending: () => Ending): void => {
     stopTimer?.()
-    if (!signal.aborted) stopTimer = systemClock.timer(() => end(unavailable(why)), delayMs)
+    if (!signal.aborted) stopTimer = systemClock.timer(() => end(ending()), delayMs)
   }
   const take = lineSplitter((line) => {
     if (signal.aborted || !line.startsWith('data:')) return
@@ -92,17 +116,17 @@ export const openLink = (endpoint: Endpoint, request: WatchRequest, events: Link
       !response.body ||
       !response.headers.get('content-type')?.startsWith('text/event-stream')
     ) {
-      return end(...(await failureOf(response)))
+      return end(await failureOf(response))
     }
     const reader = response.body.getReader()
     for (let read = await reader.read(); !read.done; read = await reader.read()) {
       take(read.value)
-      if (silenceMs !== undefined) endAfter(silenceMs, 'its heartbeats stopped')
+      if (silenceMs !== undefined) endAfter(silenceMs, () => unavailable('its heartbeats stopped'))
     }
     end(unavailable('it ended the stream'))
   }
 
-  endAfter(endpoint.connectTimeoutMs, 'nothing came in time (does a proxy buffer the stream?)')
+  endAfter(endpoint.connectTimeoutMs, timedOut)
   run().catch((cause: unknown) => end(unavailable('the request failed', cause)))
   return close
 }

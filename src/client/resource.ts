@@ -18,26 +18,29 @@ import { keyToText } from '../sse/key-text.js'
 import type { Session } from './session.js'
 import { type RemoteOptions, Watch } from './watch.js'
 
-/** A resource on the server. It can be watched, and not written. */
+/** A resource on the server. You can watch it, but not write to it. */
 export interface RemoteResource<K, A> {
   readonly name: string
   /** The `types` option of `connect`. */
   readonly codecs: { readonly types: Types | undefined }
-  /** Every state, starting synchronously with the current one. It never errors. */
+  /** Emits the current state synchronously, and then every change. It never errors. */
   readonly state$: (key: K) => Observable<State<A>>
-  /** The value, then each different one. It waits out a lost link, and errors on any other failure. */
+  /** Emits the value and every change. It waits while the connection is lost, and errors on other failures. */
   readonly value$: (key: K) => Observable<A>
-  /** The current state, with no request. */
+  /** Returns the current state. It makes no request. */
   readonly peek: (key: K) => State<A>
+  /** Counts the calls of `reconnect()`. When it changes, drop any value that you have kept. */
+  readonly reconnects: () => number
 }
 
 const valuesOf = <A>(states: Observable<State<A>>): Observable<A> =>
   states.pipe(
     switchMap((state, index) => {
       if (state._tag !== 'Expired') return of(state.value)
-      if (!state.error || state.loading) return EMPTY
+      // Closing the client completes the stream.
+      if (!state.error || state.loading || (index > 0 && state.error._tag === 'Closed')) return EMPTY
       const failure = throwError(() => state.error)
-      // An error that was there before the subscriber waits for a timer, or `retry()` would never let the page run.
+      // An existing error is delayed by a timer. Otherwise `retry()` would loop and freeze the page.
       return index === 0 ? failure.pipe(subscribeOn(asyncScheduler)) : failure
     }),
     distinctUntilChanged(Object.is),
@@ -58,13 +61,12 @@ export const remoteResource = (
   session: Session,
   codecs: RemoteResource<unknown, unknown>['codecs'],
   options: RemoteOptions,
-  isClosed: () => boolean,
+  closed: () => CacheError | undefined,
 ): RemoteResource<unknown, unknown> => {
-  /** The key's place in the session, or why it can have none. */
+  /** The key's id in the session, or the reason why it cannot be watched. */
   const idOf = (key: unknown): string | CacheError => {
-    if (isClosed()) return new CacheError('Closed', 'The client is closed.')
     try {
-      return JSON.stringify(name) + keyId(key, options.types)
+      return closed() ?? JSON.stringify(name) + keyId(key, options.types)
     } catch (error) {
       if (error instanceof CacheError) return error
       throw error
@@ -80,7 +82,10 @@ export const remoteResource = (
       const known = session.watches.get(id)
       const watch = known ?? new Watch(name, keyToText(key, options.types), options)
       if (!known) session.add(id, watch)
-      watch.states.pipe(map(ownCopies())).subscribe(subscriber)
+      const copy = ownCopies()
+      // This subscribes before it emits, because the subscriber may call `reconnect` on the first state.
+      watch.states.pipe(map(copy)).subscribe(subscriber)
+      subscriber.next(copy(watch.state))
       return () => session.release()
     })
   return {
@@ -88,10 +93,11 @@ export const remoteResource = (
     codecs,
     state$,
     value$: (key) => valuesOf(state$(key)),
+    reconnects: () => session.reconnects,
     peek(key) {
       const id = idOf(key)
       if (typeof id !== 'string') return { _tag: 'Expired', loading: false, error: id }
-      return ownCopies()(session.watches.get(id)?.states.value ?? { _tag: 'Expired', loading: false })
+      return ownCopies()(session.watches.get(id)?.state ?? { _tag: 'Expired', loading: false })
     },
   }
 }

@@ -1,7 +1,7 @@
-/** Runs `change` now or, if another is under way, as soon as that has ended. */
+/** Runs `change` now or, if another change is running, right after that one. */
 export type InTurn = (change: () => void) => void
 
-/** Subscribers are called in the middle of a change, and may themselves call `reconnect` or `close`. */
+/** Needed because subscribers are called in the middle of a change, and may call `reconnect` or `close`. */
 export function takingTurns(): InTurn {
   const changes: (() => void)[] = []
   return (change) => {

@@ -1,6 +1,6 @@
-// One key as the page sees it: what the server last said, and what has happened to the link since.
+// One key as the page sees it: the last state from the server, and whether the connection has been lost since.
 import type { Decoder } from 'io-ts'
-import { BehaviorSubject } from 'rxjs'
+import { Subject } from 'rxjs'
 import type { TypeRegistry } from '../encoding/registry.js'
 import { sharedFromText, valueFromText } from '../encoding/wire.js'
 import { CacheError } from '../machine/errors.js'
@@ -17,12 +17,14 @@ export interface RemoteOptions {
   readonly inTurn: InTurn
 }
 
-/** A value that arrived, as a shared value, or why it is of no use. */
+/** A value from the server, as a shared value, or the reason why it cannot be decoded. */
 export type Held = { readonly digest: string } & (
   { readonly value: unknown } | { readonly error: CacheError }
 )
 
-/** Equal when nothing that a subscriber can act on differs. Errors are new objects each time. */
+const LOADING: State<never> = { _tag: 'Expired', loading: true }
+
+/** Errors are compared by message, because they are new objects each time. */
 const same = (a: State<unknown>, b: State<unknown>): boolean => {
   const facts = (state: object): unknown[] => {
     const { _tag, value, reason, by, loading, error } = state as Record<string, unknown> & {
@@ -37,11 +39,13 @@ const same = (a: State<unknown>, b: State<unknown>): boolean => {
 export class Watch {
   readonly resource: string
   readonly key: string
-  /** Their values are shared ones, which each subscriber must unshare. */
-  readonly states = new BehaviorSubject<State<unknown>>({ _tag: 'Expired', loading: true })
-  /** The last value. It outlives `Expired`, so that an equal one that follows is the same object. */
+  /** Its value is a shared one, which each subscriber must unshare. */
+  state: State<unknown> = LOADING
+  /** Each later state. */
+  readonly states = new Subject<State<unknown>>()
+  /** The last value. It is kept while the key is `Expired`, so that an equal value after that is the same object. */
   held: Held | undefined
-  /** The newest link that has spoken of this key. Older ones are no longer believed. */
+  /** The newest link that has reported this key. Reports from older links are ignored. */
   link = 0
   /** While this is set, the key is left out of requests. */
   refused: RefusedKey['reason'] | undefined
@@ -84,10 +88,10 @@ export class Watch {
     else this.#show({ ...status, value: held.value, ...error })
   }
 
-  /** Nothing vouches for the value any more, though the client is still trying. */
+  /** The connection is lost, so the value may be out of date. The client keeps trying. */
   cutOff(error: CacheError): void {
     if (error._tag === 'StoreRefused') return this.fail(error)
-    const state = this.states.value
+    const state = this.state
     const { offlineMs, inTurn } = this.#options
     const expire = (): void => this.#expire(error, true)
     if (state._tag === 'Expired' || offlineMs === 0) return expire()
@@ -101,6 +105,20 @@ export class Watch {
     this.#expire(error, false)
   }
 
+  /** The server has refused a request because of this key. */
+  refuse(reason: RefusedKey['reason'], message: string): void {
+    this.refused = reason
+    if (reason === 'undecided') this.cutOff(new CacheError('StoreUnavailable', message))
+    else this.fail(new CacheError(reason === 'forbidden' ? 'StoreRefused' : 'InvalidKey', message))
+  }
+
+  /** Drops the value without telling the subscribers. */
+  forget(): void {
+    this.stopTimer()
+    this.held = undefined
+    this.state = LOADING
+  }
+
   stopTimer(): void {
     this.#stopOfflineTimer?.()
     this.#stopOfflineTimer = undefined
@@ -112,6 +130,6 @@ export class Watch {
   }
 
   #show(state: State<unknown>): void {
-    if (!same(state, this.states.value)) this.states.next(state)
+    if (!same(state, this.state)) this.states.next((this.state = state))
   }
 }

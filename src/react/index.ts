@@ -10,7 +10,7 @@ import { type Reading, readingStore, type UseResourceOptions, type Watchable } f
 
 export type { Reading, UseResourceOptions, Watchable }
 
-/** Keys are compared by what they hold, so one may be built while rendering. */
+/** Keys are compared by content, so a component may build one while it renders. */
 const identify = (key: unknown, types: Types | undefined): string | CacheError | undefined => {
   try {
     return key === undefined ? undefined : keyId(key, registryOf(types))
@@ -20,14 +20,14 @@ const identify = (key: unknown, types: Types | undefined): string | CacheError |
   }
 }
 
-/** A bad key, such as `NaN` from a URL, is that component's error and does not take the page down. */
+/** A bad key, such as `NaN` from a URL, becomes the hook's `error`. Throwing would unmount the page. */
 const failing = (error: CacheError): Watchable<unknown, never> => ({
   peek: () => ({ _tag: 'Expired', loading: false, error }),
   state$: () => NEVER,
 })
 
 /**
- * Watches a key of a remote or an in-browser resource while the component is mounted. A key of `undefined`
+ * Watches a key of a client's resource, or of a cache in the browser, while the component is mounted. A key of `undefined`
  * watches nothing. The options are read when the key changes.
  */
 export function useResource<K, A>(

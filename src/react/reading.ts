@@ -1,4 +1,4 @@
-// The external store behind the hook. It makes a new snapshot only when a component could tell the difference.
+// The external store behind the hook. It makes a new snapshot only when something that the component reads has changed.
 import type { Observable } from 'rxjs'
 import { registryOf } from '../encoding/registry.js'
 import type { Types } from '../encoding/types.js'
@@ -10,25 +10,27 @@ import type { State } from '../machine/state.js'
 export interface Watchable<K, A> {
   readonly state$: (key: K) => Observable<State<A>>
   readonly peek: (key: K) => State<A>
-  /** With `types`, instances in keys and values are compared by what they hold. */
+  /** With `types`, instances in keys and values are compared by content. */
   readonly codecs?: { readonly types: Types | undefined } | undefined
+  /** When this number changes, the user may have changed, so `initial` and previous values are dropped. */
+  readonly reconnects?: (() => number) | undefined
 }
 
 export interface Reading<A> {
-  /** What to show. While `state` is `Expired` it is `undefined`, or the stand-in that an option asked for. */
+  /** The value to show. While `state` is `Expired` it is `undefined`, unless `initial` or `keepPrevious` supplies one. */
   readonly value: A | undefined
-  /** Why the value is missing or could not be renewed. */
+  /** Why the value is missing or could not be refreshed. */
   readonly error: CacheError | undefined
   /** A component that never reads this is not rendered again when only the state changes. */
   readonly state: State<A>
 }
 
 export interface UseResourceOptions<A> {
-  /** Stands in for the value on the server, during hydration, and until the key has an outcome. */
+  /** The value to show on the server, during hydration, and until the key has a value or has failed. */
   readonly initial?: A | undefined
   /**
-   * After a write, `value` stays while its successor loads, so the page does not blink. `state` is `Expired`
-   * meanwhile. The value goes if the load fails, and never carries over to another key. Default: `false`.
+   * After a write, keeps the old `value` while the new one loads, so the page does not flicker. `state` is `Expired`
+   * meanwhile. The old value is dropped if the load fails, the key changes or the client reconnects. Default: `false`.
    */
   readonly keepPrevious?: boolean | undefined
 }
@@ -75,15 +77,19 @@ export const readingStore = <K, A>(
   }
   const opening = key === undefined ? IDLE : LOADING
   let current = snapshotOf(opening, initial)
-  // The same object, so that hydration is not followed by a render when nothing is known yet.
+  // The same object, so that hydration is not followed by a render if the state is still the same.
   const server = current.reading
   let hadValue = false
+  let reconnects = resource.reconnects?.()
+  let subscribed = false
   let peeked = false
 
-  /** Says whether the snapshot changed. */
+  /** Returns whether the snapshot changed. */
   const take = (next: State<A>): boolean => {
     const { value: shown, error: shownError } = current.reading
     const error = errorOf(next)
+    const sameUser = reconnects === resource.reconnects?.()
+    reconnects = resource.reconnects?.()
     let state = next
     let value: A | undefined
     if (next._tag === 'Expired') {
@@ -91,7 +97,7 @@ export const readingStore = <K, A>(
       if (error === undefined) state = LOADING
       // A page that was rendered on the server stays readable when it cannot connect.
       const stays = hadValue ? keepPrevious && !error : !error || error._tag === 'StoreUnavailable'
-      value = stays ? shown : undefined
+      value = stays && sameUser ? shown : undefined
     } else {
       hadValue = true
       // Identity is not enough: a value that holds a Date is copied for each reader, and `initial` came another way.
@@ -113,15 +119,28 @@ export const readingStore = <K, A>(
   return {
     subscribe(onChange) {
       if (key === undefined) return () => {}
-      peeked = true
-      const subscription = resource.state$(key).subscribe((state) => {
+      const next = (state: State<A>): void => {
         if (take(state)) onChange()
+      }
+      subscribed = true
+      const subscription = resource.state$(key).subscribe({
+        next,
+        // Closing a cache completes the stream without a last state. A new subscriber is given the `Closed` error.
+        complete: () => resource.state$(key).subscribe(next).unsubscribe(),
       })
-      return () => subscription.unsubscribe()
+      return () => {
+        subscribed = false
+        subscription.unsubscribe()
+      }
     },
     snapshot() {
-      if (!peeked && key !== undefined) take(resource.peek(key))
-      peeked = true
+      // A transition renders over several tasks and subscribes only at the end. Before it commits, React calls
+      // this again to find out whether the value has changed. Within one task the answer must stay the same.
+      if (!subscribed && !peeked && key !== undefined) {
+        peeked = true
+        queueMicrotask(() => (peeked = false))
+        take(resource.peek(key))
+      }
       return current.reading
     },
     serverSnapshot: () => server,

@@ -3,10 +3,10 @@ import { CacheError } from '../machine/errors.js'
 import type { Exposed } from './expose.js'
 import { Feed, type Sink } from './feed.js'
 import { type HandlerOptions, type HandlerSettings, handlerSettings } from './options.js'
-import { type Asked, authorizeKeys, decodeKeys, type Incoming, readWanted, Refused } from './request.js'
+import { type Asked, authorizeKeys, decodeKeys, type Incoming, readRequest, Refused } from './request.js'
 import { Topics } from './topics.js'
 
-/** What both kinds of handler have. Export a handler's type for `connect` to take its types from. */
+/** What both kinds of handler have. Export your handler's type, and pass it to `connect` to type the client. */
 export interface Handler<R> {
   readonly resources: R
   /** The number of open streams. */
@@ -19,12 +19,12 @@ export interface Handler<R> {
 export type Resources<Req> = Readonly<Record<string, Exposed<Req>>>
 
 export type Answer = { readonly status: number; readonly headers: Readonly<Record<string, string>> } & (
-  { readonly text: string } | { readonly stream: (sink: Sink) => Feed }
+  { readonly text: string } | { readonly stream: (sink: Sink) => Feed; readonly poll: boolean }
 )
 
 const STREAM_HEADERS = {
   'content-type': 'text/event-stream; charset=utf-8',
-  // Compression holds text back, and so does nginx. These two ask them not to.
+  // These two headers stop compression middleware and nginx from buffering the stream.
   'cache-control': 'no-store, no-transform',
   'x-accel-buffering': 'no',
 }
@@ -65,21 +65,22 @@ export class Bridge<Req> {
   /** Never rejects. Nothing is read or loaded until the answer's `stream` is called. */
   async answer(request: Req, incoming: Incoming): Promise<Answer> {
     try {
-      const asked = decodeKeys(await readWanted(incoming, this.#settings.maxKeys), this.#resources)
+      const { watch, poll = false } = await readRequest(incoming, this.#settings.maxKeys)
+      const asked = decodeKeys(watch, this.#resources)
       if (!this.#closed) await authorizeKeys(asked, request, this.#settings.onError)
       if (this.#closed) throw new Refused(503, { message: 'The server is shutting down.' })
       this.#requireRoom(asked)
       const stream = (sink: Sink): Feed => {
-        const feed = new Feed(sink, () => this.#feeds.delete(feed))
+        const feed = new Feed(sink, poll, () => this.#feeds.delete(feed))
         this.#feeds.add(feed)
-        // Requests that were authorized together have all seen the same room.
+        // Check again: requests that were authorized at the same time all counted the same free room.
         if (this.#closed || this.#topics.excess(asked).length > 0) feed.end()
         else feed.start(asked, this.#topics, this.#settings)
         return feed
       }
-      return { status: 200, headers: STREAM_HEADERS, stream }
+      return { status: 200, headers: STREAM_HEADERS, stream, poll }
     } catch (error) {
-      // Only a throwing `onError` gives anything else, and then there is nobody left to tell.
+      // Any other error was thrown by `onError` itself, so it cannot be reported.
       return refusal(error instanceof Refused ? error : new Refused(500, { message: 'The server failed.' }))
     }
   }
@@ -95,15 +96,16 @@ export class Bridge<Req> {
       const problem = `The SSE handler refused keys beyond its limit of ${maxWatchedKeys}.`
       onError(new CacheError('StoreUnavailable', `${problem} ${advice}`))
     }
-    const message = 'The server watches as many keys as it may.'
+    const message = 'The server has reached its limit of watched keys.'
     throw new Refused(503, { message, keys: excess.map((at) => ({ at, reason: 'undecided', message })) })
   }
 
-  /** Gives a server's entry point the members of a `Handler`. */
+  /** Adds the members of a `Handler` to the function that takes requests. */
   handler<F extends object, R>(handle: F, resources: R): F & Handler<R> {
     const close = (): void => {
       this.#closed = true
       for (const feed of this.#feeds) feed.end()
+      this.#topics.close()
     }
     return Object.assign(handle, { resources, connections: () => this.#feeds.size, close })
   }

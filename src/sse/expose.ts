@@ -11,7 +11,7 @@ import type { State } from '../machine/state.js'
 import type { Encoding } from './frame.js'
 import { keyFromText } from './key-text.js'
 
-/** A key from outside that passed its codec. Nothing has been read for it yet. */
+/** A key from a request that has passed its codec. Nothing has been read for it yet. */
 export interface Target<Req> {
   readonly id: string
   /** A method, so that `authorize` may take a framework's subtype of the request. */
@@ -22,7 +22,7 @@ export interface Target<Req> {
 
 /** A resource that browsers may watch. `Req` is the request that its `authorize` takes. */
 export interface Exposed<Req, K = unknown, A = unknown> {
-  /** Takes the key as a request names it. Throws `InvalidKey`. */
+  /** Takes the key's text from a request. Throws `InvalidKey`. */
   readonly target: (keyText: string) => Target<Req>
   /** Never set. It carries the types to `connect`. */
   readonly types?: { readonly key: K; readonly value: A }
@@ -34,16 +34,16 @@ interface Guarded {
 }
 
 const decodeKey = <K>(codec: Decoder<unknown, K> & Partial<Guarded>, input: unknown): K => {
-  // The typed client sends a `K`, say a Date, where the codec may expect its text. Encoding it first, and
-  // not trusting `is`, keeps what only `decode` does, such as dropping unknown properties.
+  // The client sends a `K`, such as a Date, but the codec may expect its encoded form. Such input is encoded and
+  // then decoded, because `is` alone would skip what `decode` does, such as dropping unknown properties.
   const decoded = codec.decode(codec.encode && codec.is?.(input) ? codec.encode(input) : input)
   if (isRight(decoded)) return decoded.right
   throw new CacheError('InvalidKey', `${describeMismatch('key', decoded.left)}.`)
 }
 
 /**
- * Lets browsers watch a resource, which needs a `key` codec. `authorize` is asked about each key of each
- * connection before anything is read or loaded, and only `true` allows it.
+ * Lets browsers watch a resource, which must have a `key` codec. `authorize` is called for every key of every
+ * request, before anything is read or loaded. Only `true` allows the key.
  */
 export function expose<Req, K, A, I>(
   resource: Resource<K, A, I, unknown>,
@@ -53,7 +53,7 @@ export function expose<Req, K, A, I>(
   if (codec === undefined) {
     throw new CacheError(
       'InvalidOption',
-      `Resource "${resource.name}" cannot be exposed: give its define() a "key" codec, to check keys from outside.`,
+      `Resource "${resource.name}" cannot be exposed: give its define() a "key" codec, to check the keys that browsers send.`,
     )
   }
   if (!new Options(options, 'expose', ['authorize']).callback('authorize')) {

@@ -1,4 +1,4 @@
-// One open stream. It holds the latest frame of each key and never a queue, however slow its reader is.
+// One open response. It keeps only the latest frame of each key, so a slow reader cannot make it grow.
 import { systemClock } from '../store/clock.js'
 import type { Frame } from './frame.js'
 import type { HandlerSettings } from './options.js'
@@ -8,17 +8,19 @@ import type { Topics } from './topics.js'
 
 /** Where a stream's text goes. */
 export interface Sink {
-  /** Returns `false` when it wants no more until `Feed.resume`. */
+  /** Returns `false` when its buffer is full. Writing then pauses until `Feed.resume`. */
   write(text: string): boolean
-  /** `stalled` says that the reader is behind, so waiting for it to finish may take for ever. */
+  /** `stalled` means that the reader is behind, and may never read the rest. */
   end(stalled: boolean): void
 }
 
 /**
- * A server that has not met a key begins with "loading", though the store may answer in a millisecond. That
- * is kept back for this long, so that a page which moves between servers does not blink.
+ * A key that is new to this server starts as "loading", although the store may answer in a millisecond. That
+ * state is not sent for this long, so that a page does not flicker when it moves to another server.
  */
 const SETTLE_MS = 250
+/** How long the keys of a poll stay watched, so that they load and refresh between polls. Hidden tabs poll every 10 s. */
+const KEEP_POLLED_MS = 15_000
 const CHUNK_CHARS = 16 * 1024
 
 interface Slot {
@@ -26,7 +28,7 @@ interface Slot {
   /** The latest frame, and the last one that was written. */
   frame?: Frame
   sent?: Frame
-  /** Of the value that the client holds. */
+  /** The digest of the value that the client has. */
   digest: string | undefined
 }
 
@@ -40,34 +42,44 @@ const stateLine = (slot: Slot, frame: Frame): string => {
 
 export class Feed {
   readonly #sink: Sink
+  readonly #poll: boolean
   readonly #onEnd: () => void
-  /** The slots that have news, in the order in which they got it, so a busy key starves no other. */
+  /** The slots with an unsent change, oldest first, so that a busy key cannot delay the others. */
   readonly #changed = new Set<Slot>()
   readonly #stops: (() => void)[] = []
   #stopHeartbeat: (() => void) | undefined
-  #settling = true
+  /** The number of keys that have not been reported yet. */
+  #unsent = 0
+  #settling = false
   #scheduled = false
   #stalled = false
   #ended = false
 
-  constructor(sink: Sink, onEnd: () => void) {
+  constructor(sink: Sink, poll: boolean, onEnd: () => void) {
     this.#sink = sink
+    this.#poll = poll
     this.#onEnd = onEnd
   }
 
   start(asked: readonly Asked<never>[], topics: Topics, { heartbeatMs, maxAgeMs }: HandlerSettings): void {
     this.#write(line({ type: 'open', heartbeatMs }))
     this.#beat(heartbeatMs)
-    this.#after(SETTLE_MS, () => {
-      this.#settling = false
-      this.#flush()
-    })
     // At a random time, so that pages which connected together do not renew together.
     this.#after(maxAgeMs * (0.7 + 0.2 * Math.random()), () => this.#write(line({ type: 'renew' })))
     this.#after(maxAgeMs, () => this.end())
+    this.#unsent = asked.length
+    const keepMs = this.#poll ? KEEP_POLLED_MS : 0
     asked.forEach((key, at) => {
       const slot: Slot = { at, digest: key.digest }
-      this.#stops.push(topics.listen(key, (frame) => this.#take(slot, frame)))
+      this.#stops.push(topics.listen(key, keepMs, (frame) => this.#take(slot, frame)))
+    })
+    // Counted from when the keys were first watched, so that a slow load does not keep every poll open.
+    const settleMs = SETTLE_MS - topics.youngestAgeMs(asked)
+    this.#settling = settleMs > 0
+    if (!this.#settling) return
+    this.#after(settleMs, () => {
+      this.#settling = false
+      this.#flush()
     })
   }
 
@@ -91,7 +103,7 @@ export class Feed {
     this.#stops.push(systemClock.timer(action, delayMs, true))
   }
 
-  /** Keeps proxies from closing a quiet stream, and lets the client tell quiet from dead. */
+  /** Keeps proxies from closing a quiet stream, and lets the client detect a dead one. */
   #beat(everyMs: number): void {
     const beat = (): void => {
       this.#beat(everyMs)
@@ -101,7 +113,7 @@ export class Feed {
   }
 
   #take(slot: Slot, frame: Frame | undefined): void {
-    // Not at once: `start` may still be subscribing.
+    // The cache has closed. End in a microtask, because `start` may still be subscribing.
     if (frame === undefined) return queueMicrotask(() => this.end())
     slot.frame = frame
     this.#changed.add(slot)
@@ -122,6 +134,7 @@ export class Feed {
       this.#changed.delete(slot)
       if (frame.status === sent?.status && frame.value?.digest === sent.value?.digest) continue
       text += stateLine(slot, frame)
+      if (sent === undefined) this.#unsent--
       slot.sent = frame
       slot.digest = frame.value?.digest ?? slot.digest
       if (text.length < CHUNK_CHARS) continue
@@ -129,6 +142,8 @@ export class Feed {
       text = ''
     }
     if (text !== '') this.#write(text)
+    // Ending a stalled response would discard what is still in its buffer.
+    if (this.#poll && this.#unsent === 0 && !this.#stalled) this.end()
   }
 
   #write(text: string): void {

@@ -2,7 +2,7 @@ import { Bridge, type Handler, type Resources } from './bridge.js'
 import type { Feed, Sink } from './feed.js'
 import type { HandlerOptions } from './options.js'
 
-/** A route handler for servers that take a `Request` and give a `Response`. */
+/** A route handler for servers that take a `Request` and return a `Response`. */
 export type FetchHandler<R> = ((request: Request) => Promise<Response>) & Handler<R>
 
 const BUFFER_BYTES = 16 * 1024
@@ -11,7 +11,7 @@ const toBody = (start: (sink: Sink) => Feed, request: Request): ReadableStream<U
   const encoder = new TextEncoder()
   let feed: Feed | undefined
   let cancelled = false
-  // Some servers tell of a disconnect by the signal, and others by cancelling the body.
+  // Some servers report a disconnect through the signal, and others by cancelling the body.
   const leave = (): void => feed?.end()
   return new ReadableStream<Uint8Array>(
     {

@@ -1,4 +1,4 @@
-// A key's states as text that is ready for any number of streams.
+// Serializes a key's states. The result, a frame, is shared by all streams that watch the key.
 import { createHash } from 'node:crypto'
 import type { TypeRegistry } from '../encoding/registry.js'
 import type { ValueSchema } from '../encoding/schema.js'
@@ -16,13 +16,13 @@ export interface Encoding {
 export interface Frame {
   /** The JSON of a `Status`. */
   readonly status: string
-  /** `json` is that of a `Payload`. */
+  /** `json` is the JSON of a `Payload`. */
   readonly value: { readonly digest: string; readonly json: string } | undefined
   /** It has neither a value nor an error. */
   readonly blank: boolean
 }
 
-/** Names each field, so that nothing of an error but its tag can leave the process. */
+/** Lists each field, so that only an error's tag can leave the process. */
 const statusOf = (state: State<unknown>): Status => {
   switch (state._tag) {
     case 'Fresh':
@@ -36,7 +36,7 @@ const statusOf = (state: State<unknown>): Status => {
   }
 }
 
-/** The value as readers see it, so Dates stay Dates. Only what cannot go that way goes through its codec. */
+/** Sends the value as readers see it, so Dates stay Dates. The codec is used only if that fails. */
 const serialize = (value: unknown, { schema, types }: Encoding): Omit<Payload, 'digest'> => {
   try {
     return { text: valueToText(value, types) }

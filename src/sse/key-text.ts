@@ -1,4 +1,4 @@
-// A key on its way to the server: JSON, with marked strings for what JSON lacks. Unlike the format of values, it can
+// The format of a key in a request: JSON, with marked strings for other types. Unlike the format of values, it can
 // be written by hand, and each part takes as much room in the text as it does in the key.
 //
 //   "~d<ISO time>"  a Date       "~u"        undefined                   ["~t<name>", <data>]  a registered type
@@ -54,12 +54,12 @@ function fromMarked(text: string): unknown {
   if (text[1] === 'd') return new Date(text.slice(2))
   if (/^~n-?\d+$/.test(text)) return BigInt(text.slice(2))
   if (text === `${MARK}u`) return undefined
-  throw new CacheError('InvalidKey', 'The key has an unknown mark. Text that starts with ~ takes one more.')
+  throw new CacheError('InvalidKey', 'The key has an unknown mark. Write ~~ for text that starts with ~.')
 }
 
 class KeyReader {
   readonly #types: TypeRegistry
-  /** How much of the key's id the instances so far take up. A `decode` may make much more than it is given. */
+  /** The length of the instances so far in the key's id. `decode` may return much more data than it gets. */
   #instanceChars = 0
 
   constructor(types: TypeRegistry) {
@@ -87,7 +87,7 @@ class KeyReader {
     if (!type) throw new CacheError('InvalidKey', `The server does not have ${which} in \`types\`.`)
     const charsBefore = this.#instanceChars
     const data = readData()
-    // `decode` is only given what a key could hold.
+    // Check the data first, so that `decode` gets only what is valid in a key.
     keyId([data], types)
     const instance = attempt(() => {
       const made = type.decode(data)

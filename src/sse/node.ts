@@ -9,7 +9,7 @@ export type NodeHandler<R> = ((request: IncomingMessage, response: ServerRespons
 const incoming = (request: IncomingMessage & { body?: unknown }): Incoming => ({
   method: request.method ?? '',
   url: request.url ?? '',
-  // A body parser that ran first has used up the stream. One that is too long is left open for the 413.
+  // A body parser may have read the stream already. If the body is too long, the socket stays open for the 413.
   body: request.readableEnded
     ? { parsed: request.body }
     : { chunks: request.iterator({ destroyOnReturn: false }) },
@@ -18,8 +18,8 @@ const incoming = (request: IncomingMessage & { body?: unknown }): Incoming => ({
 const send = (answer: Answer, request: IncomingMessage, response: ServerResponse): void => {
   // The client left, or a timeout middleware answered, while `authorize` ran.
   if (request.socket.destroyed || response.headersSent) return
-  // A socket that is kept alive after its stream has ended would hold up `server.close()`.
-  if (request.httpVersionMajor === 1 && ('stream' in answer || !request.complete)) {
+  // A socket that is kept alive after its stream has ended would delay `server.close()`. Polls reuse theirs.
+  if (request.httpVersionMajor === 1 && (('stream' in answer && !answer.poll) || !request.complete)) {
     response.setHeader('connection', 'close')
   }
   response.writeHead(answer.status, answer.headers)

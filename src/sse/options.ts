@@ -2,15 +2,15 @@ import type { Duration } from '../encoding/duration.js'
 import { Options } from '../encoding/options.js'
 
 export interface HandlerOptions {
-  /** The most keys on one connection. Default: 1,000. */
+  /** The maximum number of keys in one request. Default: 1,000. */
   readonly maxKeys?: number | undefined
-  /** The most different keys on all connections together. It may be `Infinity`. Default: 100,000. */
+  /** The maximum number of different keys that all clients together can watch. It may be `Infinity`. Default: 100,000. */
   readonly maxWatchedKeys?: number | undefined
-  /** How often a stream shows that it is alive. Clients give up after missing two. Default: `'10s'`. */
+  /** How often a stream sends a heartbeat. A client reconnects after it misses two. Default: `'10s'`. */
   readonly heartbeat?: Duration | undefined
-  /** How long one authorization lasts. Clients then move to a new stream without a gap. Default: `'5m'`. */
+  /** How long a stream lasts. The client then opens a new one, which is authorized again. Default: `'5m'`. */
   readonly maxAge?: Duration | undefined
-  /** Gets what `authorize` throws, and why a value or a key cannot be served. Default: `console.error`. */
+  /** Receives errors from `authorize`, and the reason when a value or key cannot be served. Default: `console.error`. */
   readonly onError?: ((error: unknown) => void) | undefined
 }
 

@@ -1,15 +1,17 @@
-// What the handler and the client say to each other. The client imports only types from here.
+// The messages between the handler and the client. The client imports only types from here.
 import type { CacheErrorTag } from '../machine/errors.js'
 
 /** A resource's public name, a key as encoded text, and the digest of the value that the client holds. */
 export type Wanted = readonly [resource: string, key: string, digest?: string]
 
-/** The body of a POST. It names every key, so any server can answer and none has to remember. */
+/** The body of a POST. It names every key, so any server can answer it. */
 export interface WatchRequest {
   readonly watch: readonly Wanted[]
+  /** Asks the server to end the response once it has reported every key. */
+  readonly poll?: boolean
 }
 
-/** One key that stood in the way of a request. `at` is its place in the request. */
+/** A key that caused a request to be refused. `at` is its index in the request. */
 export interface RefusedKey {
   readonly at: number
   /** `undecided` means that `authorize` threw or the server had no room, so asking again may help. */
@@ -45,5 +47,5 @@ export type Message =
   | { readonly type: 'open'; readonly heartbeatMs: number }
   /** `value` is left out when the state has none, or when the client already holds it. */
   | { readonly type: 'state'; readonly at: number; readonly state: Status; readonly value?: Payload }
-  /** The stream will end soon. A client that opens the next one now sees no gap. */
+  /** The stream will end soon. The client should open the next one now, so that it misses nothing. */
   | { readonly type: 'renew' }

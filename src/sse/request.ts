@@ -1,7 +1,7 @@
-// Turns a request into the keys that it may watch, or into the reason why not.
+// Reads, decodes and authorizes the keys of a request.
 import { CacheError } from '../machine/errors.js'
 import type { Exposed, Target } from './expose.js'
-import type { Refusal, RefusedKey, Wanted } from './protocol.js'
+import type { Refusal, RefusedKey, Wanted, WatchRequest } from './protocol.js'
 
 /** Ends a request with a status and a JSON body. */
 export class Refused extends Error {
@@ -19,7 +19,7 @@ export class Refused extends Error {
 export interface Incoming {
   readonly method: string
   readonly url: string
-  /** The body, or what a framework has already made of it. */
+  /** The body, or the result of a body parser that has already read it. */
   readonly body: { readonly chunks: AsyncIterable<Uint8Array> | null } | { readonly parsed: unknown }
 }
 
@@ -40,7 +40,7 @@ const readText = async (chunks: AsyncIterable<Uint8Array> | null, maxBytes: numb
       text += decoder.decode(chunk, { stream: true })
     }
   } catch {
-    throw new Refused(400, { message: 'The body broke off.' })
+    throw new Refused(400, { message: 'The request ended before its body was complete.' })
   }
   if (bytes > maxBytes)
     throw new Refused(413, { message: `The body is over the limit of ${maxBytes} bytes.` })
@@ -50,11 +50,11 @@ const readText = async (chunks: AsyncIterable<Uint8Array> | null, maxBytes: numb
 const isWanted = (entry: unknown): entry is Wanted =>
   Array.isArray(entry) && entry.length >= 2 && entry.every((part) => typeof part === 'string')
 
-const fromBody = (body: unknown): readonly Wanted[] => {
+const fromBody = (body: unknown): WatchRequest => {
   try {
     const text = body instanceof Uint8Array ? new TextDecoder().decode(body) : body
-    const { watch } = (typeof text === 'string' ? JSON.parse(text) : text) as { watch?: unknown }
-    if (Array.isArray(watch) && watch.every(isWanted)) return watch
+    const { watch, poll } = (typeof text === 'string' ? JSON.parse(text) : text) as Record<string, unknown>
+    if (Array.isArray(watch) && watch.every(isWanted)) return { watch, poll: poll === true }
   } catch {
     // It is refused below, like JSON of any other shape.
   }
@@ -67,26 +67,27 @@ const fromQuery = (url: string): readonly Wanted[] =>
     return [resource, key.join(':')]
   })
 
-/** The keys that a request names, as text. */
-export const readWanted = async (
+/** Reads what a request asks for. Its keys are still text. */
+export const readRequest = async (
   { method, url, body }: Incoming,
   maxKeys: number,
-): Promise<readonly Wanted[]> => {
+): Promise<WatchRequest> => {
   if (method !== 'GET' && method !== 'POST') throw new Refused(405, { message: 'Use GET or POST.' })
   const maxBytes = Math.max(maxKeys, 1024) * 1024
-  const wanted =
+  const request =
     method === 'GET'
-      ? fromQuery(url)
+      ? { watch: fromQuery(url) }
       : fromBody('parsed' in body ? body.parsed : await readText(body.chunks, maxBytes))
+  const wanted = request.watch
   if (wanted.length === 0)
     throw new Refused(400, { message: 'Name at least one key, as in ?watch=product:7.' })
   if (wanted.length > maxKeys) {
     throw new Refused(400, {
-      message: `${wanted.length} keys are over the limit of ${maxKeys} a connection.`,
+      message: `The request has ${wanted.length} keys, which is over the limit of ${maxKeys} (maxKeys).`,
       maxKeys,
     })
   }
-  return wanted
+  return request
 }
 
 const refuseIfAny = (status: number, keys: readonly RefusedKey[]): void => {
@@ -110,7 +111,7 @@ export const decodeKeys = <Req>(
     try {
       asked.push({ resource, digest, target: exposed.target(text) })
     } catch (error) {
-      // A codec that throws is the user's code, and its message is not for the browser.
+      // The codec is the application's code, so its message must not reach the browser.
       refuse(
         `Invalid key of "${resource}": ${error instanceof CacheError ? error.message : 'Its codec threw.'}`,
       )
@@ -136,7 +137,7 @@ export const authorizeKeys = async <Req>(
       ? []
       : [{ at, reason: 'forbidden', message: `Access to ${which} is denied.` }]
   })
-  // One report a request: when the database is down, a thousand checks fail alike.
+  // Report one error for each request. When the database is down, every check fails in the same way.
   const thrown = verdicts.find((verdict) => verdict.status === 'rejected')
   if (thrown) onError(thrown.reason)
   refuseIfAny(thrown ? 500 : 403, refused)

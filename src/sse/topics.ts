@@ -1,6 +1,7 @@
 // A key is subscribed to once and each of its values is serialized once, however many connections watch it.
 import type { Subscription } from 'rxjs'
 import { CacheError } from '../machine/errors.js'
+import { systemClock } from '../store/clock.js'
 import { type Frame, framer } from './frame.js'
 import type { Asked } from './request.js'
 
@@ -9,6 +10,9 @@ type Listener = (frame: Frame | undefined) => void
 
 interface Topic {
   readonly listeners: Set<Listener>
+  readonly startedAt: number
+  /** Set while the key is kept for the next poll. */
+  stopKeeping?: (() => void) | undefined
   frame?: Frame | undefined
   subscription?: Subscription
 }
@@ -25,7 +29,7 @@ export class Topics {
     this.#onError = onError
   }
 
-  /** The places of the keys that there is no room for. One that is watched already needs none. */
+  /** The indexes of the keys that do not fit. A key that is already watched always fits. */
   excess(asked: readonly Asked<never>[]): number[] {
     const room = this.#most - this.#topics.size
     if (asked.length <= room) return []
@@ -38,11 +42,17 @@ export class Topics {
     })
   }
 
-  /** Returns the function that stops listening. */
-  listen(key: Asked<never>, listener: Listener): () => void {
+  /** How long the most recently added of these keys has been watched. */
+  youngestAgeMs(asked: readonly Asked<never>[]): number {
+    const latest = asked.reduce((at, key) => Math.max(at, this.#topics.get(idOf(key))?.startedAt ?? 0), 0)
+    return systemClock.now() - latest
+  }
+
+  /** Returns the function that stops listening. The key stays watched for `keepMs` after that. */
+  listen(key: Asked<never>, keepMs: number, listener: Listener): () => void {
     const id = idOf(key)
     const known = this.#topics.get(id)
-    const topic = known ?? { listeners: new Set() }
+    const topic: Topic = known ?? { listeners: new Set(), startedAt: systemClock.now() }
     topic.listeners.add(listener)
     if (known) {
       listener(topic.frame)
@@ -51,10 +61,28 @@ export class Topics {
       topic.subscription = this.#subscribe(key, topic)
     }
     return () => {
-      if (!topic.listeners.delete(listener) || topic.listeners.size > 0) return
-      this.#topics.delete(id)
-      topic.subscription?.unsubscribe()
+      if (!topic.listeners.delete(listener)) return
+      if (keepMs === 0) return this.#dropIfUnused(id, topic)
+      topic.stopKeeping?.()
+      topic.stopKeeping = systemClock.timer(() => this.#release(id, topic), keepMs, true)
     }
+  }
+
+  /** Drops the keys that are kept for polls. */
+  close(): void {
+    for (const [id, topic] of this.#topics) this.#release(id, topic)
+  }
+
+  #release(id: string, topic: Topic): void {
+    topic.stopKeeping?.()
+    topic.stopKeeping = undefined
+    this.#dropIfUnused(id, topic)
+  }
+
+  #dropIfUnused(id: string, topic: Topic): void {
+    if (topic.listeners.size > 0 || topic.stopKeeping) return
+    this.#topics.delete(id)
+    topic.subscription?.unsubscribe()
   }
 
   #subscribe({ resource, target }: Asked<never>, topic: Topic): Subscription {
@@ -68,7 +96,7 @@ export class Topics {
       for (const listener of topic.listeners) listener(frame)
     }
     return target.state$().subscribe({
-      // That this server is closing is no news about the key: the client goes to another.
+      // A closing cache ends the stream and sends no error, so the client moves to another server.
       next: (state) =>
         publish('error' in state && state.error?._tag === 'Closed' ? undefined : frameOf(state)),
       complete: () => publish(undefined),

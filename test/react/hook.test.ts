@@ -1,6 +1,6 @@
 // @vitest-environment happy-dom
 import { act, cleanup, render, renderHook } from '@testing-library/react'
-import { createElement, StrictMode } from 'react'
+import { Activity, createElement, StrictMode } from 'react'
 import { renderToString } from 'react-dom/server'
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest'
 import { connect } from '../../src/client/index.js'
@@ -34,7 +34,7 @@ function local() {
     freshFor: '1h',
     staleFor: '1h',
   })
-  return { items, origin, watched: () => cache.stats().resources.item.watchedKeys }
+  return { cache, items, origin, watched: () => cache.stats().resources.item.watchedKeys }
 }
 
 /** Renders the hook, and notes what `read` makes of each render. */
@@ -183,6 +183,45 @@ test('remote keys make one request under StrictMode and none on the server, and 
   await pass(50)
   expect(fetch.mock.calls.map(([, { body }]) => body)).toEqual(['{"watch":[["item","1"],["item","2"]]}'])
   expect(container.textContent).toBe('1 StoreUnavailable;2 StoreUnavailable;')
+})
+
+test('reconnect drops initial, which belonged to the last user', async () => {
+  const live = connect('/live', { fetch: () => new Promise(() => {}) })
+  onTestFinished(() => live.close())
+  const { renders } = mount(live.resource('item'), 1, price, { initial: { price: 9 } })
+  await pass(20)
+  act(() => live.reconnect())
+  expect(renders).toEqual([9, undefined])
+})
+
+test('a hidden Activity does not bring back a value from before reconnect', async () => {
+  const lines = 'data: {"type":"state","at":0,"state":{"_tag":"Fresh"},"value":{"digest":"d","text":"7"}}\n\n'
+  const body = new ReadableStream({ start: (out) => out.enqueue(new TextEncoder().encode(lines)) })
+  const fetch = vi.fn(() => new Promise(() => {}))
+  fetch.mockResolvedValueOnce({
+    ok: true,
+    body,
+    headers: new Headers({ 'content-type': 'text/event-stream' }),
+  })
+  const live = connect('/live', { fetch })
+  onTestFinished(() => live.close())
+  const Item = () => String(useResource(live.resource('item'), 1, { keepPrevious: true }).value)
+  const page = (mode) => createElement(Activity, { mode }, createElement(Item))
+  const { container, rerender } = render(page('visible'))
+  await pass(50)
+  expect(container.textContent).toBe('7')
+  rerender(page('hidden'))
+  live.reconnect()
+  rerender(page('visible'))
+  expect(container.textContent).toBe('undefined')
+})
+
+test('closing a cache shows in a mounted hook', async () => {
+  const { cache, items } = local()
+  const { result } = renderHook(() => useResource(items, 1, { keepPrevious: true }))
+  await pass(200)
+  await act(() => cache.close({ drain: 0 }))
+  expect([both(result.current), result.current.error._tag]).toEqual(['Expired undefined', 'Closed'])
 })
 
 class Sku {

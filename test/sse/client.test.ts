@@ -203,7 +203,7 @@ describe('keys', () => {
     const { remote } = await setUp({ options: { maxKeys: 2 } })
     const all = [1, 2, 3].map((key) => record(remote.state$(key)))
     await fresh(all[1])
-    expect(all[2].last.error.message).toMatch(/limit of 2/)
+    expect(all[2].last.error.message).toMatch(/at most 2 keys/)
     all[0].stop()
     await fresh(all[2])
   })
@@ -231,8 +231,24 @@ describe('access', () => {
     await fresh(seen)
     token = 'none'
     live.reconnect()
-    expect(seen.last._tag).toBe('Stale')
-    await until(() => seen.last._tag === 'Expired' && seen.last.error._tag === 'StoreRefused')
+    expect(seen.last).toEqual({ _tag: 'Expired', loading: true })
+    await until(() => seen.last.error._tag === 'StoreRefused')
+  })
+
+  test('reconnect drops every value before any subscriber is called, also that of a key just left', async () => {
+    const { remote, live, requests } = await setUp()
+    const all = [1, 2, 3].map((key) => record(remote.state$(key)))
+    await Promise.all(all.map(fresh))
+    all[2].stop()
+    let others
+    remote.state$(1).subscribe(() => (others = [2, 3].map((key) => remote.peek(key)._tag)))
+    live.reconnect()
+    expect(others).toEqual(['Expired', 'Expired'])
+    await fresh(all[0])
+    expect(requests.at(-1)).toEqual([
+      ['item', '1'],
+      ['item', '2'],
+    ])
   })
 
   test('a subscriber may sign in from its callback: all see one order, and every key is asked for again', async () => {
@@ -254,9 +270,11 @@ describe('access', () => {
 test('close completes streams and ends the link', async () => {
   const { remote, live, handler } = await setUp()
   const seen = record(remote.state$(1))
+  const values = record(remote.value$(1))
   await fresh(seen)
   live.close()
-  expect(seen.completed).toBe(true)
+  expect(seen).toMatchObject({ completed: true, last: { _tag: 'Expired', error: { _tag: 'Closed' } } })
+  expect(values).toMatchObject({ completed: true, error: undefined })
   await expect(firstValueFrom(remote.value$(1))).rejects.toMatchObject({ _tag: 'Closed' })
   await until(() => handler.connections() === 0)
 })

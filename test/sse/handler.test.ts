@@ -36,6 +36,19 @@ describe.each([
     expect([texts(0), texts(1)]).toEqual([['{"id":1}'], ['{"id":2}', '{"id":"new"}']])
   })
 
+  test('a poll ends once every key is reported, and close() drops the keys that it keeps watched', async () => {
+    const load = (key) => (key === 1 ? 'x'.repeat(500_000) : new Promise(() => {}))
+    const { send, handler, watched } = await setUp({ define: { load } })
+    const response = await send({ method: 'POST', body: `{"poll":true,${body([1, 2]).slice(1)}` })
+    const stream = read(response)
+    await until(() => stream.ended)
+    expect(stream.states().map(({ state }) => state._tag)).toEqual(['Fresh', 'Expired'])
+    expect(response.headers.get('connection')).not.toBe('close')
+    expect([handler.connections(), watched()]).toEqual([0, 2])
+    handler.close()
+    expect(watched()).toBe(0)
+  })
+
   test('takes keys in the query of a GET, for EventSource and curl', async () => {
     const { send } = await setUp({ define: { key: t.string } })
     const stream = read(await send({}, '?token=x&watch=item:"a:b"'))

@@ -97,6 +97,29 @@ describe('on fake time', () => {
     expect(values.all).toEqual([{ id: 1 }])
   })
 
+  test.each([
+    ['seconds', { 'retry-after': '30' }, 30_000],
+    [
+      "a date, by the server's clock",
+      { 'retry-after': 'Sun, 06 Nov 1994 08:01:00 GMT', date: 'Sun, 06 Nov 1994 08:00:00 GMT' },
+      60_000,
+    ],
+    ['a day, which is cut to five minutes', { 'retry-after': '86400' }, 300_000],
+    ['zero', { 'retry-after': '0' }, 0],
+    ['nonsense', { 'retry-after': 'soon' }, 0],
+  ])('Retry-After as %s is obeyed, also when keys are added', async (_, headers, waitMs) => {
+    const { remote, requests, net } = fleet()
+    net.answer = () => new Response('', { status: 503, headers })
+    const seen = record(remote.state$(1))
+    await pass(20)
+    net.answer = undefined
+    record(remote.state$(2))
+    await pass(waitMs + 100)
+    expect(requests).toHaveLength(1)
+    await pass(200)
+    expect(seen.last._tag).toBe('Fresh')
+  })
+
   test('a server that ends each stream at once is not hammered', async () => {
     const { remote, requests, backs } = fleet()
     await backs[0].cache.close()

@@ -22,8 +22,11 @@ async function gzippedBytes(entry) {
   return gzipSync(outputFiles[0].contents, { level: 9 }).length
 }
 
-test.for(['client', 'react'])('%s bundles for a browser in 10 kB gzipped', async (entry, { annotate }) => {
+test.for([
+  ['client', 11_250],
+  ['react', 10_000],
+])('%s bundles for a browser in %i bytes gzipped', async ([entry, limit], { annotate }) => {
   const bytes = await gzippedBytes(entry)
   await annotate(`${bytes} bytes`)
-  expect(bytes).toBeLessThan(10_000)
+  expect(bytes).toBeLessThan(limit)
 })

@@ -3,28 +3,39 @@ import { once } from 'node:events'
 import type { Page } from 'playwright-core'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import { startFleet } from '../../docs/examples/catalog/fleet.js'
+import { parseCents } from '../../docs/examples/catalog/page/money.js'
+import { startServer } from '../../src/cli/server/start.js'
 import { until } from '../support/until.js'
 import { launchChromium } from './chromium.js'
 
 describe('the catalogue in Chromium', () => {
+  let redis: Awaited<ReturnType<typeof startServer>>
   let fleet: Awaited<ReturnType<typeof startFleet>>
   let browser: Awaited<ReturnType<typeof launchChromium>>
   beforeAll(async () => {
-    fleet = await startFleet(0)
+    redis = await startServer()
+    fleet = await startFleet(0, redis.url)
     browser = await launchChromium()
   })
   afterAll(async () => {
     await browser?.close()
     await fleet?.stop()
+    await redis?.stop()
   })
 
   const card = (page: Page, name: string) => page.getByRole('article', { name })
   const allShow = (page: Page, badge: RegExp) => page.locator('.badge', { hasText: badge }).nth(11).waitFor()
   const shows = (page: Page, name: string, price: string) =>
-    card(page, name).and(page.locator('[data-state=Fresh]')).getByText(price).waitFor()
+    card(page, name).and(page.locator('[data-state=Fresh]')).locator('.price', { hasText: price }).waitFor()
+  const field = (page: Page, name: string) => card(page, name).getByRole('textbox')
+  const button = (page: Page, name: string, label: string) =>
+    card(page, name).getByRole('button', { name: label })
+  const says = (page: Page, name: string, role: 'alert' | 'status', text: string) =>
+    card(page, name).getByRole(role).filter({ hasText: text }).waitFor()
+  const focused = (page: Page) => page.evaluate(() => document.activeElement.ariaLabel)
 
   async function open(url: string) {
-    const page = await browser.newPage()
+    const page = await browser.newPage({ viewport: { width: 320, height: 568 } })
     const errors: Error[] = []
     const streams: string[] = []
     page.on('pageerror', (error) => errors.push(error))
@@ -39,9 +50,9 @@ describe('the catalogue in Chromium', () => {
   }
 
   async function edit(page: Page, name: string, price: string) {
-    await card(page, name).getByRole('button', { name: 'Edit' }).click()
-    await card(page, name).getByLabel('Price').fill(price)
-    await card(page, name).getByRole('button', { name: 'Save' }).click()
+    await button(page, name, 'Edit').click()
+    await page.keyboard.type(price)
+    await button(page, name, 'Save').click()
   }
 
   /** Notes every state and price that each card goes through from now on. */
@@ -64,12 +75,14 @@ describe('the catalogue in Chromium', () => {
     const b = await open(fleet.b.url)
     await shows(b.page, 'Huila', '€14.00')
     const seen = await record(b.page)
-    await edit(a.page, 'Huila', '15.25')
+    await edit(a.page, 'Huila', '15,25')
     await shows(b.page, 'Huila', '€15.25')
     await shows(a.page, 'Huila', '€15.25')
     expect((await seen()).Huila).toContain('Expired €14.00')
     expect((await seen()).Huila).not.toContain('Expired –')
     expect(b.streams).toHaveLength(1)
+    // The derived value follows too.
+    await b.page.getByRole('region', { name: 'Coffee' }).getByText('€15.25 to €38.00').waitFor()
   })
 
   test('invalidating a category reloads its products and no others', async () => {
@@ -83,6 +96,118 @@ describe('the catalogue in Chromium', () => {
         .map(([name]) => name)
     await until(async () => (await reloaded()).length >= 4)
     expect(await reloaded()).toEqual(['Sencha', 'Darjeeling', 'Dong Ding', 'Rooibos'])
+  })
+
+  test('the form works by keyboard, refuses a bad price in view, and returns the focus', async () => {
+    const { page } = await open(fleet.a.url)
+    const press = async (...keys: string[]) => {
+      for (const key of keys) await page.keyboard.press(key)
+    }
+    await press('Tab', 'Tab', 'Enter')
+    expect(await focused(page)).toBe('Price of Yirgacheffe in euros')
+    await press('9', 'Tab', 'Tab', 'Enter')
+    expect(await focused(page)).toBe('Edit the price of Yirgacheffe')
+    await press('Enter', '9', 'Escape', 'Enter')
+    expect(await field(page, 'Yirgacheffe').inputValue()).toBe('16.50')
+
+    await page.keyboard.type('1,725')
+    await field(page, 'Yirgacheffe').evaluate((input) => input.scrollIntoView({ block: 'end' }))
+    await page.setViewportSize({ width: 320, height: 240 })
+    await press('Enter')
+    await says(page, 'Yirgacheffe', 'alert', 'Enter a price like')
+    const alert = card(page, 'Yirgacheffe').getByRole('alert')
+    await until(async () => {
+      const { y, height } = await alert.boundingBox()
+      return y >= 0 && y + height <= 241
+    })
+    expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(320)
+
+    await press('Backspace', 'Enter')
+    await shows(page, 'Yirgacheffe', '€1.72')
+    expect(await focused(page)).toBe('Edit the price of Yirgacheffe')
+  })
+
+  test('an open form does not overwrite a newer price until the user has been told', async () => {
+    const a = await open(fleet.a.url)
+    const b = await open(fleet.b.url)
+    await button(a.page, 'Nyeri', 'Edit').click()
+    await edit(b.page, 'Nyeri', '30')
+    await says(a.page, 'Nyeri', 'status', 'changed to €30.00')
+    await a.page.keyboard.down('Enter')
+    await says(a.page, 'Nyeri', 'alert', 'Not saved: the price is now €30.00')
+    // The key is still held down.
+    await a.page.keyboard.down('Enter')
+    await a.page.keyboard.up('Enter')
+    await shows(b.page, 'Nyeri', '€30.00')
+    expect(await field(a.page, 'Nyeri').inputValue()).toBe('18.25')
+    await a.page.keyboard.press('Enter')
+    await shows(b.page, 'Nyeri', '€18.25')
+  })
+
+  test('a save shows that it is pending, keeps the input if its answer is lost, and can be repeated', async () => {
+    const { page } = await open(fleet.a.url)
+    const held = []
+    await page.route('**/price', (route) => void held.push(route))
+    await edit(page, 'Hand grinder', '99,9')
+    await button(page, 'Hand grinder', 'Saving').waitFor()
+    await page.keyboard.press('Enter')
+    await page.keyboard.press('Escape')
+    await (await until(() => held[0])).fetch()
+    await held[0].abort()
+    await says(page, 'Hand grinder', 'alert', 'may not be saved')
+    expect([held.length, await field(page, 'Hand grinder').inputValue()]).toEqual([1, '99,9'])
+
+    await page.unroute('**/price')
+    await page.keyboard.press('Enter')
+    await says(page, 'Hand grinder', 'status', 'Saved.')
+    await shows(page, 'Hand grinder', '€99.90')
+  })
+
+  test('a reopened form has the saved price before the stream brings it', async () => {
+    const { page } = await open(fleet.a.url)
+    await page.route('**/live', () => {})
+    await page.reload()
+    for (const price of ['70.00', '71.00']) {
+      await edit(page, 'Gooseneck kettle', price)
+      await button(page, 'Gooseneck kettle', 'Edit').click()
+      expect(await field(page, 'Gooseneck kettle').inputValue()).toBe(price)
+      await button(page, 'Gooseneck kettle', 'Cancel').click()
+    }
+  })
+
+  test('a catalogue that did not load can be tried again', async () => {
+    const { page } = await open(fleet.a.url)
+    await page.route('**/catalog', (route) => route.abort(), { times: 1 })
+    await page.reload()
+    await page.getByRole('button', { name: 'Try again' }).click()
+    await allShow(page, /Fresh|efreshing/)
+  })
+
+  test.each([
+    ['products/1/price', '{"cents":', 400],
+    ['products/1/price', '{"cents":100}', 400],
+    ['products/1/price', '{"cents":1.5,"version":1}', 400],
+    ['products/tea/price', '{"cents":100,"version":1}', 404],
+    ['products/%/price', '{}', 400],
+  ])('PUT %s with %s gets %i and a message, with no stack trace', async (path, body, status) => {
+    const headers = { 'content-type': 'application/json' }
+    const response = await fetch(`${fleet.a.url}/api/${path}`, { method: 'PUT', headers, body })
+    expect([response.status, await response.json()]).toEqual([
+      status,
+      { message: expect.stringMatching(/^.*\.$/) },
+    ])
+  })
+
+  test('a price that is saved while Redis is down is reported as saved, and reaches the other server later', async () => {
+    const a = await open(fleet.a.url)
+    const b = await open(fleet.b.url)
+    await redis.kill()
+    await edit(a.page, 'Rooibos', '7')
+    await says(a.page, 'Rooibos', 'status', 'Saved. Redis is unavailable')
+    expect(await card(a.page, 'Rooibos').locator('.price').textContent()).toBe('€7.00')
+    await redis.restart()
+    await shows(b.page, 'Rooibos', '€7.00')
+    for (const { page } of [a, b]) await page.getByText('€7.00 to €22.00').waitFor()
   })
 
   test.each([
@@ -104,6 +229,19 @@ describe('the catalogue in Chromium', () => {
     await allShow(b.page, /Fresh|efreshing/)
   })
 })
+
+test.each([
+  [1250, ['12.50', '12,50', '12,5', ' € 12.50 ', '12,50 €', '012.50']],
+  [125_000, ['1250', '1250.', '1,250.00', '1.250,00', '1 250', '1\u202f250,00']],
+  [50, ['.5', '0,50']],
+  [1_000_000, ['10,000.00']],
+  [
+    undefined,
+    ['', '.', '1,250', '1.250', '12.505', '1,25.00', '1.250.00', '12 50', '-1', '1e3', '$5', '10000.01'],
+  ],
+])('the example reads %s cents from %j', (cents, texts) =>
+  expect(texts.map(parseCents)).toEqual(texts.map(() => cents)),
+)
 
 test('Ctrl-C ends the example with code 0, with a stream open', async () => {
   const child = spawn(process.execPath, ['--import', 'tsx', 'docs/examples/catalog/main.ts'], {

@@ -65,7 +65,7 @@ export async function startFleet(port: number, givenRedisUrl?: string) {
     const redis = givenRedisUrl ? { url: givenRedisUrl, stop: async () => {} } : await startRedis()
     ends.push(redis.stop)
 
-    // Each run has a new database, so it must not meet the records of the last.
+    // Each run has a new database, so it must not read the last run's cached values.
     const shared = {
       redisUrl: redis.url,
       prefix: `catalog-${randomUUID().slice(0, 8)}`,

@@ -1,26 +1,45 @@
 import { connect } from 'freshet-cache/client'
+import type { Price } from '../database.js'
 import type { Live, Product } from '../server.js'
 
-/** Key and value types come from the server's handler. None of its code does. */
-export const products = connect<Live>('/live').resource('product')
+/** The key and value types come from the server's handler. None of its code is imported. */
+const client = connect<Live>('/live')
+export const products = client.resource('product')
+export const priceRanges = client.resource('priceRange')
 
-async function call(method: string, path: string, body?: object) {
+const TIMEOUT_MS = 10_000
+
+/** Rejects with a message that can be shown. A conflict is an answer, and not an error. */
+async function call<A>(method: string, path: string, body?: object) {
   const response = await fetch(`/api/${path}`, {
     method,
+    signal: AbortSignal.timeout(TIMEOUT_MS),
     ...(body && { headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) }),
+  }).catch(() => {
+    throw new Error('The server did not answer.')
   })
-  if (response.ok) return response
-  const problem = (await response.json().catch(() => undefined)) as { message?: string } | undefined
-  throw new Error(problem?.message ?? `The server answered ${response.status}.`)
+  const answer = (await response.json().catch(() => undefined)) as (A & { message?: string }) | undefined
+  const conflict = response.status === 409
+  if (answer && (response.ok || conflict)) return { ...answer, conflict }
+  throw new Error(answer?.message ?? 'The server is not available.')
 }
 
-export async function listProducts() {
-  const list = (await (await call('GET', 'products')).json()) as { server: string; products: Product[] }
-  // Plain JSON has no Dates. The live stream needs no such step.
-  return { ...list, products: list.products.map((one) => ({ ...one, loadedAt: new Date(one.loadedAt) })) }
+export interface Category {
+  name: string
+  products: Product[]
 }
 
-export const setPrice = (id: number, cents: number) => call('PUT', `products/${id}/price`, { cents })
+export async function getCatalog() {
+  const catalog = await call<{ server: string; categories: Category[] }>('GET', 'catalog')
+  // Plain JSON has no Dates. Values from the live stream do not need this step.
+  for (const category of catalog.categories)
+    category.products = category.products.map((one) => ({ ...one, loadedAt: new Date(one.loadedAt) }))
+  return catalog
+}
+
+/** `change.version` is the version that the user saw. The answer has the price that the database has now. */
+export const setPrice = (id: number, change: Price) =>
+  call<{ price: Price; delayed: boolean }>('PUT', `products/${id}/price`, change)
 
 export const invalidateCategory = (name: string) =>
-  call('POST', `categories/${encodeURIComponent(name)}/invalidate`)
+  call<{ delayed: boolean }>('POST', `categories/${encodeURIComponent(name)}/invalidate`)

@@ -1,10 +1,14 @@
 import type { State } from 'freshet-cache/client'
 import { useResource } from 'freshet-cache/react'
-import { useState } from 'react'
+import { useEffect, useRef, useState } from 'react'
+import { flushSync } from 'react-dom'
+import type { Price } from '../database.js'
 import type { Product } from '../server.js'
-import { products, setPrice } from './api.js'
+import { products } from './api.js'
+import { formatCents } from './money.js'
+import { PriceForm } from './price-form.js'
 
-const money = new Intl.NumberFormat('en', { style: 'currency', currency: 'EUR' })
+const MESSAGE_MS = 8000
 const time = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' })
 
 function describe(state: State<unknown>): string {
@@ -20,48 +24,56 @@ function describe(state: State<unknown>): string {
   }
 }
 
-export function Card({ listed, attempt }: { listed: Product; attempt: (work: Promise<unknown>) => void }) {
-  // After a write the old price stays in place, greyed out by `state`, until the new one is loaded.
+export function Card({ listed }: { listed: Product }) {
+  // After a write, the old price stays in place, greyed out, until the new one has loaded.
   const { value: product, state } = useResource(products, listed.id, { initial: listed, keepPrevious: true })
-  const [editing, setEditing] = useState(false)
+  // The answer to a save arrives before the reloaded product does, so the card uses whichever is newer.
+  const [answered, setAnswered] = useState<Price>(listed)
+  const price = product && product.version > answered.version ? product : answered
+  const { name, note } = product ?? listed
 
-  const save = (form: FormData) => {
-    attempt(setPrice(listed.id, Math.round(Number(form.get('price')) * 100)))
-    setEditing(false)
+  const [editing, setEditing] = useState(false)
+  const [message, setMessage] = useState('')
+  const card = useRef<HTMLElement>(null)
+  const editButton = useRef<HTMLButtonElement>(null)
+
+  useEffect(() => {
+    if (!message) return
+    const timer = setTimeout(setMessage, MESSAGE_MS, '')
+    return () => clearTimeout(timer)
+  }, [message])
+
+  function edit() {
+    setMessage('')
+    setEditing(true)
+  }
+
+  function close(outcome: string) {
+    const hadFocus = card.current?.contains(document.activeElement)
+    flushSync(() => {
+      setEditing(false)
+      setMessage(outcome)
+    })
+    if (hadFocus) editButton.current?.focus()
   }
 
   return (
-    <article
-      className="card"
-      data-state={state._tag}
-      aria-label={listed.name}
-      aria-busy={state._tag === 'Expired'}
-    >
-      <h3>{(product ?? listed).name}</h3>
-      <p className="note">{(product ?? listed).note}</p>
-      {editing && product ? (
-        <form className="row" action={save} onKeyDown={({ key }) => key === 'Escape' && setEditing(false)}>
-          <input
-            name="price"
-            aria-label="Price"
-            type="number"
-            min="0"
-            max="10000"
-            step="0.01"
-            defaultValue={(product.cents / 100).toFixed(2)}
-            required
-            autoFocus
-          />
-          <button className="primary">Save</button>
-        </form>
+    <article ref={card} className="card" data-state={state._tag} aria-label={name}>
+      <h3>{name}</h3>
+      <p className="note">{note}</p>
+      {editing ? (
+        <PriceForm id={listed.id} name={name} price={price} onPrice={setAnswered} onClose={close} />
       ) : (
         <div className="row">
-          <span className="price">{product ? money.format(product.cents / 100) : '–'}</span>
-          <button disabled={!product} onClick={() => setEditing(true)}>
+          <span className="price" aria-busy={state._tag === 'Expired'}>
+            {product ? formatCents(price.cents) : '–'}
+          </span>
+          <button ref={editButton} aria-label={`Edit the price of ${name}`} onClick={edit}>
             Edit
           </button>
         </div>
       )}
+      <p role="status">{message}</p>
       <footer>
         <span className="badge">{describe(state)}</span>
         {product && (

@@ -1,0 +1,54 @@
+import { useResource } from 'freshet-cache/react'
+import { useState } from 'react'
+import { type Category, invalidateCategory, priceRanges } from './api.js'
+import { Card } from './card.js'
+import { formatCents } from './money.js'
+
+function PriceRange({ category }: { category: string }) {
+  const { value: range, state, error } = useResource(priceRanges, category, { keepPrevious: true })
+  const missing = error ? 'Price range unavailable' : state._tag === 'Expired' ? 'Loading…' : 'No products'
+  return (
+    <p className="range" aria-busy={state._tag === 'Expired'}>
+      {range ? `${formatCents(range.lowest)} to ${formatCents(range.highest)}` : missing}
+    </p>
+  )
+}
+
+export function CategorySection({ name, products }: Category) {
+  const [pending, setPending] = useState(false)
+  const [problem, setProblem] = useState('')
+
+  async function invalidate() {
+    if (pending) return
+    setPending(true)
+    setProblem('')
+    try {
+      const { delayed } = await invalidateCategory(name)
+      if (delayed) setProblem('Redis is unavailable. Other pages will reload this category when it is back.')
+    } catch (error) {
+      setProblem(`${(error as Error).message} Try again.`)
+    } finally {
+      setPending(false)
+    }
+  }
+
+  return (
+    <section aria-label={name}>
+      <div className="row">
+        <div>
+          <h2>{name}</h2>
+          <PriceRange category={name} />
+        </div>
+        <button aria-disabled={pending} onClick={() => void invalidate()}>
+          Invalidate {name}
+        </button>
+      </div>
+      <p role="alert">{problem}</p>
+      <div className="cards">
+        {products.map((product) => (
+          <Card key={product.id} listed={product} />
+        ))}
+      </div>
+    </section>
+  )
+}

@@ -7,13 +7,27 @@ import { fromEvent, Subscription } from 'rxjs'
 
 type Use = 'stream' | 'poll'
 
-/** A stream needs a second connection while it is replaced. So this makes five at worst, and leaves one for the site. */
+/** A stream needs a second connection while it is replaced. That makes five in all, and leaves one for the site. */
 const LIMITS = { stream: 2, poll: 1 }
-/** How often the tabs without a stream check that the tabs with a connection still exist. */
+/** How often the tabs check that those with a connection still exist. */
 const ASK_EVERY_MS = 5000
+/** A tab that takes longer to answer has probably crashed. */
+const ANSWER_WITHIN_MS = 1000
 
 /** Each message says what its sender uses. A tab that has a connection answers `join` and `ask` with `tell`. */
-type TabMessage = readonly [type: 'join' | 'ask' | 'tell' | 'reconnect', rank: number, use: Use | undefined]
+type TabMessage = readonly [
+  type: 'join' | 'ask' | 'tell' | 'reconnect',
+  id: number,
+  rank: number,
+  use: Use | undefined,
+]
+
+interface OtherTab {
+  readonly rank: number
+  readonly use: Use | undefined
+  /** Set while the tab owes an answer. */
+  answerBy?: number
+}
 
 export interface TabEvents {
   /** This tab must close its connection now. */
@@ -27,14 +41,14 @@ export interface TabEvents {
 
 export const isHidden = (): boolean => globalThis.document?.hidden
 
-/** Visible tabs rank above hidden ones, and then later above earlier. The fraction breaks ties. */
-const newRank = (): number => (Date.now() + Math.random()) * (isHidden() ? 1 : 2)
+/** Visible tabs rank above hidden ones, and then later above earlier. */
+const newRank = (): number => Date.now() * (isHidden() ? 1 : 2)
 
 export class Tabs {
   readonly #url: string | URL
   readonly #events: TabEvents
-  /** What the other tabs use, by their rank. */
-  readonly #others = new Map<number, Use | undefined>()
+  readonly #id = Math.random()
+  readonly #others = new Map<number, OtherTab>()
   #channel: BroadcastChannel | undefined
   #listeners: Subscription | undefined
   #rank = 0
@@ -56,7 +70,7 @@ export class Tabs {
       listeners.add(fromEvent(globalThis, name, { capture }).subscribe(action))
     const used = (): void => {
       this.#rank = newRank()
-      this.#send('ask')
+      this.#send('tell')
       if (!isHidden()) this.#events.renew()
     }
     try {
@@ -66,6 +80,7 @@ export class Tabs {
       on('visibilitychange', used)
       // A frozen tab would keep its connection, but could not answer the other tabs. The event does not bubble.
       on('freeze', () => this.#giveUp(), true)
+      on('pagehide', () => this.#giveUp())
       this.#channel = new BroadcastChannel(`freshet ${origin}`)
       this.#channel.onmessage = ({ data }) => this.#receive(data as TabMessage)
       const observer = new PerformanceObserver((list) => {
@@ -85,6 +100,7 @@ export class Tabs {
     this.release()
     this.#listeners?.unsubscribe()
     this.#channel?.close()
+    this.#others.clear()
     this.#listeners = this.#channel = undefined
   }
 
@@ -97,7 +113,7 @@ export class Tabs {
     // A stream takes the place of one with a lower rank. A poll is short, so it is left to finish.
     const use = this.#hasRoom('stream') ? 'stream' : this.#hasRoom('poll', 0) ? 'poll' : undefined
     this.#use = use
-    if (use === 'stream' || performance.now() - this.#askedAt > ASK_EVERY_MS) this.#send('ask')
+    if (performance.now() - this.#askedAt > ASK_EVERY_MS) this.#send('ask')
     else if (use !== before) this.#send('tell')
     return use
   }
@@ -112,9 +128,13 @@ export class Tabs {
     this.#send('reconnect')
   }
 
-  /** Counts only the tabs that rank above `rank`. */
+  /** Counts only the tabs that rank above `rank`. Ids break ties. */
   #hasRoom(use: Use, rank = this.#rank): boolean {
-    const rivals = [...this.#others].filter(([otherRank, otherUse]) => otherUse === use && otherRank > rank)
+    for (const [id, { answerBy = Infinity }] of this.#others)
+      if (answerBy < performance.now()) this.#others.delete(id)
+    const rivals = [...this.#others].filter(
+      ([id, other]) => other.use === use && (other.rank - rank || id - this.#id) > 0,
+    )
     return this.#multiplexed || rivals.length < LIMITS[use]
   }
 
@@ -125,14 +145,14 @@ export class Tabs {
   }
 
   #send(type: TabMessage[0]): void {
-    this.#forgetOthersOn(type)
+    this.#expectAnswers(type)
     const use = this.#multiplexed ? undefined : this.#use
-    this.#channel?.postMessage([type, this.#rank, use] satisfies TabMessage)
+    this.#channel?.postMessage([type, this.#id, this.#rank, use] satisfies TabMessage)
   }
 
-  #receive([type, rank, use]: TabMessage): void {
-    this.#forgetOthersOn(type)
-    this.#others.set(rank, use)
+  #receive([type, id, rank, use]: TabMessage): void {
+    this.#expectAnswers(type)
+    this.#others.set(id, { rank, use })
     if (type === 'reconnect') return this.#events.reconnect()
     if (!this.#use) return
     if (!this.#hasRoom(this.#use)) return this.#giveUp()
@@ -141,10 +161,10 @@ export class Tabs {
     if (type === 'join') this.#events.renew()
   }
 
-  /** Every tab hears the answers to a question. A tab that has closed or crashed sends none, and so is forgotten. */
-  #forgetOthersOn(type: TabMessage[0]): void {
+  /** Every tab hears the answers, so one tab's question serves them all. */
+  #expectAnswers(type: TabMessage[0]): void {
     if (type !== 'join' && type !== 'ask') return
-    this.#others.clear()
     this.#askedAt = performance.now()
+    for (const other of this.#others.values()) other.answerBy ??= this.#askedAt + ANSWER_WITHIN_MS
   }
 }

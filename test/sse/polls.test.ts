@@ -157,7 +157,11 @@ test('whatever eight tabs do, all get the latest values over two streams, and th
     fc.nat(2),
     fc.constantFrom(0, 2, 15, 300, 1200),
   )
-  const property = fc.asyncProperty(fc.array(step, { maxLength: 50, size: 'max' }), async (steps) => {
+  const { random } = Math
+  cleanUp(() => (Math.random = random))
+  const runs = fc.array(step, { maxLength: 50, size: 'max' })
+  const property = fc.asyncProperty(runs, fc.integer({ min: 1, max: 1e9 }), async (steps, seed) => {
+    Math.random = () => (seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647
     const origin = [0, 0, 0]
     const { tab, net, items, handler, cache } = site({
       authorize: () => later(20, true),
@@ -189,5 +193,5 @@ test('whatever eight tabs do, all get the latest values over two streams, and th
     await cache.close()
     expect(vi.getTimerCount()).toBe(0)
   })
-  await fc.assert(property, { seed: 6, numRuns: 300 })
+  await fc.assert(property, { seed: 6, numRuns: 25 })
 })

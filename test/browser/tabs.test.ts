@@ -91,7 +91,7 @@ test('a tab gives up its stream when it is frozen, and catches up afterwards', a
   const site = await startSite(browser)
   const page = await site.tab('news')
   await shows(page, 'news 1')
-  // Chromium freezes only hidden tabs. So the event is sent by hand, and the page's clock is stopped.
+  // This imitates a freeze: the page's timers stop, and it gets the event.
   await page.clock.install()
   await page.clock.pauseAt(Date.now() + 60_000)
   await page.evaluate(() => document.dispatchEvent(new Event('freeze')))

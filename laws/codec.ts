@@ -12,6 +12,11 @@ export interface CodecLawOptions<A> extends SearchOptions {
   readonly types?: Types | undefined
 }
 
+/** A fast-check arbitrary. The class is not named, as it is one type by `import` and another by `require`. */
+interface Arbitrary<A> {
+  generate(...args: never[]): { readonly value: A }
+}
+
 const show = (value: unknown): string => inspect(value, { depth: 8 })
 
 /** Makes every change to a value that its holder is able to make. */
@@ -65,7 +70,7 @@ async function trial(
  */
 export async function checkCodecLaws<A>(
   schema: ValueSchema | undefined,
-  values: fc.Arbitrary<A>,
+  values: Arbitrary<A>,
   options: CodecLawOptions<A> = {},
 ): Promise<void> {
   if (schema !== undefined && !isValueSchema(schema))
@@ -73,7 +78,7 @@ export async function checkCodecLaws<A>(
       'InvalidOption',
       'checkCodecLaws takes an io-ts codec, a Standard Schema validator or undefined.',
     )
-  if (typeof (values as Partial<fc.Arbitrary<A>> | undefined)?.generate !== 'function')
+  if (typeof (values as Partial<Arbitrary<A>> | undefined)?.generate !== 'function')
     throw new CacheError(
       'InvalidOption',
       'checkCodecLaws takes a fast-check arbitrary of the values that the loader returns.',
@@ -101,7 +106,11 @@ export async function checkCodecLaws<A>(
     }),
   ]
   try {
-    await search(values, (value) => trial(resources, key++, (current = value), keepsValue, equals), plan)
+    await search(
+      values as fc.Arbitrary<A>,
+      (value) => trial(resources, key++, (current = value), keepsValue, equals),
+      plan,
+    )
   } finally {
     await Promise.all(caches.map((cache) => cache.close()))
   }

@@ -13,7 +13,21 @@ export type { Duration } from './encoding/duration.js'
 export type { ValueSchema } from './encoding/schema.js'
 export type { TypeCodec, Types } from './encoding/types.js'
 export { CacheError, type CacheErrorTag } from './machine/errors.js'
+export type * from './machine/protocol.js'
 export type { State } from './machine/state.js'
 export type { Clock } from './store/clock.js'
 export { memoryStore, type MemoryStoreOptions } from './store/memory.js'
-export type * from './store/port.js'
+export type {
+  Batch,
+  Claim,
+  Commit,
+  History,
+  Notice,
+  RecordScope,
+  Refusal,
+  Release,
+  Session,
+  Store,
+  StoreTask,
+  TagReport,
+} from './store/port.js'

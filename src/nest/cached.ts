@@ -1,3 +1,4 @@
+import type { NoInfer } from '../encoding/no-infer.js'
 import { Options } from '../encoding/options.js'
 import type { MemoizeOptions, Tag } from '../index.js'
 import { bindingOf } from './binding.js'

@@ -1,4 +1,5 @@
 import { isObservable } from 'rxjs'
+import type { NoInfer } from '../encoding/no-infer.js'
 import { Options } from '../encoding/options.js'
 import { tagId } from '../encoding/tags.js'
 import type { Tag } from '../index.js'

@@ -2,6 +2,7 @@
 
 import { useMemo, useState, useSyncExternalStore } from 'react'
 import { NEVER } from 'rxjs'
+import type { NoInfer } from '../encoding/no-infer.js'
 import { keyId } from '../encoding/key.js'
 import { registryOf } from '../encoding/registry.js'
 import type { Types } from '../encoding/types.js'

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { createServer } from 'node:http'
-import { connect } from '../../dist/src/client/index.js'
-import { expose, nodeHandler } from '../../dist/src/sse/index.js'
+import { connect } from '../../dist/cjs/src/client/index.js'
+import { expose, nodeHandler } from '../../dist/cjs/src/sse/index.js'
 import { HOST } from './connect.js'
 
 /** Serves a resource over SSE on a free loopback port, and gives a function that makes a client of it. */

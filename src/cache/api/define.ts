@@ -58,7 +58,7 @@ type Loadable<S> = [S] extends [undefined] ? unknown : Input<S> | NotInferred
  */
 type UntilInferred<L, T> = [L, NotInferred] extends [NotInferred, L] ? T : never
 
-/** `NoInfer<T>`, but it is gone once `F` is known. `NoInfer` stays around a union, and stops `DeepReadonly`. */
+/** Like `NoInfer<T>`, which TypeScript 5.0 lacks, and which stays around a union and stops `DeepReadonly`. */
 type Hidden<T, F> = [T][F extends unknown ? 0 : never]
 
 type Options<K, A, F extends boolean, L> = CommonOptions<
@@ -94,7 +94,7 @@ export interface Define {
       /** An io-ts codec or a synchronous Standard Schema, which checks each value. */
       readonly value?: S
       /** Loads the value of a key. Write it above the options that are functions of the value. */
-      readonly load: Load<K, L, P, NoInfer<F>> | UntilInferred<L, CallableFunction>
+      readonly load: Load<K, L, P, Hidden<F, F>> | UntilInferred<L, CallableFunction>
       readonly loadMany?: undefined
     } & Options<CK, CV, F, L>,
   ): Resource<K, Output<S, L>, Settable<S, L>, Result<Output<S, L>, F>>
@@ -118,10 +118,10 @@ export interface Define {
       /** Loads many keys, as a Map to values or errors. Write it above the options that are functions of the value. */
       loadMany?(
         keys: K[],
-        context: LoadManyContext<K, P, Served<P, NoInfer<F>>>,
+        context: LoadManyContext<K, P, Served<P, Hidden<F, F>>>,
       ): Loaded<ReadonlyMap<unknown, L | Error | UntilInferred<L, unknown>>>
       /** Loads a key that is read alone. */
-      readonly load?: Load<K, L | undefined, P, NoInfer<F>> | UntilInferred<L, CallableFunction>
+      readonly load?: Load<K, L | undefined, P, Hidden<F, F>> | UntilInferred<L, CallableFunction>
     } & Options<CK, CV, F, L> &
       ({ readonly loadMany: unknown } | { readonly load: unknown }),
   ): Resource<

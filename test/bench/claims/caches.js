@@ -6,8 +6,8 @@ const HOUR_MS = 3_600_000
 
 export const CACHES = {
   async Freshet(port) {
-    const { createCache } = await import('../../../dist/src/index.js')
-    const { redisStore } = await import('../../../dist/src/redis/index.js')
+    const { createCache } = await import('../../../dist/cjs/src/index.js')
+    const { redisStore } = await import('../../../dist/cjs/src/redis/index.js')
     const cache = createCache({ store: redisStore({ host: HOST, port }) })
     return {
       get: (key, load, freshFor, tags) => cache.getOrSet(key, load, { freshFor, staleFor: HOUR_MS, tags }),

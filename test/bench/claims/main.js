@@ -67,6 +67,7 @@ async function startProcess(name, port) {
   const waiting = []
   const next = () => new Promise((resolve) => waiting.push(resolve))
   child.on('message', ({ id, result }) => waiting[id](result))
+  child.on('exit', (code) => code && process.exit(code))
   await next()
   const call = (name) => (argument) => (child.send({ id: waiting.length, name, argument }), next())
   const calls = ['get', 'invalidate', 'invalidateTag', 'loads'].map((name) => [name, call(name)])

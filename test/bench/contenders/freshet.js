@@ -1,5 +1,5 @@
-import { createCache, memoryStore } from '../../../dist/src/index.js'
-import { redisStore } from '../../../dist/src/redis/index.js'
+import { createCache, memoryStore } from '../../../dist/cjs/src/index.js'
+import { redisStore } from '../../../dist/cjs/src/redis/index.js'
 import { connect } from '../connect.js'
 import { Money, productCodec, tagsOf } from '../rows.js'
 

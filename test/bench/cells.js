@@ -121,19 +121,21 @@ const besideGet = (door) => ({
 
 /** A way to cache at the call site, on the local tier and on Redis. It gives mutable copies, as the peers do. */
 const atCallSite = (id, wayIn) => {
-  const beside = { wayIn, frozen: false, baseline: { label: 'Freshet get', wayIn: 'define', frozen: true } }
+  const beside = {
+    wayIn,
+    frozen: false,
+    baseline: { label: 'Freshet get', wayIn: 'define', frozen: true },
+    others: PEERS,
+    targets: [against('baseline', 0.85), peers(1, 2)],
+  }
   return [
     cell(`${id}/local`, `${wayIn}, local hit`, LOCAL_HIT, PEERS_ONLY, {
       wayIn,
       frozen: false,
       targets: [peers(3)],
     }),
-    ...Object.entries({ redis: ['Redis hit', REDIS_HIT], cold: ['cold fill', COLD_FILL] }).map(
-      ([name, [label, base]]) =>
-        cell(`${id}/${name}`, `${wayIn}, ${label}`, base, { others: PEERS }, beside, {
-          targets: [against('baseline', 0.85), peers(1, 2)],
-        }),
-    ),
+    cell(`${id}/redis`, `${wayIn}, Redis hit`, REDIS_HIT, beside),
+    cell(`${id}/cold`, `${wayIn}, cold fill`, COLD_FILL, beside),
   ]
 }
 

@@ -46,5 +46,10 @@ export async function startLaggingEndpoint() {
   const server = createServer({ noDelay: true }, (client) => void serve(client).catch(() => client.destroy()))
   await once(server.listen(0, primary.host), 'listening')
   cleanUp(() => server.close())
-  return { host: primary.host, port: (server.address() as AddressInfo).port, primary, lag: replication.delay }
+  return {
+    host: primary.host,
+    port: (server.address() as AddressInfo).port,
+    primary,
+    lag: (ms: number) => replication.delay(ms),
+  }
 }

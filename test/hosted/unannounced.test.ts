@@ -145,7 +145,7 @@ test('freshet-cache invalidate takes keys, a tag or a resource, on one server an
         stdout: `Invalidated ${what} under the prefix "shop".\n`,
         stderr: '',
       })
-      await until(async () => String(await read()) === String(expected), 1200)
+      await until(async () => JSON.stringify(await read()) === JSON.stringify(expected), 1200)
     }
   }
 })

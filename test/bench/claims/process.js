@@ -16,8 +16,7 @@ function get({ key, value, part, loadMs = 0, freshMs = 600_000, tags }) {
 }
 
 const calls = { ...cache, get, loads: () => loads }
-process.on('message', async ({ id, name, argument }) =>
-  process.send({ id, result: await calls[name](argument) }),
-)
+const answer = async ({ id, name, argument }) => process.send({ id, result: await calls[name](argument) })
+process.on('message', (call) => void answer(call))
 process.on('disconnect', () => process.exit())
 process.send({ id: 0 })

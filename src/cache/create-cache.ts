@@ -41,7 +41,8 @@ export function createCache(options?: CacheOptions): Cache {
     connection,
     tier: new Tier(settings),
     timers: new Timers(runtime.clock, false),
-    // Whatever a read waits for keeps the process alive, and setting a timer would be a tenth of a hit in Redis.
+    // With a remote store, one weak timer is reused, since a new one for each read adds a tenth to a Redis hit.
+    // The request or load that a read waits for keeps the process alive.
     deadlines: new Timers(runtime.clock, !connection.direct),
     wrappers: new LoadWrappers(runtime.telemetry),
     groupWrites: new GroupWrites(connection, runtime),

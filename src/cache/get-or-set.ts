@@ -12,7 +12,7 @@ import type { ReadDeps } from './read/read.js'
 
 export const GET_OR_SET = 'getOrSet'
 
-/** The resource's own options only apply when a copy is checked for no caller, so they shorten no window. */
+/** Placeholders: each call brings its own options. Only background checks use these, so they must not limit anything. */
 export const GET_OR_SET_OPTIONS = {
   load: (key: unknown) => key,
   freshFor: Infinity,

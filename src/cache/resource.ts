@@ -21,7 +21,7 @@ import type { GroupWrites } from './write/group-writes.js'
 import { KeyWrite } from './write/key-writes.js'
 import { sendOrHold } from './write/transaction.js'
 
-/** `reads` has the handle's own definition. */
+/** Builds the object that `define` returns. Under `redefine`, `reads` has the loader and options of that call. */
 export function resourceOf(
   { scope, writes }: ResourceParts,
   reads: ReadDeps,

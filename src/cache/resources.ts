@@ -59,7 +59,7 @@ export class Resources {
     }
   }
 
-  /** The number of reads and writes so far, or `NaN`, which differs from everything, while there is work. */
+  /** Counts reads and writes, so that the heartbeat can tell if the cache is idle. `NaN` while any key is active. */
   get usage(): number {
     let usage = 0
     for (const { keys, reads } of this.all) {

@@ -60,7 +60,7 @@ function typeOf(name: string, setting: unknown): RegisteredType {
   if (typeof setting === 'function' && given.prototype) {
     if (!hasUnreachableState(given.prototype)) return classType(name, given.prototype)
     throw refusal(
-      'is a class with private fields or a built-in base, so its properties are not all of it. Write',
+      'is a class with private fields or a built-in base, so copying its properties would lose data. Write',
     )
   }
   if (!(['is', 'encode', 'decode'] as const).every((method) => typeof given[method] === 'function'))

@@ -16,7 +16,7 @@ const TEXT_STARTS = Array.from({ length: LONGEST_SHORT_TEXT + 1 }, (_, length) =
 )
 
 const tooLarge = (): CacheError =>
-  new CacheError('InvalidValue', 'The value is larger than the limit of 16 MiB. Cache it in parts.')
+  new CacheError('InvalidValue', 'The value is larger than the limit of 16 MiB. Split it over several keys.')
 
 /** Adds the latest tokens of an object or a list to its text. */
 function withRun(text: string, run: string): string {

@@ -115,7 +115,7 @@ export class ValueFormat {
       try {
         return this.#output(source)
       } catch {
-        // A check that depends on the time has changed its mind. The value passed when it was cached.
+        // A time-dependent check in the schema now fails. The value passed when it was cached, so serve it.
         return first
       }
     }, source)

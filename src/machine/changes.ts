@@ -30,7 +30,7 @@ export function heard(next: Transition, change: Change): void {
   }
 }
 
-/** A write leaves `copy`. Nothing that was under way before it may fill the tier, or serve later readers. */
+/** Applies a write, after which the key holds `copy`. Earlier flights may not fill the tier or serve later readers. */
 export function written(next: Transition, copy: Copy | undefined): void {
   next.copy = living(next, copy)
   next.loadBackoff = undefined
@@ -40,7 +40,7 @@ export function written(next: Transition, copy: Copy | undefined): void {
   if (next.watch && !next.copy && next.now < next.watch.loadAfter) next.check()
 }
 
-/** A flight learns of its tags' end only with its value, and cannot tell which of its readers came after that. */
+/** A tag or a part of the flight's value was written, at an unknown time. Only the earliest readers get the value. */
 export function overtakeByTag(next: Transition, flight: Flight): void {
   const { phase } = flight
   if (phase._tag === 'Asking') next.put(inPhase(flight, { ...phase, cut: phase.sent.joined }))
@@ -74,11 +74,11 @@ function changed(next: Transition): void {
   if (next.watch && !mainOf(next)) next.check()
 }
 
-/** Takes a flight's word for the record. A check that is still under way knows less, and must not undo that. */
+/** Replaces the copy with the result of flight `by`. Other running checks are older, and must not overwrite it. */
 export function fill(next: Transition, by: Flight, copy: Copy | undefined): void {
   if (copy && copy.stamp !== next.copy?.stamp) rest(next)
   next.copy = living(next, copy)
-  // A value that was gone before it could be read gives watchers nothing to rest on.
+  // There is no value to show, so watchers skip the pause that follows a commit.
   if (!copy) wake(next)
   for (const flight of next.flights)
     if (flight.role === 'check' && flight.id !== by.id) cutShort(next, flight)
@@ -87,7 +87,7 @@ export function fill(next: Transition, by: Flight, copy: Copy | undefined): void
 const living = (next: Transition, copy: Copy | undefined): Copy | undefined =>
   copy && next.now < deadAt(copy) ? copy : undefined
 
-/** Counting from anyone's commit keeps a fleet of watchers to the rate of one. */
+/** Pauses a watched key's reloads after any process's commit, so the fleet reloads no more often than one process. */
 function rest(next: Transition): void {
   next.watch &&= { ...next.watch, restUntil: next.now + RELOAD_EVERY_MS }
 }

@@ -2,7 +2,7 @@
 import type { Copy, Decoded, Need, NoticeStatus, Policy, Sent, CopyMeta, StepContext } from './model.js'
 import type { Entry, Windows } from './protocol.js'
 
-/** How long after the store vouched for a copy it may be served. This is the bound of `bounded-lag`. */
+/** How long a copy may be served after it was last confirmed. The law `bounded-lag` (docs/laws.md) tests this. */
 export const CONFIRMED_MS = 3000
 /** From this age on, a confirmation that is in use is renewed in the background. */
 export const RECHECK_MS = 1500
@@ -43,7 +43,7 @@ const confirmedWithin = (
 export const isConfirmed = (copy: Copy, { notices, now }: StepContext): boolean =>
   confirmedWithin(copy, notices, now, CONFIRMED_MS, OWN_CHECK_MS)
 
-/** Whether asking the store about the copy would tell anything. It cannot vouch for one that it never had. */
+/** Whether the copy is due for a check. One that was never stored (stamp 0) is due only once it is unconfirmed. */
 export const wantsCheck = (copy: Copy, { notices, now }: StepContext): boolean =>
   copy.stamp === 0
     ? !confirmedWithin(copy, notices, now, CONFIRMED_MS, OWN_CHECK_MS)
@@ -120,7 +120,7 @@ export function copyOfEntry(decoded: Decoded, entry: Entry, sent: Sent, policy: 
   return newCopy(decoded, entry, origin, sent, policy)
 }
 
-/** Has the copy checked before its next use. What heartbeats said of it so far still counts for `offlineFor`. */
+/** Returns a copy that must be checked before its next use. `offlineFor` still counts from its last confirmation. */
 export const unconfirmed = (copy: Copy, { notices, now }: StepContext): Copy => ({
   ...copy,
   checkedAt: Math.min(now, confirmedAt(copy, notices)),

@@ -70,7 +70,7 @@ export function renewed(
     if (flight.role === 'main') next.unconfirm()
     next.put({ ...flight, role: 'retired', phase: { ...phase, renewAt: Infinity } })
   } else if (!next.policy.tagged && sent.at >= phase.load.safe.at) {
-    // A renewal cannot speak for a tagged resource, whose tags are not known until the value is.
+    // A renewal shows that the key was not written. It does not check tags, so tagged resources skip this.
     next.put(inPhase(flight, { ...phase, load: { ...phase.load, safe: sent } }))
   }
 }
@@ -135,7 +135,7 @@ export function copyOfEncoded(next: Transition, encoded: EncodedValue, stamp: nu
   )
 }
 
-/** Without a verdict, the value is as good as a copy that was last confirmed when the load was last safe. */
+/** Handles a value that was not committed. It counts as confirmed at `load.safe`, when no write had overtaken it. */
 function unstored(
   next: Transition,
   flight: Flight,
@@ -149,7 +149,7 @@ function unstored(
   const made = { ...copyOfEncoded(next, encoded, 0, sent), checkedAt, era: safe.era }
   const copy = why === 'offline' ? cutOff(made, next, random) : made
   // The outage may have ended during the load, so `offlineFor` applies only once a request has failed again.
-  // Readers always ask. For watchers, who do not, the copy is doubted.
+  // A read asks the store anyway. A watcher does not, so its copy gets `NO_ERA`, which forces a check.
   const recent = next.now < confirmedAt(copy, next.notices) + CONFIRMED_MS
   const mustAsk = why === 'offline' && (!recent || next.watch !== undefined)
   const kept = keep(next, flight, load, encoded, mustAsk ? { ...copy, era: NO_ERA } : copy)
@@ -214,7 +214,7 @@ export function giveBack(next: Transition, flight: Flight, lease: Lease, failure
   if (flight.role !== 'main') next.askAgain()
 }
 
-/** Readers hear of a failure only now: the lease is free, and the store has said whether the fallback stands. */
+/** Ends the flight after a release. Readers get a load's error only now, as a write may have invalidated the fallback. */
 export function released(
   next: Transition,
   flight: Flight,
@@ -243,7 +243,7 @@ export function released(
   })
 }
 
-/** Stops a flight as soon as it can give back what it holds. One that is already settling just does so. */
+/** Cancels a flight, and releases its lease if it has one. A flight that is committing or releasing is left to finish. */
 export function drop(next: Transition, flight: Flight, reason: () => CacheError): void {
   const { phase } = flight
   const dropped: Flight = { ...flight, role: 'dropped' }

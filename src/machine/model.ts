@@ -100,10 +100,10 @@ export interface Flight {
   readonly needs: 'nothing' | 'any' | 'fresh'
   /** Only an entry with a later stamp ends the flight. */
   readonly after: number | undefined
-  /** The last ticket that needs a new load, and the last that `after` is known to be late enough for. */
+  /** `demand` is the ticket of the latest `refresh` call. An entry newer than `after` satisfies those up to `met`. */
   readonly demand: number
   readonly met: number
-  /** The holder's round when last seen, and how many rounds have left this flight with nothing. */
+  /** The last `round` of a `Held` reply, and how many rounds ended without a value that this flight could use. */
   readonly round: string | undefined
   readonly lostRounds: number
 }
@@ -126,7 +126,10 @@ export interface Request {
   readonly changed: boolean
 }
 
-/** Why a load has no lease: the store is `offline`, it was `denied`, or writes have `starved` the flight. */
+/**
+ * Why a load has no lease. `offline`: the store did not answer. `denied`: it refused, or its entries keep failing to
+ * decode. `starved`: the flight waited for two holders, and got a value from neither.
+ */
 export type NoLease = 'offline' | 'denied' | 'starved'
 
 export interface Load {
@@ -171,7 +174,7 @@ export interface Decoded {
 export interface EncodedValue extends Decoded, Omit<Content, 'tagging'> {
   readonly tags: readonly string[] | undefined
   readonly checkpoint?: string | undefined
-  /** Without the store's verdict, a whole is as uncertain as the part that was confirmed at this time. */
+  /** The oldest confirmation time among its parts. If the whole is not stored, it counts as confirmed no later. */
   readonly partsConfirmedAt?: number | undefined
   /** False if `shouldCache` has turned it down. It then goes only to those who wait for it. */
   readonly cacheable: boolean
@@ -191,7 +194,7 @@ export interface Seen {
   readonly endedStamp: number | undefined
 }
 
-/** What a flight tells its readers. One whom a `final` answer does not reach starts again. */
+/** What a flight tells its readers. If a `final` answer does not cover a reader's ticket, that reader starts again. */
 export interface Answer {
   readonly final: boolean
   readonly value: unknown
@@ -205,7 +208,10 @@ export interface Answer {
   readonly failure: { readonly error: CacheError; readonly reach: number } | undefined
 }
 
-/** What happened to the record. `unknown` may be anything, and `doubted` may even be newer than the requests under way. */
+/**
+ * What happened to the record. `ended`: `invalidate` or `set`. `marked`: `markStale`. `unknown`: it may have changed,
+ * so the copy must be checked. `doubted`: the same, and later readers must not use a request that is already running.
+ */
 export type Change = 'ended' | 'marked' | 'committed' | 'released' | 'unknown' | 'doubted'
 
 /** `random` is a random number in [0, 1). */

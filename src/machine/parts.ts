@@ -1,4 +1,5 @@
-// A whole follows its parts in a process as it follows its tags: each part is one more label under which its copy is found.
+// A label is a tag, or the name of a part's key or resource (these start with \0). Copies are indexed by label, so
+// a write of a part finds its wholes in the same way that `invalidateTag` finds tagged values.
 import type { Entry, Part } from './protocol.js'
 
 export const resourceLabel = (resource: string): string => `\0${resource}`

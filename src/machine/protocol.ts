@@ -89,7 +89,7 @@ export type Reply = { readonly entry: Entry | undefined } & (
   | { readonly _tag: 'Denied'; readonly error: CacheError }
 )
 
-/** `held`: the lease was still the token's. `lost`: it was not. `fenced`: nor does its generation stand. */
+/** `held`: the caller still had the lease. `lost`: it did not. `fenced`: the record was written or deleted since. */
 export type LeaseStatus = 'held' | 'lost' | 'fenced'
 
 /** After a load that stored nothing: how many have failed in a row, which may be 0, and how long the fleet is to wait. */

@@ -32,7 +32,7 @@ export function read(
   return main ? join(next, main, need) : join(next, next.draft('main', seen?.endedStamp), need)
 }
 
-/** Such a reader must not wait for the main flight, which is past asking and may be waiting for the origin. */
+/** Whether the copy only needs a check. If so, the reader must not wait for the main flight, which may be loading. */
 const lacksOnlyConfirmation = (main: Flight, copy: Copy | undefined, now: number): boolean =>
   main.phase._tag !== 'Asking' && copy !== undefined && now < staleUntil(copy)
 

@@ -1,4 +1,4 @@
-// What a flight does with the store's reply: first with its entry, then with its word on the lease.
+// What a flight does with the store's reply: it first handles the entry, and then the status of the lease.
 import { CONFIRMED_MS, copyOfEntry, cutOff, isConfirmed, NO_ERA, staleUntil } from './copy.js'
 import { CacheError } from './errors.js'
 import { beginLoad, giveBack } from './loading.js'
@@ -85,7 +85,7 @@ function copyOf(
   const same = known?.stamp === entry.stamp ? known : undefined
   if (typeof found !== 'object') return undefined
   const copy = copyOfEntry(found, entry, changed ? { ...sent, era: NO_ERA } : sent, next.policy)
-  // Each reply gives a lower bound of the same deadline, so the latest of them is the best.
+  // Network delay makes each computed `freshUntil` a little early, so for the same entry the largest is kept.
   const unmoved = same && !entry.marked && same.freshUntil > copy.freshUntil
   return unmoved ? { ...copy, freshUntil: same.freshUntil } : copy
 }
@@ -114,7 +114,7 @@ const offered = (flight: Flight, { reach }: Answer): Flight =>
 function conclude(next: Transition, flight: Flight, offer: Answer): void {
   const answer = next.backingOff ? withFallback(next, flight, offer) : offer
   const error = next.backingOff ? next.loadBackoff?.error : undefined
-  // A copy that is waiting for its check may yet serve, so readers go round for that instead.
+  // An unconfirmed copy may still pass its check, so readers start again instead of getting the error.
   const settled = !next.copy || next.fallback
   next.answer(flight, {
     ...answer,

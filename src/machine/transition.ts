@@ -107,7 +107,7 @@ export class Transition implements KeyState, StepContext {
     return { at: this.now, era: this.notices.era, joined }
   }
 
-  /** Whether somebody has nothing to show until the flight ends. */
+  /** Whether a reader is waiting for this flight, or a watcher has no value to show. */
   isUrgent(flight: Flight): boolean {
     if (flight.needs !== 'nothing') return true
     return this.watch !== undefined && !(this.copy && this.now < staleUntil(this.copy))
@@ -167,7 +167,7 @@ export class Transition implements KeyState, StepContext {
     this.ask(this.draft('main', this.copy?.meta.marked === false ? this.copy.stamp : undefined))
   }
 
-  /** Has the store vouch for the copy, unless a request that will do so is under way. */
+  /** Asks the store whether the copy is still current, unless a flight is already asking. */
   check(): void {
     const asking = this.flights.some(({ role, phase }) => role !== 'dropped' && phase._tag === 'Asking')
     if (!asking) this.ask(this.draft('check'))

@@ -1,4 +1,4 @@
-// What a key does unprompted, and when it next needs the clock.
+// When a watched key reloads or checks its copy, and when any key's next timer is due.
 import { deadAt, isOffline, isTrusted, staleUntil, wantsCheck } from './copy.js'
 import type { KeyState, Policy, Watch, StepContext } from './model.js'
 import { mainOf, type Transition } from './transition.js'

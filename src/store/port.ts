@@ -58,7 +58,7 @@ export interface Session {
   /** The first half of `set`: ends every version's value and load, and grants the lease for a commit. */
   write(scope: RecordScope, token: string, ids: readonly string[]): Batch<Lease>
   /**
-   * Ends every version's load, and either its value (`ended`) or only its freshness (`marked`). `refreshed` ends
+   * Fences every version's load, and deletes its value (`ended`) or makes it stale (`marked`). `refreshed` fences
    * nothing: it notes that this version's value has replaced the earlier ones on request.
    */
   invalidate(
@@ -99,7 +99,7 @@ export interface RecordScope {
 /** No resource has this name. In `invalidateAll` and its notice, it stands for all of them. */
 export const EVERY_RESOURCE = ''
 
-/** Some resource may have an `originLag`, so this has one too. */
+/** The scope of `cache.invalidateAll`. `lagMs` is above 0 so that the write is remembered for any `originLag`. */
 export const EVERYTHING: RecordScope = {
   resource: EVERY_RESOURCE,
   version: '',

@@ -84,7 +84,7 @@ export class Sieve<K, A> {
     const row = segment.rows.get(key)
     if (row === undefined) return
     this.#vacate(segment, key, row, false)
-    // An iterator that stands still keeps every table that its Map has outgrown, so an idle hand is let go.
+    // An unused Map iterator keeps the Map's old hash tables in memory, so it is dropped after many deletions.
     if (++this.#deletedSinceSweep > this.entries) this.#hand = undefined
   }
 

@@ -185,6 +185,8 @@ test('any node of a Cluster will do, for inspect and for doctor', async () => {
       expect((await inspect(url, `shop:tagged:${key}`)).data).toMatchObject({
         versions: [{ value: { tagCheck: { status } } }],
       })
-    expect((await doctor(url, 'shop')).text).toMatch(/ok +scripts.*\n +ok +channels/)
+    expect((await doctor({ url, prefix: 'shop', keyPrefix: undefined, cluster: true })).text).toMatch(
+      /ok +scripts.*\n +ok +channels/,
+    )
   }
 })

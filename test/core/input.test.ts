@@ -49,7 +49,7 @@ describe('options', () => {
     ['maxBatch', 0],
     ['maxConcurrentLoads', 1.5],
     ['refreshAhead', 'yes'],
-    ['tags', ['a']],
+    ['tags', 'a'],
     ['value', {}],
     ['load', undefined],
     ['key', () => 1],

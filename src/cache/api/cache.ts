@@ -27,7 +27,7 @@ export interface CacheOptions {
   readonly maxConcurrentLoads?: number | undefined
   /** The default of the resources' `originLag`. Default: `0`. */
   readonly originLag?: Duration | undefined
-  /** Is handed work that outlives its caller, for serverless hosts. */
+  /** For serverless hosts: receives a promise for each background task, so that the host can wait for it. */
   readonly waitUntil?: ((work: Promise<void>) => void) | undefined
   /** Lets a name be defined again, as hot reloading and Next.js do. Default: `false`. */
   readonly redefine?: boolean | undefined

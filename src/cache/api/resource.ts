@@ -17,7 +17,7 @@ export interface ReadOptions {
   readonly signal?: AbortSignal | null | undefined
   /** Accepts only a `Fresh` or just-loaded value. */
   readonly fresh?: boolean | undefined
-  /** With `false`, the value of the loader that makes this read does not follow the key's writes. */
+  /** For a read inside a loader. With `false`, writing this key does not invalidate that loader's value. */
   readonly tracked?: boolean | undefined
 }
 
@@ -70,13 +70,13 @@ export interface Resource<K, A, I = A, R = DeepReadonly<A>> {
   readonly state$: (key: K) => Observable<State<R>>
   /** The local state, with no I/O. */
   readonly peek: (key: K) => State<R>
-  /** Writes a value through to the fleet, and fences older loads. */
+  /** Replaces the value in every process. If a load is running, its result is not stored. */
   readonly set: (key: K, value: I | DeepReadonly<I>) => Promise<void>
   /** Removes the value in every process. It will not be served again, even if the next load fails. */
   readonly invalidate: (key: K) => Promise<void>
   /** Invalidates each of the keys. */
   readonly invalidateMany: (keys: Iterable<K>) => Promise<void>
-  /** Ends freshness now. The later windows follow from here. */
+  /** Makes the value stale in every process. Its `staleFor` and `staleIfErrorFor` windows start now at the latest. */
   readonly markStale: (key: K) => Promise<void>
   /** A value whose load began after this call. */
   readonly refresh: Read<K, Omit<LoadOptions<K, I>, 'fresh'>, Promise<R>>
@@ -85,6 +85,6 @@ export interface Resource<K, A, I = A, R = DeepReadonly<A>> {
     keys: Iterable<K>,
     options?: { readonly concurrency?: number | undefined },
   ) => Observable<WarmProgress<K>>
-  /** Ends every value of this resource. */
+  /** Invalidates every value of this resource, in every process. It scans all of Redis. */
   readonly invalidateAll: () => Promise<void>
 }

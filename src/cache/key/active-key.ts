@@ -85,7 +85,7 @@ export class ActiveKey implements FlightOwner, WatchedKey, TimerTarget, Waiter {
     return undefined
   }
 
-  /** The loader calls of which one must end before the key can load again. There are none unless it is at its limit. */
+  /** The key's running loader calls, if it has reached `MOST_LOADS_AT_ONCE`. Otherwise it is empty. */
   get blockingScopes(): LoadScope[] {
     const scopes = this.#runners.flatMap(({ call }) => call?.scope ?? [])
     return scopes.length < MOST_LOADS_AT_ONCE ? [] : scopes

@@ -187,7 +187,8 @@ export class FlightRunner implements LimitedLoad {
     const { limiter, client, connection } = this.#deps
     if (take === 'never' || this.#handlingReply) limiter.leave(this)
     this.#handlingReply = false
-    // A closure may hold a connection that its request has given back. Only a batch of `loadMany` must keep its loader.
+    // The first reader has left, and its loader may use a database connection that was released. So use the loader
+    // of a reader who still waits. A flight in a `loadMany` batch must keep the batch's loader.
     if (this.#deputies && this.caller.hasLeft && !(this.batch && this.definition.loadMany))
       this.caller = this.#deputies.find(({ hasLeft }) => !hasLeft) ?? this.caller
     const slot = take !== 'never' && limiter.claim(this, urgent)
@@ -258,13 +259,13 @@ export class FlightRunner implements LimitedLoad {
     })
   }
 
-  /** Tells the machine of a write that it could not know was about this key. */
+  /** Dispatches `Overtaken` if one of these tags or parts was written since `#logPosition`. */
   #catchUp(labels: readonly string[] | undefined): void {
     if (this.#deps.connection.writeLog.writtenSince(this.#logPosition, labels))
       this.#owner.dispatch({ _tag: 'Overtaken', flight: this.flight })
   }
 
-  /** After a final answer, nobody's leaving abandons anything. */
+  /** A final answer clears `#readers` first, so that readers who then unsubscribe do not dispatch `Abandoned`. */
   #answer(answer: Answer): void {
     const readers = this.#readers
     if (!answer.final) return readers?.next(answer)

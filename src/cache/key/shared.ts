@@ -8,7 +8,7 @@ const replayLatest = shareReplay({ bufferSize: 1, refCount: true }) as <A>(
 
 /**
  * One subscription to `source` for any number of observers, under `shareReplay`. A Subject searches an array to
- * remove an observer, so a crowd is split over branches, and leaving takes linear time for all of it.
+ * remove an observer, so observers are split into groups of 256. Removing n of them then takes O(n), not O(n²).
  */
 export class Shared<A> {
   readonly #root: Observable<A>

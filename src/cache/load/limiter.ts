@@ -154,7 +154,7 @@ export class LoadLimiter implements Contender, TimerTarget {
     return true
   }
 
-  /** Gives how many of its priority are left. With none, nothing would shift the batches that have lost interest. */
+  /** Returns how many batches of this priority are still queued. At 0 it clears the queue, to free cancelled batches. */
   #dequeued({ priority }: LoadBatch): number {
     const left = --this.#queued[priority]
     if (left === 0) this.#queues[PRIORITIES.indexOf(priority)]?.clear()

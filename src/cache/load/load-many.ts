@@ -19,7 +19,7 @@ export class LoadFailure {
 
 const UNANSWERED = Symbol('unanswered')
 const STRAY_KEY =
-  'returned a key that it was not asked for, and none for this one. Key the Map by the keys it is given'
+  'returned a key that it was not asked for, and no value for this key. Use the given keys as the keys of the Map'
 
 /** A value or a `LoadFailure` for each of `wanted`. It never rejects. */
 export async function outcomesOfMany<W extends { readonly id: string }>(

@@ -30,7 +30,7 @@ export function currentLoad(): LoadScope | undefined {
 
 export class LoadScope {
   open = false
-  /** Stands for the cache. */
+  /** The cache's `Runtime`. It is only compared, to tell which cache this load belongs to. */
   readonly owner: object
   /** How long the load may take, and so how long the records of its parts must last. */
   readonly commitWithinMs: number

@@ -40,13 +40,13 @@ export interface ParentRead extends Caller {
   readonly transaction: Transaction | undefined
   /** Has the loader called for this key of a transaction. */
   loadAlone(reader: KeyReader): void
-  /** Why a key may not go round again, if there is a reason. */
+  /** The error that forbids a retry: the cache is closed, or the deadline has passed. */
   objection(): CacheError | undefined
   /** One key is done. */
   settle(reader: KeyReader, shared: unknown, error: CacheError | undefined): void
 }
 
-/** A whole that is built from such a value would be stale at once, so its loader waits for the next one. */
+/** Whether the copy is marked stale, or provisional and no longer fresh. A loader then waits for a fresh value. */
 const isKnownOld = ({ meta, freshUntil }: Copy, now: number): boolean =>
   meta.marked || (meta.provisional === true && now >= freshUntil)
 
@@ -159,7 +159,7 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
 
   fail(error: CacheError): void {
     if (this.#done) return
-    // A loader that waited for the successor of a stale value may still have that value.
+    // A nested read that skipped a stale value to wait for a fresh one gets the stale value after all.
     const stale =
       this.#need === this.#read.need || error._tag === 'Aborted'
         ? undefined
@@ -176,7 +176,7 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     if (read.transaction) return read.loadAlone(this)
     const active = (this.#active = read.deps.keys.activate(this.id))
     active.key ??= this.key
-    // Writes can give a key in a circle a new load each time round, until it may have no more.
+    // The key is at its limit of loads. If all of them wait for this reader's loader, waiting would deadlock.
     const blocked = read.load && !active.fallback && circleThrough(active.blockingScopes, read.load)
     if (blocked) return this.fail(circularLoad([this, ...blocked, this].map(({ name }) => name)))
     const decision = active.read(this.#need, seen, read)
@@ -199,11 +199,11 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     this.#subscription = runner.answers.subscribe(this)
     if (circle) this.#breakCircle([this, ...circle])
     if (this.#done) return
-    // No answer is due that would say this, since the flight is past asking.
+    // The flight already has the store's reply, so no answer will report this reader's miss.
     if (decision.missed) this.#missed()
   }
 
-  /** The keys of a batch wait for all that its call reads, so a circle through one may be gone once it is split. */
+  /** A cycle may exist only because keys share a `loadMany` call. Splits such a call, or else fails with `CircularLoad`. */
   #breakCircle(circle: readonly AwaitedKey[]): void {
     const error = circularLoad([...circle, this].map(({ name }) => name))
     const split = circle.some((key) => key.splitBatch(error))

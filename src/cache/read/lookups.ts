@@ -9,7 +9,7 @@ import { needsTracking, Read, type ReadDeps, type Receiver } from './read.js'
 
 export function lookupsOf(reads: ReadDeps) {
   const { settings, types, copies, runtime } = reads
-  /** `undefined` is the key of a resource that has no others. Where the loader needs one, it is a mistake. */
+  /** `get()` without a key is refused if there is only `loadMany`, or if `load` declares exactly one parameter. */
   const needsKey = settings.load === undefined || settings.load.length === 1
 
   /** Throws `InvalidKey`. */

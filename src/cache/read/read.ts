@@ -31,7 +31,7 @@ export interface Receiver {
   error(error: CacheError, index: number): void
 }
 
-/** Whether a read by the running code is more than a look-up, even for a key that the local tier has. */
+/** Whether the caller is inside a loader or a transaction. Its reads must then skip the fast path for local hits. */
 export const needsTracking = (runtime: Runtime): boolean =>
   currentLoad() !== undefined || currentTransaction(runtime) !== undefined
 
@@ -113,7 +113,7 @@ export class Read implements ParentRead, TimerTarget {
       for (const reader of readers) reader.refuse(refusal)
       return this
     }
-    // The load of another cache cannot follow this value, so it must at least begin with the latest.
+    // The caller is a loader of another cache, which will not hear of later writes. So the copy is checked first.
     if (this.isPart && this.load?.owner !== runtime)
       for (const { id } of readers) this.deps.keys.hear(id, 'doubted')
     // The keys of one call reach the store together, so that those it lacks share a call of `loadMany`.

@@ -32,7 +32,7 @@ export interface StoreReadDeps {
 
 export class StoreReads {
   readonly #deps: StoreReadDeps
-  /** A key leaves when it is touched, so a reply that is older than a write neither fills the tier nor gains readers. */
+  /** Running reads. One is removed when its key changes or becomes active, so its reply is not used and nobody joins it. */
   readonly #pending = new ShortLivedMap<PendingRead>()
 
   constructor(deps: StoreReadDeps) {
@@ -50,7 +50,7 @@ export class StoreReads {
     return this.#pending.has(id)
   }
 
-  /** False if the key is the machine's business at once. A read that is `attached` is sent with the next one. */
+  /** Starts or joins a plain read. False if the key must go to the machine instead. `attached`: batch it with the next. */
   add(reader: StoreReader, need: Need, attached: boolean): boolean {
     const { keys, copies, client, writeLog, lifecycle } = this.#deps
     const { id } = reader

@@ -46,7 +46,7 @@ export interface Reserved {
   readonly checkpoint: string
 }
 
-/** A value for a lease. Without one, the commit only shows waiters that their holder is done. */
+/** A value to commit under a lease. Without `encoded`, an expired, empty entry is committed, which wakes the waiters. */
 export interface Offer extends Claim, Reserved {
   readonly encoded: EncodedValue | undefined
   /** When its load began, by the local clock. A `set` has none. */
@@ -175,7 +175,10 @@ export class LeaseSteps {
     )
   }
 
-  /** Tags and parts are in other slots than the records, so they are asked first: only a value that outlived its load is stored. */
+  /**
+   * Checks tags and parts first, in a separate request, since they may be in other Cluster slots. If one was
+   * invalidated during the load, the value is not stored.
+   */
   commit(offers: readonly Offer[]): Batch<boolean | Shortened> {
     const commits = offers.map(commitOf)
     if (!this.#scope.lagMs && !commits.some(hasSources)) return this.#session.commit(this.#scope, commits)
@@ -282,7 +285,7 @@ export class LeaseSteps {
     )
   }
 
-  /** Whether each value's tags and parts have stood since before its load. */
+  /** For each value, whether a tag or a part was invalidated or became stale since its load began. */
   #validities(commits: readonly Commit[]): StoreTask<readonly Validity[]> {
     const contents = commits.map(({ content }) => content)
     const lifeMs = Math.max(...contents.map(({ freshMs, staleMs, errorMs }) => freshMs + staleMs + errorMs))

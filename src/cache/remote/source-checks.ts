@@ -29,7 +29,7 @@ export interface CheckHost {
   doubt(parts: readonly Part[]): void
 }
 
-/** A part's record outlives its wholes for at most this long, so that one which is cached for ever leaves nothing behind. */
+/** A whole extends the TTL of its parts' records by at most this much, even if the whole itself never expires. */
 const LONGEST_KEEP_MS = 30 * 86_400_000
 
 const NO_REPORT: TagReport = { checkpoint: '', valid: [], sinceMs: [] }
@@ -54,7 +54,7 @@ const nameOf = ({ resource, version, id }: Pick<Part, 'resource' | 'version' | '
 const worse = (a: Validity, b: Validity): Validity =>
   a === 'valid' || b === 'invalid' ? b : b === 'valid' || a === 'invalid' ? a : Math.max(a, b)
 
-/** A whole that has both a stale value of a key and a later one never was true, and is no use even as a stale value. */
+/** The worst validity among the parts. A whole built from both a stale and a newer value of one key is invalid. */
 function validityOfAll(parts: readonly Part[], validities: readonly Validity[]): Validity {
   const worst = validities.reduce(worse, 'valid')
   if (typeof worst !== 'number') return worst

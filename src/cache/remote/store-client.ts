@@ -37,7 +37,7 @@ export interface PlainRead extends Wanted {
   done(found: Found, batch: ReadBatch): void
 }
 
-/** A plain read costs the store so little that fewer system calls gain more than keeping it busy does. */
+/** Larger than other batches: plain reads are cheap for the store, so saving system calls matters more. */
 const READ_BATCH_SIZE = 128
 
 export class StoreClient {
@@ -150,7 +150,7 @@ export class StoreClient {
     this.#connection.noteWrite(this.#scope.resource, [id], error ? 'ended' : kind, this.#scope)
   }
 
-  /** No error, if the store has only stalled and takes the replay of the write that has just failed. */
+  /** Waits for the retry of a failed write. Gives `undefined` if the store recovers soon and accepts it, or else `error`. */
   outcomeOf(error: CacheError): Promise<CacheError | undefined> {
     return this.#connection.failedWrites.outcomeOf(error)
   }

@@ -1,4 +1,4 @@
-/** The room that a flood has needed beyond this is given back when it has passed. */
+/** When the map becomes empty, its arrays are freed if they have grown longer than this. */
 const KEPT_PLACES = 1024
 
 /**

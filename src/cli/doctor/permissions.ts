@@ -22,8 +22,8 @@ export const NEEDED = [
   .flat()
   .map((call) => call.split(' '))
 
-/** What it also needs on a Cluster: for the map of slots, a slot that moves, and the heartbeat. */
-export const NEEDED_ON_CLUSTER = [['CLUSTER', 'SLOTS'], ['ASKING'], ['PING']]
+/** What it also needs on a Cluster: for ioredis's ready check, the map of slots, a slot that moves, and the heartbeat. */
+export const NEEDED_ON_CLUSTER = [['CLUSTER', 'INFO'], ['CLUSTER', 'SLOTS'], ['ASKING'], ['PING']]
 
 /** ARGV: calls as JSON. Reply: the names of those that are denied, or nil before Redis 7, which cannot be asked. */
 const DENIED = /* lua */ `

@@ -1,41 +1,15 @@
 // Counts are read from `stats()` when the SDK collects. Listening to `events$` would make every hit pay.
-import type { Attributes, BatchObservableResult, Meter, Observable } from '@opentelemetry/api'
-import type { Cache, CacheStats, ResourceStats } from '../index.js'
-
-type Kind = 'createObservableCounter' | 'createObservableUpDownCounter' | 'createObservableGauge'
-
-interface Metric {
-  readonly name: string
-  readonly kind: Kind
-  readonly unit: string
-  readonly description: string
-  readonly read: (stats: CacheStats) => (readonly [value: number, attributes?: Attributes])[]
-}
-
-const COUNTER = 'createObservableCounter'
-const LEVEL = 'createObservableUpDownCounter'
+import type { Attributes } from '@opentelemetry/api'
+import type { CacheStats, ResourceStats } from '../index.js'
+import { COUNTER, GAUGE, LEVEL, type Metric, metric } from './observe.js'
 
 const perResource =
-  (field: keyof ResourceStats, attributes?: Attributes): Metric['read'] =>
+  (field: keyof ResourceStats, attributes?: Attributes): Metric<CacheStats>['read'] =>
   ({ resources }) =>
     Object.entries(resources).map(([resource, counts]) => [counts[field], { resource, ...attributes }])
 
-const metric = (
-  name: string,
-  kind: Kind,
-  unit: string,
-  description: string,
-  read: Metric['read'],
-): Metric => ({
-  name: `freshet.${name}`,
-  kind,
-  unit,
-  description,
-  read,
-})
-
 // prettier-ignore
-const METRICS: readonly Metric[] = [
+export const CACHE_METRICS: readonly Metric<CacheStats>[] = [
   metric('hits', COUNTER, '{read}', 'Reads answered from the local tier or the store.', (stats) => [
     ...perResource('localHits', { tier: 'local' })(stats),
     ...perResource('storeHits', { tier: 'store' })(stats),
@@ -51,33 +25,14 @@ const METRICS: readonly Metric[] = [
   metric('undecodable', COUNTER, '{record}', 'Stored values that did not decode.', perResource('undecodable')),
   metric('running_loads', LEVEL, '{call}', 'Loader calls that are running.', perResource('runningLoads')),
   metric('queued_loads', LEVEL, '{call}', 'Loader calls that wait for a slot.', perResource('queuedLoads')),
-  metric('load_limit', 'createObservableGauge', '{call}', 'Loader calls that may run at once, if there is a limit.', (stats) =>
+  metric('load_limit', GAUGE, '{call}', 'Loader calls that may run at once, if there is a limit.', (stats) =>
     perResource('loadLimit')(stats).filter(([limit]) => limit < Infinity),
   ),
   metric('watched_keys', LEVEL, '{key}', 'Keys that have a subscriber.', perResource('watchedKeys')),
   metric('local.entries', LEVEL, '{copy}', 'Copies in the local tier.', ({ local }) => [[local.entries]]),
   metric('local.size', LEVEL, 'By', 'Encoded size of the local tier.', ({ local }) => [[local.bytes]]),
   metric('store.pending_writes', LEVEL, '{write}', 'Failed writes to replay.', ({ store }) => [[store.pendingWrites]]),
-  metric('store.healthy', 'createObservableGauge', '', '1 while the store answers, or else 0.', ({ store }) => [
+  metric('store.healthy', GAUGE, '', '1 while the store answers, or else 0.', ({ store }) => [
     [store.healthy ? 1 : 0],
   ]),
 ]
-
-/** Returns the function that stops observing. */
-export const observeStats = (cache: Pick<Cache, 'stats'>, meter: Meter, common: Attributes): (() => void) => {
-  const instruments = new Map<Observable, Metric['read']>(
-    METRICS.map(({ name, kind, unit, description, read }) => [
-      meter[kind](name, { unit, description }),
-      read,
-    ]),
-  )
-  const collect = (result: BatchObservableResult): void => {
-    const stats = cache.stats()
-    for (const [instrument, read] of instruments) {
-      for (const [value, attributes] of read(stats))
-        result.observe(instrument, value, { ...common, ...attributes })
-    }
-  }
-  meter.addBatchObservableCallback(collect, [...instruments.keys()])
-  return () => meter.removeBatchObservableCallback(collect, [...instruments.keys()])
-}

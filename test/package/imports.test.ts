@@ -96,7 +96,8 @@ test.each([
   ['sse', ['fp-ts', 'io-ts', 'node:crypto', 'node:http', 'rxjs']],
   ['client', ['io-ts', 'rxjs', 'sse']],
   ['react', ['rxjs']],
-  ['otel', ['@opentelemetry']],
+  ['postgres', ['node:events', 'node:timers', 'pg', 'pg-logical-replication', 'rxjs']],
+  ['otel', ['@opentelemetry', 'postgres']],
   ['testing', ['fp-ts', 'node:async_hooks', 'node:timers', 'rxjs']],
 ])('the entry src/%s imports only what it is meant to', (folder, allowed) =>
   expect(importsOf(folder).filter((name) => !core.includes(name))).toEqual(allowed),

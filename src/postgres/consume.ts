@@ -1,0 +1,118 @@
+// One turn of this process as the reader of the slot. Any failure ends the turn, and the next turn, here or in
+// another process, begins again at the last confirmed position.
+import { once } from 'node:events'
+import { setTimeout as sleep } from 'node:timers/promises'
+import type pg from 'pg'
+import type { Cache } from '../index.js'
+import type { Database, Server, Slot } from './database.js'
+import { databaseError, storeError } from './errors.js'
+import type { Invalidator } from './invalidator.js'
+import type { Monitor } from './monitor.js'
+import type { Settings } from './options.js'
+import type { Reporter } from './reporter.js'
+import { replicationError } from './setup.js'
+import { Stream } from './stream.js'
+import { onceVisible } from './visibility.js'
+
+/** How often a process looks at the slot, and how often its reader confirms. */
+export const INTERVAL_MS = 1000
+const OBJECT_IN_USE = '55006'
+
+export interface Parts {
+  readonly cache: Cache
+  readonly settings: Settings
+  readonly database: Database
+  readonly invalidator: Invalidator
+  readonly monitor: Monitor
+  readonly reporter: Reporter
+}
+
+/** Rejects with `Closed` if the cache is closed. It sends nothing to the store. */
+export const assertOpen = (cache: Cache): Promise<void> => cache.invalidateTag([])
+
+/** Resolves if another process took the slot first, or `closing` is aborted. Otherwise it rejects in the end. */
+export async function consume(
+  parts: Parts,
+  { server, slot }: { server: Server; slot: Slot },
+  closing: AbortSignal,
+  onStart: () => void,
+): Promise<void> {
+  const { settings, monitor, reporter } = parts
+  const turn = new AbortController()
+  const end = (reason?: unknown): void => turn.abort(reason)
+  const ended = once(turn.signal, 'abort')
+  const failed = (cause: unknown): void =>
+    end((cause as pg.DatabaseError).code === OBJECT_IN_USE ? null : replicationError(cause, server, settings))
+  const leave = (): void => end(null)
+  let start!: (started: true) => void
+  const started = new Promise<true>((resolve) => (start = resolve))
+  const stream = new Stream(settings, { started: () => start(true), failed })
+  void ended.then(() => stream.close())
+  closing.addEventListener('abort', leave)
+  try {
+    const pid = await Promise.race([stream.connect().catch(failed), ended])
+    if (!turn.signal.aborted) await monitor.coverIfNew(slot)
+    if (!turn.signal.aborted) stream.start()
+    await Promise.race([started, ended])
+    if (!turn.signal.aborted) {
+      reporter.emit({ _tag: 'Consuming', consuming: true })
+      onStart()
+      const progress = { handled: 0n }
+      // Apart from the confirmations, since those can wait for a long `invalidateAll`.
+      const alive = setInterval(() => stream.confirm(0n), INTERVAL_MS)
+      await Promise.all([
+        handle(parts, stream, progress, turn.signal).catch(end),
+        confirm(parts, stream, progress, pid as number, turn.signal).catch(end),
+      ])
+      clearInterval(alive)
+      if (progress.handled > BigInt(slot.confirmed ?? 0)) monitor.noteRead()
+      reporter.emit({ _tag: 'Consuming', consuming: false })
+    }
+  } catch (error) {
+    end(error)
+  }
+  closing.removeEventListener('abort', leave)
+  if (turn.signal.reason !== null) throw turn.signal.reason
+}
+
+interface Progress {
+  /** Every change before this position has been through its handlers. */
+  handled: bigint
+}
+
+async function handle(
+  { database, invalidator }: Parts,
+  stream: Stream,
+  progress: Progress,
+  signal: AbortSignal,
+): Promise<void> {
+  for (let batch; (batch = await stream.next());) {
+    for await (const visible of onceVisible(database, batch.changes, signal))
+      await invalidator.apply(visible, signal)
+    if (batch.end > progress.handled) progress.handled = batch.end
+  }
+}
+
+async function confirm(
+  { cache, monitor, reporter }: Parts,
+  stream: Stream,
+  progress: Progress,
+  pid: number,
+  signal: AbortSignal,
+): Promise<never> {
+  for (;;) {
+    await sleep(INTERVAL_MS, undefined, { signal })
+    // Taken first: the checks that follow vouch only for what was handled before them.
+    const { handled } = progress
+    const { slot } = await monitor.look(pid)
+    if (slot.pid !== pid) throw databaseError(new Error('The server has closed the replication connection.'))
+    await assertOpen(cache)
+    const { pendingWrites, healthy } = cache.stats().store
+    if (pendingWrites === 0) {
+      // While it catches up, the server reports positions that were confirmed before.
+      if (handled > BigInt(slot.confirmed ?? 0)) stream.confirm(handled)
+    } else if (healthy) reporter.emit({ _tag: 'Error', error: storeError() })
+    // Another process may still reach the store, so this one gives up the slot.
+    else throw storeError()
+  }
+}

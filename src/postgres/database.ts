@@ -1,0 +1,171 @@
+// The ordinary queries of a feed. They read only catalogs, so a lock on a table never holds them up.
+import pg from 'pg'
+import { databaseError } from './errors.js'
+import { PATIENCE_MS, type Settings } from './options.js'
+
+export interface Slot {
+  /** Whether it is a lasting `pgoutput` slot of this database. */
+  readonly suitable: boolean
+  /** Whether PostgreSQL has removed WAL that it needs. */
+  readonly lost: boolean
+  /** The server process that is using it. */
+  readonly pid: number | null
+  /** Positions in the WAL are decimal text. */
+  readonly confirmed: string | null
+  /** Whether nothing has been read from it since it was made, or since the server crashed or was promoted. */
+  readonly unread: boolean
+}
+
+export interface Server {
+  readonly version: number
+  readonly isStandby: boolean
+  readonly walLevel: string
+  readonly limitsWal: boolean
+  readonly standbyNames: string
+  readonly applicationName: string
+  /** Quoted for SQL. */
+  readonly role: string
+  readonly walEnd: string | null
+  readonly slot: Slot | null
+  readonly publication: { readonly allOperations: boolean; readonly viaRoot: boolean } | null
+}
+
+/** A followed table, or one of its partitions or children. */
+export interface Table {
+  /** The key in the `tables` option. */
+  readonly given: string
+  readonly oid: number
+  readonly schema: string
+  readonly name: string
+  /** Quoted for SQL, as is `root`, the followed table. */
+  readonly sqlName: string
+  readonly root: string
+  readonly partitioned: boolean
+  readonly isPartition: boolean
+  /** Whether its changes are written to the WAL. Those of views, foreign tables and unlogged tables are not. */
+  readonly logged: boolean
+  readonly hasIdentity: boolean
+  readonly published: boolean
+  /** The publication's entries for it or its parents. They are new if it was dropped and added again. */
+  readonly entries: readonly number[]
+  /** The table whose entry has a row filter. */
+  readonly filtered: string | null
+}
+
+const SERVER = `
+  SELECT current_setting('server_version_num')::int AS version,
+    pg_is_in_recovery() AS "isStandby",
+    current_setting('wal_level') AS "walLevel",
+    current_setting('max_slot_wal_keep_size') <> '-1' AS "limitsWal",
+    current_setting('synchronous_standby_names') AS "standbyNames",
+    current_setting('application_name') AS "applicationName",
+    quote_ident(session_user) AS role,
+    CASE WHEN NOT pg_is_in_recovery() THEN (pg_current_wal_flush_lsn() - '0/0')::text END AS "walEnd",
+    (SELECT json_build_object(
+        'suitable', coalesce(plugin = 'pgoutput' AND database = current_database() AND NOT temporary, false),
+        'lost', wal_status IS NOT DISTINCT FROM 'lost',
+        'pid', active_pid,
+        'confirmed', (confirmed_flush_lsn - '0/0')::text,
+        'unread', coalesce(total_txns, 0) = 0)
+      FROM pg_replication_slots LEFT JOIN pg_stat_replication_slots USING (slot_name)
+      WHERE slot_name = $1) AS slot,
+    (SELECT json_build_object(
+        'allOperations', pubinsert AND pubupdate AND pubdelete AND pubtruncate,
+        'viaRoot', pubviaroot)
+      FROM pg_publication WHERE pubname = $2) AS publication`
+
+// The view pg_publication_tables would be shorter, but it waits for a lock on every published table.
+const TABLES = `
+  WITH RECURSIVE followed AS (
+    (SELECT DISTINCT ON (given) given, c.oid, format('%I.%I', nspname, relname) AS root
+      FROM unnest($1::text[]) given
+      JOIN pg_class c ON relkind IN ('r', 'p', 'v', 'm', 'f')
+        AND relname IN (given::name, (regexp_match(given, '([^."]+)"?$'))[1]::name)
+      JOIN pg_namespace n ON n.oid = relnamespace
+      WHERE replace(given, '"', '') = nspname || '.' || relname
+        OR (relname IN (given, btrim(given, '"')) AND pg_table_is_visible(c.oid))
+      ORDER BY given, c.oid)
+    UNION
+    SELECT given, inhrelid, root FROM followed JOIN pg_inherits ON inhparent = followed.oid
+  )
+  SELECT given, c.oid::int8, nspname AS schema, relname AS name, root,
+    format('%I.%I', nspname, relname) AS "sqlName",
+    relkind = 'p' AS partitioned,
+    relispartition AS "isPartition",
+    relkind IN ('r', 'p') AND relpersistence = 'p' AS logged,
+    relreplident = 'f' OR EXISTS (
+      SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate
+        AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) AS "hasIdentity",
+    coalesce(puballtables, false) OR cardinality(entries) > 0 AS published,
+    entries, filtered
+  FROM followed
+  JOIN pg_class c USING (oid)
+  JOIN pg_namespace n ON n.oid = relnamespace
+  LEFT JOIN pg_publication p ON pubname = $2,
+  LATERAL (
+    SELECT array_remove(array_agg(r.oid::int8) || array_agg(s.oid::int8), NULL) AS entries,
+      min(prrelid::regclass::text) FILTER (WHERE prqual IS NOT NULL) AS filtered
+    FROM (SELECT c.oid UNION SELECT relid::oid FROM pg_partition_ancestors(c.oid)) lineage
+    JOIN pg_class a USING (oid)
+    LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = a.oid
+    LEFT JOIN pg_publication_namespace s ON pnpubid = p.oid AND pnnspid = a.relnamespace
+  ) listed
+  ORDER BY given, c.oid`
+
+export class Database {
+  readonly #pool: pg.Pool
+  readonly #settings: Settings
+
+  constructor(settings: Settings) {
+    this.#settings = settings
+    // Two connections, so that a check of the setup never delays a change.
+    this.#pool = new pg.Pool({
+      ...settings.client,
+      max: 2,
+      query_timeout: PATIENCE_MS,
+      // The application may have changed pg's parsers.
+      types: { getTypeParser: () => String },
+    })
+    // The pool drops an idle connection that fails, and the next query reports the cause.
+    this.#pool.on('error', () => undefined)
+  }
+
+  async server(): Promise<Server> {
+    const [server] = await this.#rows<Server>(SERVER, [this.#settings.slot, this.#settings.publication])
+    return server as Server
+  }
+
+  tables(): Promise<Table[]> {
+    return this.#rows(TABLES, [[...this.#settings.handlers.keys()], this.#settings.publication])
+  }
+
+  /** The transactions that a new query sees, as `xmin:xmax:running,…`. */
+  async snapshot(): Promise<string> {
+    const { rows } = await this.#query('SELECT pg_current_snapshot() AS value')
+    return (rows[0] as { value: string }).value
+  }
+
+  /** Writes an empty message to the WAL, so that the slot stops being `unread` even if no row ever changes. */
+  async touch(): Promise<void> {
+    await this.#query(
+      `SELECT set_config('synchronous_commit', 'local', true), pg_logical_emit_message(true, 'freshet-cache', '')`,
+    )
+  }
+
+  close(): Promise<void> {
+    return this.#pool.end()
+  }
+
+  async #rows<Row>(text: string, values: unknown[]): Promise<Row[]> {
+    const { rows } = await this.#query(`SELECT to_json(found) AS value FROM (${text}) found`, values)
+    return rows.map(({ value }) => JSON.parse(value) as Row)
+  }
+
+  async #query(text: string, values?: unknown[]): Promise<pg.QueryResult<{ value: string }>> {
+    try {
+      return await this.#pool.query(text, values)
+    } catch (cause) {
+      throw databaseError(cause)
+    }
+  }
+}

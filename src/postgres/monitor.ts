@@ -1,0 +1,87 @@
+// Watches the server and the setup, and invalidates everything whenever changes may have gone unsent.
+import type { Database, Server, Slot } from './database.js'
+import { FeedError } from './errors.js'
+import type { Invalidator } from './invalidator.js'
+import type { Settings } from './options.js'
+import type { Reporter } from './reporter.js'
+import { checkSetup, LIMIT_WAL } from './setup.js'
+
+const UNLIMITED_WAL = `If no process reads the slot, its WAL can fill PostgreSQL's disk. Run:\n\n${LIMIT_WAL.join('\n')}\n`
+
+export class Monitor {
+  readonly #database: Database
+  readonly #settings: Settings
+  readonly #invalidator: Invalidator
+  readonly #reporter: Reporter
+  #setup: 'unchecked' | 'right' | 'wrong' = 'unchecked'
+  /** The followed tables at the last check. */
+  #schema: string | undefined
+  /** The position of the unread slot for which everything has been invalidated. Reading it may keep failing. */
+  #freshAt: string | null | undefined
+
+  constructor(database: Database, settings: Settings, invalidator: Invalidator, reporter: Reporter) {
+    this.#database = database
+    this.#settings = settings
+    this.#invalidator = invalidator
+    this.#reporter = reporter
+  }
+
+  /** Gives the server, and the slot. Throws if the setup is wrong. `pid` is that of this feed's own stream. */
+  async look(pid?: number): Promise<{ server: Server; slot: Slot }> {
+    const server = await this.#database.server().catch((error: unknown) => {
+      this.#reporter.measure(undefined)
+      throw error
+    })
+    this.#reporter.measure(server)
+    // The process that has the slot checks the setup for all.
+    if (this.#setup === 'right' && server.slot?.pid && server.slot.pid !== pid) {
+      this.#schema = undefined
+      return { server, slot: server.slot }
+    }
+    return { server, slot: await this.#check(server) }
+  }
+
+  /**
+   * Nobody knows what changed before a slot was made. This must come before the slot is read, which would hide from
+   * the next process that it was new.
+   */
+  async coverIfNew(slot: Slot): Promise<void> {
+    if (!slot.unread || slot.confirmed === this.#freshAt) return
+    await this.#invalidator.invalidateAll('newSlot')
+    await this.#database.touch()
+    this.#freshAt = slot.confirmed
+  }
+
+  /** If the slot is unread after this, the server has crashed, which can undo commits whose values were cached. */
+  noteRead(): void {
+    this.#freshAt = undefined
+  }
+
+  async #check(server: Server): Promise<Slot> {
+    const before = this.#setup
+    const { slot, tables } = await checkSetup(this.#database, server, this.#settings).catch(
+      async (error: unknown) => {
+        if (!(error instanceof FeedError) || error._tag !== 'SetupNeeded') throw error
+        this.#setup = 'wrong'
+        // A process that starts with a wrong option must not empty the cache of the others.
+        const missed = before === 'right' || (before === 'unchecked' && server.slot?.lost)
+        // If it fails, the cache replays it. The fault in the setup is the error to report.
+        if (missed) await this.#invalidator.invalidateAll('setup').catch(() => undefined)
+        throw error
+      },
+    )
+    if (before === 'unchecked' && !server.limitsWal)
+      this.#reporter.emit({ _tag: 'Warning', message: UNLIMITED_WAL })
+    const schema = JSON.stringify(
+      tables.map(({ oid, schema, name, entries }) => [oid, schema, name, entries]),
+    )
+    const changed = schema !== (this.#schema ?? schema)
+    // The routes change first, so that whatever the old ones passed over is covered.
+    this.#invalidator.route(tables)
+    if (before === 'wrong' || changed)
+      await this.#invalidator.invalidateAll(before === 'wrong' ? 'setup' : 'schema')
+    this.#schema = schema
+    this.#setup = 'right'
+    return slot
+  }
+}

@@ -1,0 +1,57 @@
+// The rows that a handler is called with, and what happens when it reads a column that PostgreSQL did not send.
+import pg, { type QueryResultRow } from 'pg'
+import type { Pgoutput } from 'pg-logical-replication'
+import { FeedError } from './errors.js'
+import type { RowMessage } from './stream.js'
+
+/** The old row and the new, as far as they are known. A column that was not sent is `undefined`. */
+export function rowsOf(message: RowMessage): QueryResultRow[] {
+  if (message.tag === 'insert') return [message.new]
+  const old = message.old ?? message.key
+  if (message.tag === 'delete') return [old ?? {}]
+  // No old row means that the key is unchanged. The other columns are known only for the new row, so a handler
+  // that read one would miss what was cached under its old value.
+  if (!old) return [Object.fromEntries(message.relation.keyColumns.map((name) => [name, message.new[name]]))]
+  // PostgreSQL leaves a large value out of the new row if it is unchanged.
+  for (const name in old) if (message.new[name] === undefined) message.new[name] = old[name]
+  return [old, message.new]
+}
+
+function missing({ schema, name, columns }: Pgoutput.MessageRelation, column: string): FeedError {
+  const table = `${pg.escapeIdentifier(schema)}.${pg.escapeIdentifier(name)}`
+  const reads = `A handler reads "${column}" of ${table}`
+  return columns.some((each) => each.name === column)
+    ? new FeedError('ColumnMissing', `${reads}, but PostgreSQL sends only the key of an old row.`, {
+        sql: [`ALTER TABLE ${table} REPLICA IDENTITY FULL;`],
+      })
+    : new FeedError(
+        'ColumnMissing',
+        `${reads}, which PostgreSQL does not send: it is no column, or is generated, or is not in the ` +
+          `publication. The columns are ${columns.map((each) => each.name).join(', ')}.`,
+      )
+}
+
+/** What `await`, `JSON.stringify` and the like ask of any object. */
+const isProtocol = (name: string): boolean => name === 'then' || name === 'toJSON' || name in Object.prototype
+
+/** A row that throws when a column is read that it lacks. `onMissing` hears of it even if the handler catches that. */
+export function guarded(
+  relation: Pgoutput.MessageRelation,
+  sent: QueryResultRow,
+  onMissing: (error: FeedError) => void,
+): QueryResultRow {
+  // Every column is listed, so that a spread cannot pass over those that are missing.
+  const row = Object.fromEntries(
+    relation.columns.map(({ name }) => [name, Object.hasOwn(sent, name) ? sent[name] : undefined]),
+  )
+  return new Proxy(row, {
+    get(_, name) {
+      const value: unknown = Reflect.get(row, name)
+      if (value !== undefined || typeof name === 'symbol') return value
+      if (!Object.hasOwn(row, name) && isProtocol(name)) return value
+      const error = missing(relation, name)
+      onMissing(error)
+      throw error
+    },
+  })
+}

@@ -1,0 +1,144 @@
+// Whether PostgreSQL is set up to send every change of the followed tables, and the SQL that would make it so.
+import pg from 'pg'
+import type { Database, Server, Slot, Table } from './database.js'
+import { databaseError, FeedError } from './errors.js'
+import type { Settings } from './options.js'
+
+const { escapeIdentifier } = pg
+const OLDEST_VERSION = 150_000
+const INSUFFICIENT_PRIVILEGE = '42501'
+const UNDEFINED_OBJECT = '42704'
+
+export const LIMIT_WAL = [`ALTER SYSTEM SET max_slot_wal_keep_size = '10GB';`, 'SELECT pg_reload_conf();']
+
+interface Problem {
+  readonly text: string
+  readonly sql?: readonly string[]
+}
+
+const setupError = (problems: readonly Problem[], cause?: unknown): FeedError =>
+  new FeedError('SetupNeeded', [...new Set(problems.map(({ text }) => text))].join(' '), {
+    sql: [...new Set(problems.flatMap(({ sql }) => sql ?? []))],
+    cause,
+  })
+
+const newSlot = ({ slot, limitsWal }: Server, name: string): string[] => [
+  ...(limitsWal ? [] : LIMIT_WAL),
+  ...(slot ? [`SELECT pg_drop_replication_slot('${name}');`] : []),
+  `SELECT pg_create_logical_replication_slot('${name}', 'pgoutput');`,
+]
+
+function* serverProblems({ walLevel, standbyNames, applicationName }: Server): Generator<Problem> {
+  if (walLevel !== 'logical')
+    yield {
+      text: `wal_level is "${walLevel}", and must be "logical".`,
+      sql: [`ALTER SYSTEM SET wal_level = 'logical';`, '-- Restart PostgreSQL before you go on.'],
+    }
+  // A commit would wait for the feed to confirm it, while the feed waits for the commit to become visible.
+  const names = standbyNames
+    .toLowerCase()
+    .match(/"[^"]*"|[^\s,()"]+/g)
+    ?.map((name) => name.replaceAll('"', ''))
+  if (names?.some((name) => name === '*' || name === applicationName.toLowerCase()))
+    yield {
+      text:
+        `synchronous_standby_names would let this feed, "${applicationName}", count as a standby. ` +
+        'List the real standbys there by name.',
+    }
+}
+
+function* tableProblems(tables: readonly Table[], { handlers }: Settings): Generator<Problem> {
+  for (const name of handlers.keys())
+    if (!tables.some(({ given }) => given === name))
+      yield { text: `There is no table "${name}". Give its name as it is stored, or as schema.name.` }
+  for (const { sqlName, logged, partitioned, hasIdentity } of tables) {
+    if (!logged) yield { text: `${sqlName} is not a logged table, so PostgreSQL cannot send its changes.` }
+    // This comes before the publication, in which PostgreSQL would refuse to update such a table.
+    else if (!partitioned && !hasIdentity)
+      yield {
+        text: `${sqlName} has no primary key or other replica identity.`,
+        sql: [`ALTER TABLE ${sqlName} REPLICA IDENTITY FULL;`],
+      }
+  }
+}
+
+function* publicationProblems(
+  { publication }: Server,
+  tables: readonly Table[],
+  settings: Settings,
+): Generator<Problem> {
+  const name = escapeIdentifier(settings.publication)
+  const alter = (change: string): string => `ALTER PUBLICATION ${name} ${change};`
+  const logged = tables.filter((table) => table.logged)
+  if (!publication) {
+    const roots = [...new Set(logged.map(({ root }) => root))].join(', ')
+    const sql = [`CREATE PUBLICATION ${name}${roots && ` FOR TABLE ${roots}`};`]
+    return yield { text: `There is no publication ${name}.`, sql }
+  }
+  if (!publication.allOperations)
+    yield {
+      text: `Publication ${name} leaves out some kinds of change.`,
+      sql: [alter(`SET (publish = 'insert, update, delete, truncate')`)],
+    }
+  if (publication.viaRoot && tables.some(({ isPartition }) => isPartition))
+    yield {
+      text: `Publication ${name} would not send the TRUNCATE of a partition.`,
+      sql: [alter('SET (publish_via_partition_root = false)')],
+    }
+  for (const { sqlName, root, isPartition, published, filtered } of logged) {
+    const entry = isPartition ? root : sqlName
+    if (!published)
+      yield { text: `Publication ${name} lacks ${entry}.`, sql: [alter(`ADD TABLE ONLY ${entry}`)] }
+    if (filtered)
+      yield {
+        text: `Publication ${name} leaves out some rows of ${filtered}.`,
+        sql: [alter(`DROP TABLE ONLY ${filtered}`), alter(`ADD TABLE ONLY ${filtered}`)],
+      }
+  }
+}
+
+function* slotProblems(server: Server, { slot: name }: Settings): Generator<Problem> {
+  const { slot, publication } = server
+  const sql = newSlot(server, name)
+  if (!slot) yield { text: `There is no replication slot "${name}".`, sql }
+  // It may be another program's, so the SQL does not drop it.
+  else if (!slot.suitable)
+    yield {
+      text: `Slot "${name}" is not a lasting pgoutput slot of this database. Choose another name, or drop it.`,
+    }
+  else if (slot.lost) yield { text: `Slot "${name}" is lost: PostgreSQL has removed WAL that it needs.`, sql }
+  else if (!publication) yield { text: `Slot "${name}" must be made after its publication.`, sql }
+}
+
+/** Gives the slot and the followed tables, or throws `SetupNeeded` with everything that is wrong. */
+export async function checkSetup(
+  database: Database,
+  server: Server,
+  settings: Settings,
+): Promise<{ slot: Slot; tables: Table[] }> {
+  if (server.version < OLDEST_VERSION) throw setupError([{ text: '`follow` needs PostgreSQL 15 or later.' }])
+  if (server.isStandby) throw setupError([{ text: 'The server is a standby. Connect to the primary.' }])
+  const tables = await database.tables()
+  const problems = [
+    ...serverProblems(server),
+    ...tableProblems(tables, settings),
+    ...publicationProblems(server, tables, settings),
+    ...slotProblems(server, settings),
+  ]
+  if (problems.length > 0) throw setupError(problems)
+  return { slot: server.slot as Slot, tables }
+}
+
+/** Explains a failure of the replication connection. The catalogs do not show these two faults of the setup. */
+export function replicationError(cause: unknown, server: Server, settings: Settings): FeedError {
+  const { code, routine } = cause as pg.DatabaseError
+  if (code === INSUFFICIENT_PRIVILEGE) {
+    const sql = [`ALTER ROLE ${server.role} REPLICATION;`]
+    return setupError([{ text: `Role ${server.role} may not use replication.`, sql }], cause)
+  }
+  if (code === UNDEFINED_OBJECT && /publication/i.test(routine ?? '')) {
+    const text = `Slot "${settings.slot}" holds changes that are older than its publication.`
+    return setupError([{ text, sql: newSlot(server, settings.slot) }], cause)
+  }
+  return databaseError(cause)
+}

@@ -1,0 +1,34 @@
+// A process of the shop, for the tests that kill one and for the measurements.
+import { Redis } from 'ioredis'
+import pg from 'pg'
+import { createCache } from '../../src/index.js'
+import { follow } from '../../src/postgres/index.js'
+import { redisStore } from '../../src/redis/index.js'
+
+const [role, connection, slot, redisUrl] = process.argv.slice(2)
+const cache = createCache({ store: redisStore(new Redis(redisUrl)) })
+const prices = cache.define('price', { load: () => undefined, freshFor: Infinity })
+const consume = (product) => follow(cache, { connection, slot, tables: { product } })
+process.on('disconnect', () => process.exit())
+
+const roles = {
+  /** Dies between its commit and its invalidation. */
+  async writer() {
+    await new pg.Pool({ connectionString: connection }).query('UPDATE product SET price = 20 WHERE id = 1')
+    await new Promise((sent) => process.send!('committed', sent))
+    process.kill(process.pid, 'SIGKILL')
+    await prices.invalidate(1)
+  },
+  /** Takes a change and never finishes it. */
+  async stuck() {
+    await consume(() => new Promise(() => process.send!('handling')))
+    process.send!('ready')
+  },
+  /** Answers each message with its stats. */
+  async consumer() {
+    const feed = await consume((row) => prices.invalidate(row.id))
+    process.on('message', () => process.send!({ ...feed.stats(), ...process.memoryUsage() }))
+    process.send!('ready')
+  },
+}
+await roles[role]()

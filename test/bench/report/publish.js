@@ -8,7 +8,7 @@ import { oneTable, resultTables } from './tables.js'
 
 const inDocs = (name) => fileURLToPath(new URL(`../../../docs/${name}`, import.meta.url))
 
-async function replaceBlock(name, markdown) {
+export async function replaceBlock(name, markdown) {
   const filepath = inDocs('benchmarks.md')
   const block = new RegExp(`(<!-- ${name} -->)[^]*(<!-- /${name} -->)`)
   const page = await readFile(filepath, 'utf8')

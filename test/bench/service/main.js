@@ -59,13 +59,17 @@ async function run(postgres, contender) {
   const servers = await Promise.all(
     Array.from({ length: plan.processes }, () => start('server.js', settings)),
   )
+  const reports = () => Promise.all(servers.map(({ ask }) => ask()))
   const admin = connect(shop.redis)
   const seen = await visit(
     servers.map(({ port }) => port),
     plan,
-    () => admin.flushall(),
+    {
+      flush: () => admin.flushall(),
+      cpuMs: async () => (await reports()).reduce((sum, { cpu }) => sum + (cpu.user + cpu.system) / 1000, 0),
+    },
   )
-  const queriedAt = (await Promise.all(servers.map(({ ask }) => ask()))).flat()
+  const queriedAt = (await reports()).flatMap((report) => report.queriedAt)
   await Promise.all(servers.map(({ stop }) => stop()))
   await proxy.stop()
   for (const message of new Set(seen.failures)) console.error(`  A request failed: ${message}`)

@@ -16,7 +16,7 @@ function peak(times) {
   return most
 }
 
-export function figuresOf({ startedOn, times, failures, wrong }, queriedAt, { seconds, flushAtSecond }) {
+export function figuresOf({ startedOn, times, failures, wrong, cpu }, queriedAt, { seconds, flushAtSecond }) {
   const flushMs = flushAtSecond * 1000
   const queries = queriedAt
     .map((at) => at - startedOn)
@@ -25,6 +25,7 @@ export function figuresOf({ startedOn, times, failures, wrong }, queriedAt, { se
   return {
     failed: failures.length,
     wrong: wrong.length,
+    cpu,
     queries: queries.length,
     peak: peak(queries),
     peakBefore: peak(queries.filter((ms) => ms < flushMs)),
@@ -48,6 +49,7 @@ const ROWS = [
   ['p50 of reads', 'p50', ms],
   ['p99 of reads', 'p99', ms],
   ['p99 of reads, before the flush', 'p99Before', ms],
+  ['CPU of the HTTP processes, for each request', 'cpu', (n) => `${n.toFixed(2)} ms`],
 ]
 
 export function markdownOf(results, plan, { hardware, versions }) {

@@ -38,5 +38,7 @@ const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
   )
 })
 await once(server.listen({ port: 0, host: HOST, backlog: 4096 }), 'listening')
-process.on('message', () => process.send(queriedAt)).on('disconnect', () => process.exit())
+process
+  .on('message', () => process.send({ queriedAt, cpu: process.cpuUsage() }))
+  .on('disconnect', () => process.exit())
 process.send(server.address().port)

@@ -21,7 +21,7 @@ async function inTurn(count, job) {
 }
 
 /** Warms the shop up, sends `rate` requests a second with a flush among them, and then reads what was written. */
-export async function visit(ports, { rate, seconds, flushAtSecond }, flush) {
+export async function visit(ports, { rate, seconds, flushAtSecond }, { flush, cpuMs }) {
   const agent = new Agent({ keepAlive: true })
   const ledger = new Ledger()
   const [failures, wrong, times, written] = [[], [], [], new Set()]
@@ -54,6 +54,7 @@ export async function visit(ports, { rate, seconds, flushAtSecond }, flush) {
 
   await inTurn(WARM_UP_REQUESTS, (n) => send('GET', trace[n], n))
 
+  const cpuBeforeMs = await cpuMs()
   const [startedAt, startedOn] = [performance.now(), Date.now()]
   const sent = []
   for (let n = 0; n < rate * seconds; n++) {
@@ -68,11 +69,12 @@ export async function visit(ports, { rate, seconds, flushAtSecond }, flush) {
     sent.push(isWrite ? send('POST', id, n / WRITE_EVERY) : send('GET', id, n).then(timed))
   }
   await Promise.all(sent)
+  const cpu = ((await cpuMs()) - cpuBeforeMs) / (rate * seconds)
 
   // Few pages are read again soon by chance, so each process is asked for a product's page and a related one.
   await sleep(GRACE_MS)
   const pages = [...written].flatMap((id) => [id, pagesShowing(id).at(-1)])
   await inTurn(pages.length * ports.length, (n) => send('GET', pages[Math.floor(n / ports.length)], n))
   agent.destroy()
-  return { startedOn, times, failures, wrong }
+  return { startedOn, times, failures, wrong, cpu }
 }

@@ -14,9 +14,9 @@ import { Reporter } from './reporter.js'
 export interface Feed {
   /** Lag, errors and changes of role. While nobody subscribes, each error is given once as a process warning. */
   readonly events$: Observable<FeedEvent>
-  stats(): FeedStats
+  readonly stats: () => FeedStats
   /** Gives up the slot, waits for running handlers and disconnects. The slot itself stays. */
-  close(): Promise<void>
+  readonly close: () => Promise<void>
 }
 
 function feedErrorOf(cause: unknown): FeedError {

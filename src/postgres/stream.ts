@@ -22,8 +22,8 @@ export interface Batch {
 
 export interface Listener {
   /** The slot is now this connection's. */
-  started(): void
-  failed(cause: unknown): void
+  readonly started: () => void
+  readonly failed: (cause: unknown) => void
 }
 
 const MOST_CHANGES = 500

@@ -55,7 +55,7 @@ export async function openShop(
       prices,
       /** A value that no handler invalidates. It counts its loads. */
       bystander: () => bystander.get('key'),
-      async follow(tables = { product: (row) => prices.invalidate(row.id) }, options = {}) {
+      follow: async (tables = { product: (row) => prices.invalidate(row.id) }, options = {}) => {
         const feed = await follow(cache, { connection: url, slot, tables, ...options })
         cleanUp(() => feed.close())
         const events = []

@@ -72,7 +72,7 @@ async function run(postgres, contender) {
   const queriedAt = (await reports()).flatMap((report) => report.queriedAt)
   await Promise.all(servers.map(({ stop }) => stop()))
   await proxy.stop()
-  for (const message of new Set(seen.failures)) console.error(`  A request failed: ${message}`)
+  for (const message of new Set(seen.failures)) console.error('  A request failed:', message)
   const [{ server_version: version }] = await shop.sql('SHOW server_version')
   return { ...contender, ...figuresOf(seen, queriedAt, plan), version: version.split(' ')[0] }
 }

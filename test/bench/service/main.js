@@ -26,7 +26,7 @@ const CONTENDERS = {
 const { values: given } = parseArgs({
   options: { publish: { type: 'boolean' }, only: { type: 'string' }, rate: { type: 'string' } },
 })
-const plan = { processes: 4, delayMs: 1, rate: Number(given.rate ?? 500), seconds: 30, flushAtSecond: 20 }
+const plan = { processes: 4, delayMs: 1, rate: Number(given.rate ?? 300), seconds: 30, flushAtSecond: 20 }
 const chosen = given.only?.split(',') ?? Object.keys(CONTENDERS)
 assert.ok(Number.isInteger(plan.rate) && plan.rate > 0, '--rate takes a number of requests a second.')
 for (const id of chosen)

@@ -16,7 +16,12 @@ export default defineConfig({
           ...shared,
           name: 'logic',
           include: ['test/**/*.test.{ts,tsx}', 'laws/**/*.test.ts'],
-          exclude: [...defaultExclude, 'test/{bench,browser,hosted,toolchains}/**', ...timed, ...waiting],
+          exclude: [
+            ...defaultExclude,
+            'test/{bench,browser,hosted,postgres,toolchains}/**',
+            ...timed,
+            ...waiting,
+          ],
           maxWorkers: '100%',
           sequence: { groupOrder: 0 },
         },

@@ -101,7 +101,8 @@ test.each([
   ['client', ['io-ts', 'rxjs', 'sse']],
   ['react', ['rxjs']],
   ['nest', ['@nestjs', 'node:timers', 'rxjs']],
-  ['otel', ['@opentelemetry']],
+  ['postgres', ['node:events', 'node:timers', 'pg', 'pg-logical-replication', 'rxjs']],
+  ['otel', ['@opentelemetry', 'postgres']],
   ['testing', ['fp-ts', 'node:async_hooks', 'node:timers', 'rxjs']],
 ])('the entry src/%s imports only what it is meant to', (folder, allowed) =>
   expect(importsOf(folder).filter((name) => !core.includes(name))).toEqual(allowed),

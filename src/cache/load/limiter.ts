@@ -108,7 +108,7 @@ export class LoadLimiter implements Contender, TimerTarget {
     return true
   }
 
-  /** The flight will load, with the slot that it holds. */
+  /** The flight will load, with the slot that it holds. The loader is called once every member of its batch has left. */
   start(load: LimitedLoad): void {
     load.dueWith = load.batch
     this.leave(load)

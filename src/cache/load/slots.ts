@@ -14,7 +14,7 @@ export class Slots {
 
 /** A resource's limiter, while it has loads that wait for a slot. */
 export interface Contender {
-  /** Gives a slot to its first load of that rank or a better one, if there is room. */
+  /** Gives a slot to its first load of that rank, if there is room. */
   admitOne(rank: number): boolean
 }
 

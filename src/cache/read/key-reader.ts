@@ -131,7 +131,7 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     else this.#enter(seen, found ? 'store' : 'local')
   }
 
-  /** Takes the flight's answers. */
+  /** This is the observer of the flight's answers, so RxJS calls it with each. */
   next({ final, value, copy, reach, hit, failure }: Answer): void {
     if (this.#done) return
     if (this.#ticket <= reach[this.#need]) {

@@ -1,14 +1,26 @@
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
+import { createCache } from '../src/index.js'
 import { scenarios, settings } from './fleet/arbitraries.js'
+import { explore } from './fleet/explore.js'
 import { simulate } from './fleet/simulate.js'
 import { checkCacheLaws } from './index.js'
 
 test('a fleet keeps every law through generated faults, and meets every kind of event', async () => {
-  const coverage = await checkCacheLaws(undefined, { seed: 1, runs: 1000 })
+  const coverage = await explore(scenarios(settings), { seed: 1, runs: 1000 })
   expect(coverage.histories).toBe(1000)
   expect(Object.entries(coverage).filter(([, count]) => count < 20)).toEqual([])
 }, 180_000)
+
+test('without a resource, checkCacheLaws also runs nested loaders', async () => {
+  const names = new Set()
+  const watching = (options) => {
+    const cache = createCache(options)
+    return { ...cache, define: (name, given) => (names.add(name), cache.define(name, given)) }
+  }
+  expect((await checkCacheLaws(undefined, { seed: 1, runs: 8, createCache: watching })).histories).toBe(8)
+  expect([...names]).toEqual(expect.arrayContaining(['thing', 'row', 'page']))
+})
 
 describe("a user's own options keep the laws", () => {
   test.each([

@@ -4,7 +4,7 @@ import { toMs } from '../src/encoding/duration.js'
 import { scenarios, settings } from './fleet/arbitraries.js'
 import { noCoverage } from './fleet/coverage.js'
 import { explore } from './fleet/explore.js'
-import { checkNestedLaws, noNestedCoverage } from './nested/check.js'
+import { checkNestedLaws, NESTED_EVERY, noNestedCoverage } from './nested/check.js'
 import { planOf } from './search.js'
 
 const USAGE = `Usage: npm run laws:soak -- [--for 10m] [--histories 100000] [--seed 1]
@@ -13,8 +13,6 @@ const USAGE = `Usage: npm run laws:soak -- [--for 10m] [--histories 100000] [--s
   --histories  Stop after this many.
   --seed       The seed of the first round; each later round takes the next. Default: a random one.`
 const HISTORIES_PER_ROUND = 500
-/** One history with nested loaders is run besides this many of the others. */
-const NESTED_EVERY = 4
 
 async function soak(): Promise<void> {
   const text = { type: 'string' } as const

@@ -22,6 +22,7 @@ export type FleetLaw =
   | 'own-context'
   | 'ordered-streams'
   | 'honest-writes'
+  | 'survives-failover'
   | 'no-leaks'
 
 export type NestedLaw = 'parts-follow' | 'no-mix' | 'private-transactions' | 'replica-lag' | 'nested-progress'
@@ -35,6 +36,7 @@ export type StoreLaw =
   | 'backoff'
   | 'hit-equals-miss'
   | 'repeatable'
+  | 'survives-failover'
   | 'separation'
   | 'notices'
   | 'matches-model'

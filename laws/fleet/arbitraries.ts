@@ -114,7 +114,15 @@ const trouble = weighted<Trouble>(
   [4, fc.record({ _tag: among('crash', 'crash', 'crash', 'close', 'flush', 'evictTags') })],
   [5, fc.record({ _tag: among('partition', 'partition', 'stall', 'stall', 'full'), forMs: troubleMs })],
   [2, fc.record({ _tag: among('evict', 'evict', 'corrupt'), key })],
+  [1, fc.record({ _tag: fc.constant('storeStall'), forMs: among(100, 400, 1200, 2000, 2000, 3500) })],
 )
+
+const failover: fc.Arbitrary<Trouble> = fc.record({
+  _tag: fc.constant('failover'),
+  losesMs: among(0, 20, 500, 500, 2500, 2500, 8000),
+  downMs: among(0, 0, 0, 100, 1200, 3500),
+  forMs: among(0, 0, 0, 300, 3000),
+})
 
 const steps = (action: fc.Arbitrary<Call | Trouble>): fc.Arbitrary<Step[]> =>
   fc.array(
@@ -130,11 +138,15 @@ const steps = (action: fc.Arbitrary<Call | Trouble>): fc.Arbitrary<Step[]> =>
     { minLength: 1, maxLength: 30, size: 'max' },
   )
 
-/** Scenarios under the given settings. One in four has no trouble, because faults excuse much. */
+/** Scenarios under the given settings. One in five has no trouble, because faults excuse much, and one has failovers. */
 export const scenarios = (given: fc.Arbitrary<Settings>): fc.Arbitrary<Scenario> =>
   fc.noBias(
     fc.record({
-      steps: weighted([1, steps(call)], [3, steps(weighted<Call | Trouble>([6, call], [1, trouble]))]),
+      steps: weighted(
+        [1, steps(call)],
+        [3, steps(weighted<Call | Trouble>([6, call], [1, trouble]))],
+        [1, steps(weighted<Call | Trouble>([16, call], [2, failover], [1, trouble]))],
+      ),
       members: weighted([4, members(4)], [1, members(8)]),
       origin: weighted([7, behaviours(behaviour)], [1, behaviours(weighted([5, failing], [1, behaviour]))]),
       network,

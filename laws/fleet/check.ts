@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import { toMs } from '../../src/encoding/duration.js'
 import { CacheError, createCache, type Duration, type ResourceOptions } from '../../src/index.js'
+import { checkNestedLaws, NESTED_EVERY } from '../nested/check.js'
 import { planOf, type SearchOptions } from '../search.js'
 import { scenarios, settings as anySettings } from './arbitraries.js'
 import type { Coverage } from './coverage.js'
@@ -96,7 +97,8 @@ function hurried(settings: Settings): Settings {
 
 /**
  * Runs `runs` (200) generated histories of a fleet of real caches, with faults, and judges each by every law.
- * Without `resource` the options are generated too. Resolves with how often each kind of event occurred, or
+ * Without `resource` the options are generated too, and the laws of nested loaders are checked as well.
+ * Resolves with how often each kind of event occurred, or
  * rejects with a `LawViolation` that shows the shortest timeline found.
  */
 export async function checkCacheLaws(
@@ -113,7 +115,11 @@ export async function checkCacheLaws(
       )
   const given = settingsOf(resource ?? { freshFor: '1m' }, options.leaseFor)
   await checkEvenness(given, plan.seed, parts)
-  if (!resource) return explore(scenarios(anySettings), plan, parts)
+  if (!resource) {
+    const coverage = await explore(scenarios(anySettings), plan, parts)
+    await checkNestedLaws(plan, { ...parts, share: 1 / NESTED_EVERY })
+    return coverage
+  }
   return explore(scenarios(fc.constantFrom(given, hurried(given))), plan, {
     ...parts,
     shrinks: 'allButSettings',

@@ -1,7 +1,10 @@
+import { UNANSWERED_MS } from '../../src/testing/network.js'
 import { CUT_OFF, type Evidence, overlaps } from './evidence.js'
 import type { Fault, StoreStep } from './history.js'
+import { spared } from './predicates/failovers.js'
 import { takeovers } from './predicates/leases.js'
 import { escaped } from './predicates/origin-load.js'
+import { recoveredAt, wasLost } from './recovery.js'
 
 const count = <A>(items: readonly A[], holds: (item: A) => unknown): number =>
   items.reduce((sum, item) => sum + (holds(item) ? 1 : 0), 0)
@@ -50,6 +53,22 @@ const counters = {
       ),
     ),
   failedWrites: ({ writes }) => count(writes, ({ error }) => error),
+  writesThroughStalls: (evidence) =>
+    count(
+      evidence.writes,
+      ({ process, start, end, error }) =>
+        !error && end - start > UNANSWERED_MS && evidence.suffered(process, ['storeStall'], start, start),
+    ),
+  failovers: faults('failover'),
+  writesOnOldPrimary: ({ losses }) =>
+    losses.reduce(
+      (sum, { failover, steps }) => sum + count(steps, ({ time, start }) => time && start > failover.start),
+      0,
+    ),
+  recoveredWrites: (evidence) =>
+    count(evidence.writes, (write) => wasLost(evidence, write) && recoveredAt(evidence, write) < Infinity),
+  valuesSparedByRepeats: spared,
+  storeStalls: faults('storeStall'),
   crashes: faults('crash'),
   stalls: faults('stall'),
   partitions: faults('partition'),

@@ -1,6 +1,7 @@
 import { UNANSWERED_MS } from '../../src/testing/network.js'
 import { ROUNDING_MS } from './contract.js'
 import type { Fact, Fault, History, Load, Read, Seen, Span, StoreStep, Watch, Write } from './history.js'
+import { lineagesOf, type Loss, lossesOf } from './lineage.js'
 import type { Settings } from './scenario.js'
 
 /** What made a value: a load, or a `set`. */
@@ -34,12 +35,22 @@ export type Predicate = (evidence: Evidence) => Iterable<Breach>
 type Kinds = readonly Fault['kind'][]
 
 /** Faults that leave a process without the store's verdict. */
-export const CUT_OFF: Kinds = ['partition', 'lostReply', 'full', 'bypass']
+export const CUT_OFF: Kinds = ['partition', 'lostReply', 'full', 'bypass', 'storeStall']
 /** Faults that delay or repeat what a process asks of the store. */
-export const HAMPERED: Kinds = [...CUT_OFF, 'stall', 'lateRequest', 'resentRequest', 'crash', 'close']
+export const HAMPERED: Kinds = [
+  ...CUT_OFF,
+  'stall',
+  'lateRequest',
+  'resentRequest',
+  'failover',
+  'crash',
+  'close',
+]
 export const TROUBLED: Kinds = [...HAMPERED, 'lostNotice', 'lateNotice']
-const RECORD_LOST: Kinds = ['flush', 'evict', 'corrupt', 'evictTags']
-const FENCES: readonly StoreStep['op'][] = ['write', 'ended', 'marked', 'all', 'tag']
+export const RECORD_LOST: Kinds = ['flush', 'evict', 'corrupt', 'evictTags']
+export const FENCES: readonly StoreStep['op'][] = ['write', 'ended', 'marked', 'all', 'tag']
+/** The answers to steps that changed a record. */
+const CHANGES = ['Granted', 'held', 'accepted', 'done']
 
 export const overlaps = (span: Pick<Span, 'start' | 'end'>, from: number, to: number): boolean =>
   span.start <= to && span.end >= from
@@ -58,10 +69,13 @@ export class Evidence {
   readonly steps: StoreStep[] = []
   readonly faults: Fault[] = []
   readonly sightings: Sighting[] = []
+  /** For each primary in turn, what made its data. */
+  readonly lineages: readonly (readonly (StoreStep | Fault)[])[]
+  readonly losses: readonly Loss[]
   /** Time for the few round trips that one step of a protocol takes. */
   readonly slackMs: number
   readonly #byId = new Map<string, Fact>()
-  /** Every write that reached the store, and every loss of a record. */
+  /** Every write that reached the store, and every loss of a record, a lease or a commit. */
   readonly #fences: (StoreStep | Fault)[] = []
   readonly #commits = new Map<string, StoreStep>()
   readonly #deaths = new Map<number, number>()
@@ -71,6 +85,12 @@ export class Evidence {
     this.settings = history.settings
     this.slackMs = 6 * history.roundTripMs + ROUNDING_MS
     for (const fact of history.facts) this.#index(fact)
+    this.lineages = lineagesOf(history.facts)
+    this.losses = lossesOf(this.lineages, this.faults)
+    for (const { failover, steps } of this.losses)
+      for (const { key, start, answer } of steps)
+        if (CHANGES.includes(answer))
+          this.#fences.push({ ...failover, start, ...(key !== undefined && { key }) })
     for (const write of this.writes)
       if (write.error?.startsWith('Store')) this.faults.push(this.#bypass(write))
     for (const read of this.reads)
@@ -174,6 +194,22 @@ export class Evidence {
       if (write.kind === 'invalidateTag') return this.settings.tagged && (missing || write.tag === source.tag)
       return write.kind === 'invalidateAll' || write.key === source.key
     })
+  }
+
+  /** The writes that can end a value of the key. */
+  concerning(key: number): Write[] {
+    return this.writes.filter((write) =>
+      write.kind === 'invalidateTag'
+        ? this.settings.tagged
+        : write.kind === 'invalidateAll' || write.key === key,
+    )
+  }
+
+  /** Whether the write, or its notice, may arrive in the interval. One that met a fault may be applied again at any time. */
+  mayLand(write: Write, from: number, to: number): boolean {
+    const { process, start, end, error } = write
+    const late = error || this.suffered(process, [...CUT_OFF, 'resentRequest', 'lateRequest'], start, end)
+    return start <= to && (!!late || end + this.slackMs >= from)
   }
 
   #index(fact: Fact): void {

@@ -79,6 +79,10 @@ export interface StoreStep extends Span {
   readonly answer: string
   readonly token?: string
   readonly stamp?: number
+  /** How many failovers came before the primary that did it. */
+  readonly primary?: number
+  /** The store's time of a write, as its notice gives it. */
+  readonly time?: number | undefined
   readonly commit?: { readonly source: string | undefined; readonly freshMs: number; readonly restMs: number }
 }
 
@@ -87,6 +91,16 @@ export interface Fault extends Span {
   readonly kind:
     Trouble['_tag'] | 'lateRequest' | 'resentRequest' | 'lostReply' | 'lostNotice' | 'lateNotice' | 'bypass'
   readonly key?: number
+  /** For a failover: the new primary lacks what the old one did from this time on. */
+  readonly since?: number
+}
+
+/** The notice of a write has reached a process. */
+export interface Hearing extends Span {
+  readonly _tag: 'Hearing'
+  readonly op: StoreStep['op']
+  readonly keys: readonly number[] | undefined
+  readonly time: number
 }
 
 /** Something wrong that a process shows of itself, such as a timer that outlived `close`. */
@@ -96,7 +110,7 @@ export interface Finding extends Span {
   readonly message: string
 }
 
-export type Fact = Read | Load | Write | Watch | StoreStep | Fault | Finding
+export type Fact = Read | Load | Write | Watch | StoreStep | Hearing | Fault | Finding
 
 /** All that the checker knows of a run. */
 export interface History {

@@ -9,6 +9,7 @@ import {
   ownContext,
 } from './predicates/callers.js'
 import { boundedLag, honestWrites, noResurrection, readYourWrites } from './predicates/coherence.js'
+import { survivesFailover } from './predicates/failovers.js'
 import { leaseExclusive, leaseExpires, leaseOwned } from './predicates/leases.js'
 import { boundedAge, spread, staleNeverWaits } from './predicates/lifetimes.js'
 import { backoff, loadLimit, singleFlight } from './predicates/origin-load.js'
@@ -23,6 +24,7 @@ const predicates: Record<FleetLaw, Predicate> = {
   'honest-writes': honestWrites,
   'hit-equals-miss': hitEqualsMiss,
   isolation,
+  'survives-failover': survivesFailover,
   'no-resurrection': noResurrection,
   'read-your-writes': readYourWrites,
   'bounded-lag': boundedLag,

@@ -60,7 +60,9 @@ export type Call =
 export type Trouble =
   /** A new process takes the place of one that crashed or closed. */
   | { readonly _tag: 'crash' | 'close' | 'flush' | 'evictTags' }
-  | { readonly _tag: 'stall' | 'partition' | 'full'; readonly forMs: number }
+  | { readonly _tag: 'stall' | 'partition' | 'full' | 'storeStall'; readonly forMs: number }
+  /** The store is down for `downMs`. In a planned failover, processes stay on the old primary for up to `forMs`. */
+  | { readonly _tag: 'failover'; readonly losesMs: number; readonly downMs: number; readonly forMs: number }
   | { readonly _tag: 'evict' | 'corrupt'; readonly key: number }
 
 export interface Step {

@@ -9,6 +9,7 @@ import {
   type Store,
 } from '../../src/index.js'
 
+import { seededRandom } from '../../src/testing/random.js'
 import { Server } from '../../src/testing/server.js'
 import { virtualClock } from '../../src/testing/virtual-clock.js'
 import { CONFIRMED_MS, LONGEST_BACKOFF_MS } from './contract.js'
@@ -186,9 +187,11 @@ class Simulation {
   #troubleStore(trouble: Trouble): void {
     const { server } = this.#world
     if (trouble._tag === 'corrupt' && server.full) return
+    if (trouble._tag === 'failover') return this.#failOver(trouble)
     const about = 'key' in trouble ? { key: trouble.key } : {}
     const forMs = 'forMs' in trouble ? trouble.forMs : 0
     this.#recorder.begin({ _tag: 'Fault', process: -1, kind: trouble._tag, ...about }, forMs)
+    if (trouble._tag === 'storeStall') server.host.stall(forMs)
     if (trouble._tag === 'flush') server.flush()
     if (trouble._tag === 'evictTags') server.evictTags()
     if (trouble._tag === 'evict') void server.evict(PREFIX, SCOPE, String(trouble.key))
@@ -199,9 +202,19 @@ class Simulation {
     this.#clock.timer(() => (server.full = --this.#fullSpells > 0), forMs)
   }
 
+  #failOver({ losesMs, downMs, forMs }: Trouble & { _tag: 'failover' }): void {
+    const { server, scenario } = this.#world
+    // The recorder's times run a few nanoseconds ahead of the clock.
+    const since = this.#clock.now() - losesMs + 1e-3
+    const random = seededRandom(scenario.seed + this.#clock.now())
+    this.#recorder.begin({ _tag: 'Fault', process: -1, kind: 'failover', since }, Math.max(1, downMs, forMs))
+    if (downMs > 0) this.#recorder.begin({ _tag: 'Fault', process: -1, kind: 'storeStall' }, downMs)
+    void server.failOver({ losesMs, downMs, staysMs: () => Math.round(random() * forMs) })
+  }
+
   /** Another program stores, for a minute, text that does not decode. */
   async #corrupt(id: string): Promise<void> {
-    const session = this.#world.server.open(PREFIX)
+    const { session } = this.#world.server.connect(PREFIX)
     const written = await session.write(SCOPE, `corrupt-${this.#recorder.facts.length}`, [id])()
     const lease = written._tag === 'Right' ? written.right[0] : undefined
     const content = {

@@ -6,7 +6,7 @@ import type { Server } from '../../src/testing/server.js'
 import { Actor, type Contexts } from './actor.js'
 import type { Fault, Recorder } from './history.js'
 import { type Behaviour, type Call, type Member, PREFIX, RESOURCE, type Scenario } from './scenario.js'
-import { tap } from './tap.js'
+import { noteHearing, tap } from './tap.js'
 import { weather } from './weather.js'
 
 /** What the processes of one history share. */
@@ -62,13 +62,19 @@ export class SimulatedProcess {
     const report = (kind: Fault['kind'], forMs: number): void => this.#report(kind, forMs)
     this.#link = new Network(
       clock,
+      server,
       host,
       weather({ network: scenario.network, random: random(0), stormy, report }),
     )
     const embedded = scenario.network.topology === 'embedded'
     const open = (): Session => {
-      const session = tap(server.open(PREFIX), process, recorder)
-      return embedded ? session : this.#link.carry(server, session)
+      const client = server.connect(PREFIX)
+      const remote = tap(client.session, process, recorder, () => client.primary.number)
+      if (embedded) return remote
+      const session = this.#link.carry(client, remote)
+      if (scenario.steps.some(({ action }) => action._tag === 'failover'))
+        session.notices$.subscribe((notice) => noteHearing(notice, process, recorder))
+      return session
     }
     this.#cache = world.createCache({
       store: { open },
@@ -78,6 +84,8 @@ export class SimulatedProcess {
       maxEntries: member.maxEntries,
       leaseFor: scenario.settings.leaseFor,
     })
+    // Without a subscriber, each simulated outage would be printed as a warning.
+    this.#cache.events$.subscribe()
     const block = (forMs: number): void => (embedded ? undefined : this.stall(forMs))
     const around = { process, recorder, clock: host.clock, behaviour, block }
     this.#actor = new Actor(this.#cache, scenario.settings, member.version, around, world.contexts)
@@ -118,14 +126,23 @@ export class SimulatedProcess {
       this.#host.receive(() => {
         this.#report('close', Infinity)
         this.#closing = true
-        resolve(this.#cache.close().then(() => this.#audit()))
+        const unlessOwing = (error: unknown): void => {
+          if (this.#cache.stats().store.pendingWrites === 0) throw error
+        }
+        resolve(
+          this.#cache
+            .close()
+            .catch(unlessOwing)
+            .then(() => this.#audit()),
+        )
       }),
     )
   }
 
-  /** Checks the bounds on memory. */
+  /** Checks the bounds on memory, once the faults have stopped. */
   measure(): void {
-    const { local, resources } = this.#cache.stats()
+    const { local, resources, store } = this.#cache.stats()
+    if (store.pendingWrites > 0) this.#leak(`${store.pendingWrites} writes are still owed`)
     const { flights = 0, watchedKeys = 0 } = resources[RESOURCE] ?? {}
     if (local.entries > this.#member.maxEntries + flights + watchedKeys)
       this.#leak(`the local tier holds ${local.entries} copies, and maxEntries is ${this.#member.maxEntries}`)

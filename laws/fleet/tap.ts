@@ -1,11 +1,24 @@
-import { CacheError, type Claim, type Session, type StoreTask } from '../../src/index.js'
+import {
+  CacheError,
+  type Claim,
+  type Notice,
+  type RecordScope,
+  type Session,
+  type StoreTask,
+} from '../../src/index.js'
 import type { Recorder, StoreStep } from './history.js'
+import { KEYS } from './scenario.js'
 import { sourceIn } from './things.js'
 
 type Details = Omit<StoreStep, '_tag' | 'id' | 'process' | 'start' | 'end'>
 
-/** Records what the store does for a session. Refused items changed nothing, and are left out. */
-export function tap(session: Session, process: number, recorder: Recorder): Session {
+/** Records what the store does for a session. Refused items and needless repeats changed nothing, and are left out. */
+export function tap(
+  session: Session,
+  process: number,
+  recorder: Recorder,
+  primary = (): number => 0,
+): Session {
   const noting =
     <A>(task: StoreTask<A>, describe: (result: A) => readonly Details[]): StoreTask<A> =>
     async () => {
@@ -13,7 +26,9 @@ export function tap(session: Session, process: number, recorder: Recorder): Sess
       const result = await task()
       if (result._tag === 'Left') return result
       for (const details of describe(result.right)) {
-        recorder.update(recorder.begin({ _tag: 'StoreStep', process, ...details }, 0), { start })
+        recorder.update(recorder.begin({ _tag: 'StoreStep', process, primary: primary(), ...details }, 0), {
+          start,
+        })
       }
       return result
     }
@@ -30,7 +45,39 @@ export function tap(session: Session, process: number, recorder: Recorder): Sess
     token,
     stamp,
   })
-  const whole = (op: Details['op']) => () => [{ op, key: undefined, answer: 'done' }]
+  const done = (op: Details['op'], key: number | undefined, time: number | undefined): Details => ({
+    op,
+    key,
+    answer: 'done',
+    time,
+  })
+  const whole = (op: Details['op']) => (time: number) => [done(op, undefined, time)]
+
+  /** The reply to a repeat does not say what it changed, so this looks at the store before and after it. */
+  const repeat =
+    <A>(
+      task: StoreTask<A>,
+      look: () => Promise<string[]>,
+      describe: (index: number) => Details,
+    ): StoreTask<A> =>
+    async () => {
+      const before = await look()
+      const result = await task()
+      const changes = (await look()).flatMap((now, index) => (now === before[index] ? [] : describe(index)))
+      return noting(
+        async () => result,
+        () => changes,
+      )()
+    }
+  const repeatOnKeys = <A>(task: StoreTask<A>, op: Details['op'], { resource, version }: RecordScope) => {
+    const keys = KEYS.map((key) => ({ resource, version, id: String(key) }))
+    const look = async (): Promise<string[]> => {
+      const found = await session.history(keys, 0)()
+      return found._tag === 'Left' ? [] : found.right.map((one) => JSON.stringify({ ...one, now: 0 }))
+    }
+    return repeat(task, look, (index) => done(op, KEYS[index], undefined))
+  }
+  const lookAtTags = async (): Promise<string[]> => [JSON.stringify(await session.checkTags('tap', 0, [])())]
 
   return {
     direct: session.direct,
@@ -72,14 +119,34 @@ export function tap(session: Session, process: number, recorder: Recorder): Sess
     write: (scope, token, ids) =>
       noting(
         session.write(scope, token, ids),
-        each(ids, (id, lease) => claimed('write', { id, lease }, 'Granted')),
+        each(ids, (id, lease) => ({ ...claimed('write', { id, lease }, 'Granted'), time: lease.stamp })),
       ),
-    invalidate: (scope, how, ids, before) =>
-      noting(
-        session.invalidate(scope, how, ids, before),
-        each(ids, (id) => ({ op: how, key: Number(id), answer: 'done' })),
-      ),
-    invalidateAll: (...args) => noting(session.invalidateAll(...args), whole('all')),
-    invalidateTags: (...args) => noting(session.invalidateTags(...args), whole('tag')),
+    invalidate(scope, how, ids, before) {
+      const task = session.invalidate(scope, how, ids, before)
+      if (before) return repeatOnKeys(task, how, scope)
+      return noting(
+        task,
+        each(ids, (id, time) => done(how, Number(id), time)),
+      )
+    },
+    invalidateAll(scope, before) {
+      const task = session.invalidateAll(scope, before)
+      return before === undefined ? noting(task, whole('all')) : repeatOnKeys(task, 'ended', scope)
+    },
+    invalidateTags(tags, before) {
+      const task = session.invalidateTags(tags, before)
+      return before
+        ? repeat(task, lookAtTags, () => done('tag', undefined, undefined))
+        : noting(task, whole('tag'))
+    },
   }
+}
+
+/** Records a notice that has reached a process, if it is of a write. */
+export function noteHearing(notice: Notice, process: number, recorder: Recorder): void {
+  if (!('at' in notice) || notice.at === undefined) return
+  const keys = notice._tag === 'Keys' ? notice.ids.map(Number) : undefined
+  const op = notice._tag === 'Keys' ? notice.what : notice._tag === 'All' ? 'all' : 'tag'
+  if (op !== 'committed' && op !== 'released')
+    recorder.begin({ _tag: 'Hearing', process, op, keys, time: notice.at }, 0)
 }

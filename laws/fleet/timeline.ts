@@ -43,10 +43,18 @@ function linesOf(fact: Fact): Line[] {
       return fact.stream === 'peek' ? states : [[start, name], ...states, [end, `${name} is ${fact.ending}`]]
     }
     case 'StoreStep':
-      return [[end, `  store: ${fact.op}(${fact.key ?? ''}) ${fact.answer}`]]
+      return [
+        [
+          end,
+          `  store${fact.primary ? ` ${fact.primary + 1}` : ''}: ${fact.op}(${fact.key ?? ''}) ${fact.answer}`,
+        ],
+      ]
+    case 'Hearing':
+      return [[start, `  hears of ${fact.op}(${fact.keys?.join() ?? ''})`]]
     case 'Fault': {
+      const losing = fact.since === undefined ? '' : `, back to ${ms(fact.since)}`
       const lasting = end > start && end < Infinity ? ` for ${ms(end - start)}` : ''
-      return [[start, `! ${fact.kind}${fact.key === undefined ? '' : `(${fact.key})`}${lasting}`]]
+      return [[start, `! ${fact.kind}${fact.key === undefined ? '' : `(${fact.key})`}${lasting}${losing}`]]
     }
     case 'Finding':
       return [[start, `! ${fact.message}`]]
@@ -54,7 +62,7 @@ function linesOf(fact: Fact): Line[] {
 }
 
 function concerns(fact: Fact, key: number): boolean {
-  if (fact._tag === 'Read') return fact.keys.includes(key)
+  if (fact._tag === 'Read' || fact._tag === 'Hearing') return fact.keys?.includes(key) ?? true
   if (fact._tag === 'Write' && (fact.kind === 'invalidateAll' || fact.kind === 'invalidateTag')) return true
   return !('key' in fact) || (fact.key ?? key) === key
 }

@@ -4,6 +4,9 @@ import { PREDICATES } from './predicates.js'
 import { scenarios } from './scenario.js'
 import { type History, type Reading, type Replacements, simulate } from './simulate.js'
 
+/** One history with nested loaders is run besides this many of the others. */
+export const NESTED_EVERY = 4
+
 export const noNestedCoverage = () => ({
   histories: 0,
   readsOfWholes: 0,
@@ -51,8 +54,9 @@ export async function checkNestedLaws(
   {
     coverage = noNestedCoverage(),
     laws = Object.keys(PREDICATES) as NestedLaw[],
+    share = 1,
     ...replacements
-  }: Replacements & { coverage?: Coverage; laws?: readonly NestedLaw[] } = {},
+  }: Replacements & { coverage?: Coverage; laws?: readonly NestedLaw[]; share?: number } = {},
 ): Promise<Coverage> {
   await search(
     scenarios,
@@ -63,6 +67,7 @@ export async function checkNestedLaws(
     },
     plan,
     {
+      share,
       simpler: (scenario) =>
         scenario.steps.map((_, index) => ({ ...scenario, steps: scenario.steps.toSpliced(index, 1) })),
     },

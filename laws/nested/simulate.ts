@@ -90,11 +90,12 @@ export async function simulate(scenario: Scenario, replacements: Replacements = 
     const host = new Host(clock, Math.round(random() * 1e6))
     const network = new Network(
       clock,
+      server,
       host,
       weather({ network: scenario.network, random, stormy: () => stormy, report() {} }),
     )
     const cache = (replacements.createCache ?? createCache)({
-      store: { open: ({ prefix }) => network.carry(server, server.open(prefix)) },
+      store: { open: ({ prefix }) => network.carry(server.connect(prefix)) },
       clock: host.clock,
       random,
       maxEntries: scenario.maxEntries,

@@ -1,8 +1,7 @@
 import fc from 'fast-check'
 import { keyId } from '../../src/encoding/key.js'
-import { BRIEF_MS, HOUR_MS, LONGEST_VERSION } from './bench.js'
+import { BRIEF_MS, type Example, HOUR_MS, LONGEST_VERSION } from './bench.js'
 import type { Command } from './commands.js'
-import type { Example } from './predicates.js'
 
 const among = fc.constantFrom
 

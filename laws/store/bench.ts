@@ -74,6 +74,20 @@ export interface Bench {
   hears(matches: (notice: Notice) => boolean): Promise<boolean>
 }
 
+export interface Example {
+  readonly ids: readonly [string, string]
+  readonly text: string
+  readonly tag: string
+}
+
+/** One unused key as two caches of a fleet see it, and as a cache under another prefix does. */
+export interface Case extends Example {
+  readonly bench: Bench
+  readonly mine: Handle
+  readonly theirs: Handle
+  readonly foreign: Handle
+}
+
 /** One session's dealings with one key. */
 export class Handle {
   readonly session: Session

@@ -2,30 +2,16 @@
 import type { Notice } from '../../src/index.js'
 import type { StoreLaw } from '../violation.js'
 import {
-  type Bench,
   BRIEF_MS,
+  type Case,
   contentOf,
   expectSame,
-  type Handle,
   HOUR_MS,
   LONGEST_VERSION,
   succeed,
   succeedAll,
 } from './bench.js'
-
-export interface Example {
-  readonly ids: readonly [string, string]
-  readonly text: string
-  readonly tag: string
-}
-
-/** One unused key as two caches of a fleet see it, and as a cache under another prefix does. */
-export interface Case extends Example {
-  readonly bench: Bench
-  readonly mine: Handle
-  readonly theirs: Handle
-  readonly foreign: Handle
-}
+import { survivesFailover } from './repeats.js'
 
 const WRITES = ['ended', 'marked', 'write', 'all'] as const
 const BRIEF_LEASE = { leaseMs: BRIEF_MS }
@@ -309,4 +295,5 @@ export const predicates: Record<Exclude<StoreLaw, 'matches-model'>, (given: Case
   repeatable,
   separation,
   notices,
+  'survives-failover': survivesFailover,
 }

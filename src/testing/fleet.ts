@@ -15,6 +15,15 @@ export interface FleetOptions {
   readonly latency?: Duration | undefined
 }
 
+export interface FailoverOptions {
+  /** How far the new primary is behind. It lacks all that the store did in this time. Default: `0`. */
+  readonly loses?: Duration | undefined
+  /** How long the store does not answer. Default: `'1ms'`. */
+  readonly downFor?: Duration | undefined
+  /** For a planned failover. Each process stays on the old primary for a random time up to this. Default: `0`. */
+  readonly overlap?: Duration | undefined
+}
+
 /** One process of an application, with a real cache. */
 export interface SimulatedProcess {
   readonly cache: Cache
@@ -37,11 +46,15 @@ export interface SimulatedFleet {
   spawn(options?: Omit<CacheOptions, 'store' | 'clock' | 'random'>): SimulatedProcess
   /** Empties the store without a notice, as `FLUSHALL` does. */
   flush(): void
-  /** Closes every cache that has not crashed, and advances the clock until that is done. */
+  /** Blocks the store. It runs the requests that have arrived when `duration` is over. */
+  stallStore(duration: Duration): void
+  /** Replaces the store's primary with a replica. It resolves without the clock moving. */
+  failOver(options?: FailoverOptions): Promise<void>
+  /** Closes every cache that has not crashed, and advances the clock until that is done. Writes that are still owed are dropped. */
   close(): Promise<void>
 }
 
-/** A fleet for testing an application through expiries, crashes and partitions, with no Redis and no sleeps. */
+/** A fleet for testing an application through expiries, crashes, partitions and failovers, with no Redis and no sleeps. */
 export function simulatedFleet(given?: FleetOptions): SimulatedFleet {
   const settings = new Options(given, 'simulatedFleet', ['seed', 'latency'])
   const seed = settings.get<number>('seed', 'an integer', Number.isInteger) ?? 1
@@ -61,18 +74,21 @@ export function simulatedFleet(given?: FleetOptions): SimulatedFleet {
     notice: () => [0],
   }
   const running = new Set<Cache>()
+  let failingOver = Promise.resolve()
 
   return {
     clock,
     spawn(options) {
       const host = new Host(clock, 0)
-      const network = new Network(clock, host, fair)
+      const network = new Network(clock, server, host, fair)
       const cache = createCache({
         ...options,
-        store: { open: ({ prefix }) => network.carry(server, server.open(prefix)) },
+        store: { open: ({ prefix }) => network.carry(server.connect(prefix)) },
         clock: host.clock,
         random,
       })
+      // Without a subscriber, each simulated outage would be printed as a warning.
+      cache.events$.subscribe()
       running.add(cache)
       return {
         cache,
@@ -87,8 +103,16 @@ export function simulatedFleet(given?: FleetOptions): SimulatedFleet {
       }
     },
     flush: () => server.flush(),
+    stallStore: (duration) => server.host.stall(finiteMs(duration, 'The duration of stallStore')),
+    failOver(options) {
+      const own = new Options(options, 'failOver', ['loses', 'downFor', 'overlap'])
+      const msOf = (name: keyof FailoverOptions): number => own.finiteDuration(name) ?? 0
+      const [losesMs, downMs, overlapMs] = [msOf('loses'), msOf('downFor'), msOf('overlap')]
+      const staysMs = (): number => Math.round(random() * overlapMs)
+      return (failingOver = failingOver.then(() => server.failOver({ losesMs, downMs, staysMs })))
+    },
     async close() {
-      await clock.run(Promise.all([...running].map((cache) => cache.close())))
+      await clock.run(Promise.allSettled([...running].map((cache) => cache.close())))
     },
   }
 }

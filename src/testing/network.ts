@@ -5,7 +5,7 @@ import { CacheError } from '../machine/errors.js'
 import type { Clock } from '../store/clock.js'
 import type { Notice, Session, StoreTask } from '../store/port.js'
 import type { Host } from './host.js'
-import type { Server } from './server.js'
+import type { Beat, Client, Server } from './server.js'
 
 /** An unanswered task fails after this long, as it does on Redis. */
 export const UNANSWERED_MS = 250
@@ -33,6 +33,12 @@ export interface Weather {
 
 type Result<A> = E.Either<CacheError, A>
 
+/** A request whose caller still waits. */
+interface Pending {
+  /** Sends it, or sends it again on a new connection. */
+  send(): void
+}
+
 const unavailable = (): CacheError =>
   new CacheError('StoreUnavailable', 'The simulated store does not answer.')
 
@@ -56,6 +62,7 @@ class Wire {
 /** The network between one process and the server. It keeps the promises of the store port whatever the weather. */
 export class Network {
   readonly #world: Clock
+  readonly #server: Server
   readonly #host: Host
   readonly #weather: Weather
   readonly #requests: Wire
@@ -66,14 +73,22 @@ export class Network {
   /** As with ioredis, notices are handled in the async context that made the connection. */
   readonly #context = new AsyncResource('SimulatedLink')
   readonly #swallowed: (() => void)[] = []
+  readonly #pending = new Set<Pending>()
+  /** The heartbeats that have been answered. */
+  readonly #beats: Beat[] = []
+  #client: Client | undefined
+  /** Goes up when a failover breaks the connection. What was on its way is then lost. */
+  #connection = 0
+  #connected = true
   #partitioned = false
   #breakerOpen = false
   /** Whether a notice was lost, or the store flushed, since the last `Gap`. */
   #missed = false
   #outstandingNotices = 0
 
-  constructor(world: Clock, host: Host, weather: Weather) {
+  constructor(world: Clock, server: Server, host: Host, weather: Weather) {
     this.#world = world
+    this.#server = server
     this.#host = host
     this.#weather = weather
     this.#requests = new Wire(world, weather)
@@ -90,15 +105,19 @@ export class Network {
     if (!this.#partitioned) return
     this.#partitioned = false
     const queued = this.#swallowed.splice(0)
-    if (this.#weather.queues && !this.#host.crashed) for (const apply of queued) this.#requests.send(apply)
+    if (this.#weather.queues && !this.#host.crashed) for (const apply of queued) this.#toServer(apply)
     this.#reconnect()
   }
 
-  /** `remote`, a session of `server`, as the process sees it from this end. */
-  carry(server: Server, remote: Session): Session {
+  /** `remote`, which is the session of `client` or wraps it, as the process sees it from this end. */
+  carry(client: Client, remote = client.session): Session {
     const listening = new Subscription()
     listening.add(remote.notices$.subscribe((notice) => this.#forward(notice)))
-    listening.add(server.flushed$.subscribe(() => (this.#missed = true)))
+    listening.add(
+      client.events$.subscribe((event) => (event === 'moved' ? this.#break() : (this.#missed = true))),
+    )
+    this.#client = client
+    this.#beats.push(client.beat())
     const over =
       <Args extends unknown[], A>(method: (...args: Args) => StoreTask<A>) =>
       (...args: Args): StoreTask<A> =>
@@ -119,7 +138,8 @@ export class Network {
       history: over(remote.history.bind(remote)),
       checkTags: over(remote.checkTags.bind(remote)),
       invalidateTags: over(remote.invalidateTags.bind(remote)),
-      heartbeat: () => async () => E.map(() => this.#vouch())(await this.#request(remote.heartbeat())),
+      heartbeat: () => async () =>
+        E.map((beat: Beat) => this.#vouch(beat))(await this.#request(async () => E.right(client.beat()))),
       // The remote session stays open, because requests that are on their way still arrive.
       close: () => {
         listening.unsubscribe()
@@ -128,7 +148,8 @@ export class Network {
     }
   }
 
-  #vouch(): boolean {
+  #vouch(beat: Beat): boolean {
+    this.#beats.push(beat)
     if (!this.#weather.vouches) return false
     if (!this.#missed) return this.#outstandingNotices === 0
     this.#gap()
@@ -138,29 +159,51 @@ export class Network {
   #request<A>(task: StoreTask<A>): Promise<Result<A>> {
     if (this.#host.crashed) return new Promise(() => {})
     if (this.#breakerOpen) return Promise.resolve(E.left(unavailable()))
-    const world = this.#world
-    const giveUpMs = world.now() + UNANSWERED_MS
-    return new Promise((settle) => {
-      const giveUp = (): void => {
-        const fail = (): void => settle(E.left(this.#trip()))
-        world.timer(() => this.#host.receive(fail), giveUpMs - world.now())
+    return new Promise((resolve) => {
+      let cancel: (() => void) | undefined
+      let sends = 0
+      const settle = (result: () => Result<A>): void => {
+        cancel?.()
+        if (this.#pending.delete(pending)) resolve(result())
       }
-      const answer = (result: Result<A>): void =>
-        this.#replies.send(() => (this.#partitioned ? giveUp() : this.#host.receive(() => settle(result))))
-      const apply = (then: (result: Result<A>) => void, otherwise: () => void): void => {
-        if (!this.#partitioned) return void task().then(then)
-        this.#swallowed.push(() => void task())
-        otherwise()
+      const pending: Pending = {
+        send: () => {
+          const turn = ++sends
+          const giveUp = (): void => (turn === sends ? settle(() => E.left(this.#trip())) : undefined)
+          cancel?.()
+          cancel = this.#world.timer(() => this.#host.receive(giveUp), UNANSWERED_MS)
+          if (this.#connected) this.#send(task, (result) => settle(() => result))
+        },
       }
-      const ignore = (): void => {}
-      const mishap = this.#weather.request()
-      this.#requests.send(() => {
-        if (!mishap) return apply(answer, giveUp)
-        if (mishap._tag !== 'Late') apply(ignore, ignore)
-        if (mishap._tag !== 'ReplyLost') return void world.timer(() => apply(answer, giveUp), mishap.delayMs)
-        giveUp()
-        if (mishap.resentAfterMs !== undefined) world.timer(() => apply(ignore, ignore), mishap.resentAfterMs)
+      this.#pending.add(pending)
+      pending.send()
+    })
+  }
+
+  #send<A>(task: StoreTask<A>, answer: (result: Result<A>) => void): void {
+    const connection = this.#connection
+    const mishap = this.#weather.request()
+    const apply = (answered: boolean): void =>
+      this.#server.host.receive(() => {
+        if (connection !== this.#connection) return
+        if (this.#partitioned) return void this.#swallowed.push(() => void task())
+        void task().then((result) => answered && this.#toProcess(connection, () => answer(result)))
       })
+    this.#requests.send(() => {
+      if (mishap?._tag !== 'Late') apply(!mishap)
+      if (!mishap) return
+      const againMs = mishap._tag === 'ReplyLost' ? mishap.resentAfterMs : mishap.delayMs
+      if (againMs !== undefined) this.#world.timer(() => apply(mishap._tag !== 'ReplyLost'), againMs)
+    })
+  }
+
+  #toServer(arrive: () => void): void {
+    this.#requests.send(() => this.#server.host.receive(arrive))
+  }
+
+  #toProcess(connection: number, arrive: () => void): void {
+    this.#replies.send(() => {
+      if (!this.#partitioned) this.#host.receive(() => connection === this.#connection && arrive())
     })
   }
 
@@ -174,15 +217,35 @@ export class Network {
     return error
   }
 
+  #break(): void {
+    this.#connection++
+    this.#connected = false
+    this.#reconnect()
+  }
+
+  /** As with Redis, a new connection cannot know that it leads to the same primary, so it always reports a failover. */
   #reconnect(): void {
-    const connected = (): void => {
+    const connection = this.#connection
+    const connected = (since: number, beat: Beat): void => {
       if (this.#partitioned) return
       const wasOpen = this.#breakerOpen
       this.#breakerOpen = false
+      this.#beats.push(beat)
+      this.#tell({ _tag: 'Failover', since })
+      if (!this.#connected) {
+        this.#connected = true
+        for (const pending of this.#pending) pending.send()
+      }
       this.#gap()
       if (wasOpen) this.#tell({ _tag: 'Health', error: undefined })
     }
-    this.#requests.send(() => this.#replies.send(() => this.#host.receive(connected)))
+    this.#toServer(() => {
+      const client = this.#client
+      void client?.lastOf(this.#beats).then((since) => {
+        const beat = client.beat()
+        this.#toProcess(connection, () => connected(since, beat))
+      })
+    })
   }
 
   #gap(): void {
@@ -191,11 +254,12 @@ export class Network {
   }
 
   #forward(notice: Notice): void {
-    const arrivals = this.#partitioned ? [] : this.#weather.notice()
+    const connection = this.#connection
+    const arrivals = this.#partitioned || !this.#connected ? [] : this.#weather.notice()
     if (arrivals.length === 0) this.#missed = true
     const handle = (): void => {
       this.#outstandingNotices--
-      this.#tell(notice)
+      if (connection === this.#connection) this.#tell(notice)
     }
     const arrive = (): void => {
       if (!this.#partitioned) return this.#host.receive(handle)

@@ -1,7 +1,7 @@
 // Stores and caches with one fault each, made by wrapping the real ones.
 import * as E from 'fp-ts/lib/Either.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
-import { filter } from 'rxjs'
+import { filter, map } from 'rxjs'
 import { createCache, memoryStore } from '../../src/index.js'
 
 const overriding = (store, override) => ({
@@ -77,6 +77,13 @@ const trusting = (method, swap) =>
       ),
   }))
 
+/** Makes a repeat a write like any other. */
+export const withoutBefore = (session) => ({
+  invalidate: (scope, how, ids) => session.invalidate(scope, how, ids),
+  invalidateAll: (scope) => session.invalidateAll(scope),
+  invalidateTags: (tags) => session.invalidateTags(tags),
+})
+
 export const stores = {
   grantsEveryone: withLeaseMs(() => 0),
   releasesWithoutToken: trusting('release', (own, latest) => ({ ...own, token: latest.token })),
@@ -130,6 +137,10 @@ export const stores = {
     notices$: session.notices$.pipe(
       filter(({ what }) => what !== 'committed' || batches.get('latest') === 1),
     ),
+  })),
+  repeatsUnconditionally: storeWith(withoutBefore),
+  noticesWithoutTime: storeWith((session) => ({
+    notices$: session.notices$.pipe(map((notice) => ({ ...notice, at: undefined }))),
   })),
   readsAnyVersion: storeWith((session) => ({
     read: (scope, ids) => session.read({ ...scope, version: '1' }, ids),

@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks'
 
 import * as TE from 'fp-ts/lib/TaskEither.js'
-import { filter, NEVER } from 'rxjs'
+import { filter, map, NEVER } from 'rxjs'
 import { describe, expect, test } from 'vitest'
 import { scenarios, settings } from '../../laws/fleet/arbitraries.js'
 import { explore } from '../../laws/fleet/explore.js'
@@ -9,7 +9,7 @@ import { fleetLaws } from '../../laws/fleet/judge.js'
 import { checkCacheLaws, checkStoreLaws, LawViolation } from '../../laws/index.js'
 import { createCache } from '../../src/index.js'
 import { virtualClock } from '../../src/testing/index.js'
-import { linkWith, optionsWith, resourceWith, stores } from './broken-parts.js'
+import { linkWith, optionsWith, resourceWith, stores, withoutBefore } from './broken-parts.js'
 
 const caches = {
   neverRenews: linkWith(() => ({ renew: (_, claims) => TE.right(claims.map(() => 'held')) })),
@@ -18,6 +18,17 @@ const caches = {
     notices$: session.notices$.pipe(filter(({ what }) => what !== 'committed')),
   })),
   neverReleases: linkWith(() => ({ release: (_, releases) => TE.right(releases.map(() => 'held')) })),
+  neverRepeats: linkWith((session) => ({
+    notices$: session.notices$.pipe(filter(({ _tag }) => _tag !== 'Failover')),
+  })),
+  repeatsOnlyOwnWrites: linkWith((session) => ({
+    notices$: session.notices$.pipe(map((notice) => ({ ...notice, at: undefined }))),
+  })),
+  repeatsBlindly: linkWith(withoutBefore),
+  // A write waits for a stall to end only if it has been told that the store is down.
+  failsWritesInStalls: linkWith((session) => ({
+    notices$: session.notices$.pipe(filter(({ _tag }) => _tag !== 'Health')),
+  })),
   ignoresLimit: optionsWith(() => ({ maxConcurrentLoads: undefined })),
   ignoresOfflineFor: optionsWith(() => ({ offlineFor: '1h' })),
   lengthens: optionsWith(({ freshFor }) => ({ freshFor: freshFor * 1.2 })),
@@ -111,6 +122,10 @@ const breakages = [
   ['ordered-streams', 'skipsStatesForSome'],
   ['ordered-streams', 'silentValues'],
   ['honest-writes', 'doesNotAwaitWrites'],
+  ['honest-writes', 'failsWritesInStalls'],
+  ['survives-failover', 'neverRepeats'],
+  ['survives-failover', 'repeatsOnlyOwnWrites'],
+  ['survives-failover', 'repeatsBlindly'],
   ['no-leaks', 'leavesTimer'],
   ['no-leaks', 'neverReleases'],
 ]
@@ -163,6 +178,8 @@ describe('each law of a store can fail', () => {
     ['repeatable', 'newLeaseForRepeat'],
     ['separation', 'ignoresPrefix'],
     ['notices', 'silentOnMissingRecords'],
+    ['survives-failover', 'repeatsUnconditionally'],
+    ['survives-failover', 'noticesWithoutTime'],
     ['matches-model', 'ignoresAfter'],
     ['matches-model', 'readsAnyVersion'],
     ['matches-model', 'silentOnBatches'],

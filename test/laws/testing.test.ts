@@ -146,6 +146,44 @@ describe('simulatedFleet', () => {
     expect(origin.loads).toBe(2)
   })
 
+  test('a write waits for a stalled store', async () => {
+    const { fleet, clock, a } = shop()
+    fleet.stallStore('2s')
+    await clock.run(a.prices.invalidate(7))
+    expect(Math.floor(clock.now() / 100)).toBe(20)
+  })
+
+  test.each([
+    ['0s', 1],
+    ['500ms', 2],
+  ])('a failover that loses %s leads to %i loads', async (loses, loads) => {
+    const { fleet, clock, origin, a, b } = shop()
+    await clock.run(a.prices.get(7))
+    await fleet.failOver({ loses })
+    await clock.run(b.prices.get(7))
+    expect(origin.loads).toBe(loads)
+  })
+
+  test.each([{ loses: '500ms' }, { loses: '500ms', downFor: '5s' }, { overlap: '5s' }])(
+    'an invalidation survives a failover with %j',
+    async (options) => {
+      const { fleet, clock, origin, a, b } = shop()
+      await clock.run(a.prices.get(7))
+      await clock.advance('1s')
+      origin.price = 444
+      await clock.run(a.prices.invalidate(7))
+      await fleet.failOver(options)
+      await clock.advance('6s')
+      expect(await clock.run(b.prices.get(7))).toBe(444)
+    },
+  )
+
+  test.each([{ loses: 'all' }, { overlap: Infinity }, { losesMs: 5 }])('failOver refuses %j', (options) => {
+    expect(() => simulatedFleet().failOver(options)).toThrow(
+      expect.objectContaining({ _tag: 'InvalidOption' }),
+    )
+  })
+
   test('the seed decides the jitter', async () => {
     const expiry = async (seed) => {
       const { clock, a } = shop({ seed })

@@ -1,16 +1,18 @@
 // What may be seen after a write.
 import { UNANSWERED_MS } from '../../../src/testing/network.js'
-import { CONFIRMED_MS, ROUNDING_MS } from '../contract.js'
+import { CONFIRMED_MS, HARMLESS_STALL_MS, ROUNDING_MS } from '../contract.js'
 import {
   type Breach,
   CUT_OFF,
   type Evidence,
+  overlaps,
   type Predicate,
   type Sighting,
   type Source,
   TROUBLED,
 } from '../evidence.js'
 import type { Write } from '../history.js'
+import { asSeenBy, recoveredAt, wasLost } from '../recovery.js'
 import { inProcess, ms, told } from '../wording.js'
 
 type Objection = (sighting: Sighting, source: Source) => string | undefined
@@ -26,10 +28,12 @@ export function* objections(evidence: Evidence, object: Objection): Iterable<Bre
 }
 
 /** When a write ended the value for such a sighting. After `markStale`, only its freshness ends at once. */
-function endOf({ settings }: Evidence, write: Write, { asFresh, seen }: Sighting): number {
+function endOf(evidence: Evidence, write: Write, { asFresh, seen, end }: Sighting): number {
+  const { staleFor, staleIfErrorFor } = evidence.settings
   const hasWindows = write.kind === 'markStale' && !asFresh && seen.source !== undefined
-  const windowsMs = hasWindows ? settings.staleFor + settings.staleIfErrorFor : 0
-  return write.end + (windowsMs > 0 ? windowsMs + ROUNDING_MS : 0)
+  const windowsMs = hasWindows ? staleFor + staleIfErrorFor : 0
+  // If a failover has lost the mark, the windows count from its repeat.
+  return windowsMs > 0 ? recoveredAt(evidence, write, end) + windowsMs + ROUNDING_MS : write.end
 }
 
 /** Whether the process made the value itself, at a time when the store could not tell it to drop it. */
@@ -42,7 +46,8 @@ export const noResurrection: Predicate = (evidence) =>
   objections(evidence, (sighting, source) => {
     if (source._tag !== 'Load' || sighting.how === 'held') return undefined
     const write = evidence.superseding(source).find((write) => {
-      if (write.error || write.end > source.end || write.end > sighting.start) return false
+      const { end } = asSeenBy(evidence, write, sighting)
+      if (write.error || end > source.end || end > sighting.start) return false
       return write.process === sighting.process || !unjudged(evidence, sighting, source)
     })
     return write && `although ${inProcess(write)} overtook that load`
@@ -73,7 +78,8 @@ function allowedLagMs(evidence: Evidence, write: Write, { process, start, end }:
   return Math.min(slackMs, CONFIRMED_MS + ROUNDING_MS)
 }
 
-export const boundedLag: Predicate = (evidence) =>
+/** Reports values that are seen too long after a write of another process: one that a failover has lost, or any other. */
+export const lagging = (evidence: Evidence, lost: boolean): Iterable<Breach> =>
   objections(evidence, (sighting, source) => {
     // `offlineFor` also counts from a load: subscribers who are cut off are shown its value, as Stale, when it ends.
     const { how, asFresh, process, start } = sighting
@@ -82,11 +88,33 @@ export const boundedLag: Predicate = (evidence) =>
     if (how === 'emitted' && !asFresh && justLoaded && unjudged(evidence, sighting, source)) return undefined
     const write = evidence.superseding(source).find((write) => {
       if (write.process === sighting.process || write.error) return false
+      if (wasLost(evidence, write, sighting.end) !== lost) return false
+      const seen = asSeenBy(evidence, write, sighting)
       if (sighting.start <= endOf(evidence, write, sighting)) return false
-      return sighting.start - write.end > allowedLagMs(evidence, write, sighting)
+      return sighting.start - seen.end > allowedLagMs(evidence, seen, sighting)
     })
     return write && `${ms(sighting.start - write.end)} after ${inProcess(write)}`
   })
+
+export const boundedLag: Predicate = (evidence) => lagging(evidence, false)
+
+/** Whether anything cut the writer off, other than one short stall of the store. */
+function mayFail(evidence: Evidence, { process, start, end }: Write): boolean {
+  const others = CUT_OFF.filter((kind) => kind !== 'storeStall')
+  if (evidence.suffered(process, [...others, 'close'], start, end)) return true
+  if (!evidence.suffered(process, ['storeStall'], start, end)) return false
+  // A process that is blocked itself cannot tell when the store came back.
+  if (evidence.suffered(process, ['stall'], start, end)) return true
+  // Stalls that follow each other closely are one outage to a process.
+  let [from, to] = [Infinity, -Infinity]
+  for (const fault of evidence.faults) {
+    if (fault.kind !== 'storeStall' || fault.start > end) continue
+    const gapMs = evidence.aftermathMs(fault)
+    if (!overlaps(fault, from, to + gapMs) && to + gapMs < start) from = fault.start
+    to = Math.max(to, fault.end)
+  }
+  return to - from > HARMLESS_STALL_MS + ROUNDING_MS || evidence.suffered(process, others, from, end)
+}
 
 export const honestWrites: Predicate = function* (evidence) {
   const ops = {
@@ -98,8 +126,11 @@ export const honestWrites: Predicate = function* (evidence) {
   }
   for (const write of evidence.writes) {
     const { process, start, end, kind, error } = write
-    if (error && !evidence.suffered(process, [...CUT_OFF, 'close'], start, end))
-      yield { at: end, message: `${inProcess(write)} failed with ${error} on a healthy store` }
+    if (error && !mayFail(evidence, write))
+      yield {
+        at: end,
+        message: `${inProcess(write)} failed with ${error} on a store that was healthy, or only stalled`,
+      }
     if (error || end === Infinity) continue
     const applied = evidence.steps.filter(
       (step) =>
@@ -108,12 +139,20 @@ export const honestWrites: Predicate = function* (evidence) {
         step.end < end &&
         (step.key ?? write.key) === write.key,
     )
-    // With no later window, `markStale` is `invalidate`.
-    const fenced = applied.some(({ op }) => op === ops[kind] || (kind === 'markStale' && op === 'ended'))
-    // A `set` whose tag was invalidated meanwhile has no value left to store.
-    const overtaken = evidence
-      .fences(write.key, start, end)
-      .some((fence) => fence._tag === 'Fault' || fence.op === 'tag')
+    // With no later window, `markStale` is `invalidate`. So is a write that is replayed after a stall.
+    const replayed = evidence.suffered(process, CUT_OFF, start, end)
+    const stands = ({ op }: (typeof applied)[number]): boolean =>
+      op === ops[kind] ||
+      (op === 'ended' && kind === 'markStale') ||
+      (replayed && kind !== 'invalidateTag' && (op === 'all' || (op === 'ended' && kind !== 'invalidateAll')))
+    const fenced = applied.some(stands)
+    // A `set` has no value left to store if its tag was invalidated meanwhile, or if any write came while it was owed.
+    const overtaken =
+      evidence.fences(write.key, start, end).some((fence) => fence._tag === 'Fault' || fence.op === 'tag') ||
+      (replayed &&
+        evidence
+          .concerning(write.key)
+          .some((other) => other !== write && evidence.mayLand(other, start, end)))
     const offered = kind !== 'set' || overtaken || applied.some(({ op }) => op === 'commit')
     if (!fenced || !offered)
       yield { at: end, message: `${inProcess(write)} resolved before the store applied it` }

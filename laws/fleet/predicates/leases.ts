@@ -1,7 +1,7 @@
 // The store's own account of leases, replayed against a model of who holds what.
 import { ROUNDING_MS } from '../contract.js'
 import type { Breach, Evidence, Predicate } from '../evidence.js'
-import type { StoreStep } from '../history.js'
+import type { Fault, StoreStep } from '../history.js'
 import { ms } from '../wording.js'
 
 interface Tenure {
@@ -13,14 +13,17 @@ interface Tenure {
   untilMs: number
 }
 
-/** Each step for a key, with the lease that stood just before it. Ends with the leases that are left. */
-function* replay(evidence: Evidence): Generator<readonly [StoreStep, Tenure | undefined], Iterable<Tenure>> {
+/** Each step of one primary for a key, with the lease that stood just before it. Ends with the leases that are left. */
+function* replay(
+  evidence: Evidence,
+  lineage: readonly (StoreStep | Fault)[],
+): Generator<readonly [StoreStep, Tenure | undefined], Iterable<Tenure>> {
   const { leaseFor, loadTimeout } = evidence.settings
   const leases = new Map<string, Tenure>()
   const clear = (key: number | undefined): void => {
     for (const [slot, lease] of leases) if ((key ?? lease.key) === lease.key) leases.delete(slot)
   }
-  for (const fact of evidence.history.facts) {
+  for (const fact of lineage) {
     if (fact._tag === 'Fault' && ['flush', 'evict', 'corrupt'].includes(fact.kind)) clear(fact.key)
     if (fact._tag !== 'StoreStep' || fact.op === 'tag') continue
     const { op, key, answer, token, process, end } = fact
@@ -37,9 +40,16 @@ function* replay(evidence: Evidence): Generator<readonly [StoreStep, Tenure | un
   return leases.values()
 }
 
+/** Each primary is judged by what it knew: a lease that a failover has lost does not count against the next one. */
+function* replayAll(evidence: Evidence): Iterable<readonly [StoreStep, Tenure | undefined]> {
+  for (const [primary, lineage] of evidence.lineages.entries())
+    for (const replayed of replay(evidence, lineage))
+      if ((replayed[0].primary ?? 0) === primary) yield replayed
+}
+
 const judging = (object: (step: StoreStep, lease: Tenure | undefined) => string | false): Predicate =>
   function* (evidence): Iterable<Breach> {
-    for (const [step, lease] of replay(evidence)) {
+    for (const [step, lease] of replayAll(evidence)) {
       const message = object(step, lease)
       if (message) yield { at: step.end, key: step.key, message }
     }
@@ -70,7 +80,7 @@ export const leaseExpires = judging(
 
 /** The leases that stand when the history ends. */
 export function leasesLeft(evidence: Evidence): Tenure[] {
-  const steps = replay(evidence)
+  const steps = replay(evidence, evidence.lineages.at(-1)!)
   let next = steps.next()
   while (!next.done) next = steps.next()
   return [...next.value].filter(({ untilMs }) => untilMs > evidence.history.closingAt)
@@ -79,7 +89,7 @@ export function leasesLeft(evidence: Evidence): Tenure[] {
 /** How often a lease was granted because another had run out. */
 export function takeovers(evidence: Evidence): number {
   let count = 0
-  for (const [{ answer, token }, lease] of replay(evidence))
+  for (const [{ answer, token }, lease] of replayAll(evidence))
     if (answer === 'Granted' && lease && lease.token !== token) count++
   return count
 }

@@ -26,7 +26,7 @@ export function escaped(evidence: Evidence, load: Load): boolean {
 }
 
 /** Besides the escape, a process that has lately tried to replace an undecodable entry leaves it alone. */
-const needsNoLease = (evidence: Evidence, load: Load): boolean =>
+export const needsNoLease = (evidence: Evidence, load: Load): boolean =>
   escaped(evidence, load) ||
   (!grantOf(evidence, load) &&
     evidence.faults.some(
@@ -37,7 +37,7 @@ const hampered = (evidence: Evidence, load: Load, until: number): boolean =>
   evidence.suffered(load.process, HAMPERED, load.start, until)
 
 /** Whether something asked for the key's value to be replaced while it was still fresh. */
-function refreshWanted(evidence: Evidence, { key, start }: Load, since: number): boolean {
+export function refreshWanted(evidence: Evidence, { key, start }: Load, since: number): boolean {
   if (evidence.settings.refreshAhead) return true
   if (
     evidence.watches.some(

@@ -3,6 +3,7 @@ import { UNANSWERED_MS } from '../../../src/testing/network.js'
 import { CONFIRMED_MS } from '../contract.js'
 import { type Breach, type Evidence, HAMPERED, type Predicate } from '../evidence.js'
 import type { Emission, Load, Watch, Write } from '../history.js'
+import { recoveredAt } from '../recovery.js'
 import { inProcess, stateName } from '../wording.js'
 import { objections } from './coherence.js'
 
@@ -65,8 +66,10 @@ function* converged(evidence: Evidence): Iterable<Breach> {
   const { settledAt, closingAt } = evidence.history
   const lives = (process: number): boolean =>
     !evidence.suffered(process, ['crash', 'close'], settledAt, settledAt)
-  const applied = ({ kind, error, process, end }: Write): boolean =>
-    kind !== 'markStale' && end < settledAt - CONFIRMED_MS && (!error || lives(process))
+  const applied = (write: Write): boolean =>
+    write.kind !== 'markStale' &&
+    recoveredAt(evidence, write) < settledAt - CONFIRMED_MS &&
+    (!write.error || lives(write.process))
   yield* objections(evidence, ({ start }, source) => {
     const write = start > settledAt && evidence.superseding(source).find(applied)
     return write ? `though all faults had stopped since ${inProcess(write)}` : undefined

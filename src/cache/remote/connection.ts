@@ -40,12 +40,12 @@ const UNKNOWN_SCOPE = { version: '', leaseMs: 0, commitWithinMs: 60_000 }
 /** A key that has no record cannot remember an `invalidateAll`, so under `originLag` the tag table does that for all. */
 const withLag = (session: Session): Session => ({
   ...session,
-  invalidateAll: (scope) =>
-    scope.lagMs
+  invalidateAll: (scope, before) =>
+    scope.lagMs && before === undefined
       ? TE.flatMap(session.invalidateTags([resourceLabel(scope.resource)]), () =>
           session.invalidateAll(scope),
         )
-      : session.invalidateAll(scope),
+      : session.invalidateAll(scope, before),
 })
 
 export class Connection {
@@ -120,7 +120,8 @@ export class Connection {
     const result = await this.session.invalidateAll(scope)()
     if (E.isLeft(result)) this.failedWrites.addResource(scope, result.left)
     this.#hear({ _tag: 'All', resource: scope.resource })
-    return E.isLeft(result) ? this.failedWrites.outcomeOf(result.left) : undefined
+    const isOwed = (): boolean => this.failedWrites.owesResource(scope.resource)
+    return E.isLeft(result) ? this.failedWrites.outcomeOf(result.left, isOwed) : undefined
   }
 
   async invalidateTags(given: readonly string[]): Promise<CacheError | undefined> {
@@ -129,7 +130,9 @@ export class Connection {
     const result = await this.session.invalidateTags(tags)()
     if (E.isLeft(result)) this.failedWrites.addTags(tags, result.left)
     this.#hear({ _tag: 'Tags', tags })
-    return E.isLeft(result) ? this.failedWrites.outcomeOf(result.left) : undefined
+    return E.isLeft(result)
+      ? this.failedWrites.outcomeOf(result.left, () => this.failedWrites.owesTags())
+      : undefined
   }
 
   /** Gives the writes that are owed a last try, and releases everything. */
@@ -142,16 +145,16 @@ export class Connection {
     this.session.close()
   }
 
-  /** A write that could not be repeated after a failover is owed, like one that has failed. */
-  #owe({ kind, resource, names }: PastWrite, scope: RecordScope, error: CacheError): void {
+  /** A write that could not be repeated after a failover is owed, like one that has failed. It still spares later values. */
+  #owe({ kind, resource, names, at }: PastWrite, scope: RecordScope, error: CacheError): void {
     if (kind === 'all') {
-      this.failedWrites.addResource(scope, error)
+      this.failedWrites.addResource(scope, error, at)
       this.#hear({ _tag: 'All', resource })
     } else if (kind === 'tags') {
-      this.failedWrites.addTags(names, error)
+      this.failedWrites.addTags(names, error, at)
       this.#hear({ _tag: 'Tags', tags: names })
     } else {
-      for (const id of names) this.failedWrites.addKey(scope, id, error)
+      for (const id of names) this.failedWrites.addKey(scope, id, error, at)
       this.#hear({ _tag: 'Keys', what: 'ended', resource, version: '', ids: names })
     }
   }

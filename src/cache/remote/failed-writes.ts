@@ -16,6 +16,14 @@ const POLL_MS = 50
 /** A later failure replaces the object, so a replay that began before it does not clear it. */
 interface Failure {
   readonly error: CacheError
+  /** For the repeat of a write after a failover, the time of that write. It is `Infinity` for any other write. */
+  readonly before: number
+}
+
+/** One failure that covers the earlier ones too. */
+const covering = (error: CacheError, before: number, earlier: Iterable<Failure | undefined>): Failure => {
+  for (const failure of earlier) before = Math.max(before, failure?.before ?? 0)
+  return { error, before }
 }
 
 /** Writes that the store did not take. They are replayed as invalidations, and until then their keys bypass it. */
@@ -62,42 +70,56 @@ export class FailedWrites {
     return this.#failureOf(resource, id) !== undefined || !!tagging?.tags.some((tag) => this.#tags.has(tag))
   }
 
-  addKey(scope: RecordScope, id: string, error: CacheError): void {
+  owesResource(resource: string): boolean {
+    return this.#resources.has(resource)
+  }
+
+  /** Too many tags are owed as their resources. */
+  owesTags(): boolean {
+    return this.#tags.size > 0 || [...this.tagged].some(({ resource }) => this.owesResource(resource))
+  }
+
+  addKey(scope: RecordScope, id: string, error: CacheError, before = Infinity): void {
     const keys = this.#keys.get(scope.resource) ?? new Map<string, Failure>()
-    if (keys.size >= MOST_KEPT || this.#resources.has(scope.resource)) return this.addResource(scope, error)
+    if (keys.size >= MOST_KEPT || this.#resources.has(scope.resource))
+      return this.addResource(scope, error, before)
     this.#scopes.set(scope.resource, scope)
-    this.#keys.set(scope.resource, keys.set(id, { error }))
+    this.#keys.set(scope.resource, keys.set(id, covering(error, before, [keys.get(id)])))
     this.lastError = error
     this.#retryLater()
   }
 
-  addResource(scope: RecordScope, error: CacheError): void {
-    this.#scopes.set(scope.resource, scope)
-    this.#keys.delete(scope.resource)
-    this.#resources.set(scope.resource, { error })
+  addResource(scope: RecordScope, error: CacheError, before = Infinity): void {
+    const { resource } = scope
+    const earlier = [this.#resources.get(resource), ...(this.#keys.get(resource)?.values() ?? [])]
+    this.#scopes.set(resource, scope)
+    this.#keys.delete(resource)
+    this.#resources.set(resource, covering(error, before, earlier))
     this.lastError = error
     this.#retryLater()
   }
 
-  addTags(tags: readonly string[], error: CacheError): void {
+  addTags(tags: readonly string[], error: CacheError, before = Infinity): void {
     this.lastError = error
-    if (this.#tags.size + tags.length <= MOST_KEPT + 1) for (const tag of tags) this.#tags.set(tag, { error })
-    else for (const scope of this.tagged) this.addResource(scope, error)
+    if (this.#tags.size + tags.length <= MOST_KEPT + 1)
+      for (const tag of tags) this.#tags.set(tag, covering(error, before, [this.#tags.get(tag)]))
+    else for (const scope of this.tagged) this.addResource(scope, error, before)
     this.#retryLater()
   }
 
   /** What becomes of a write that has just been added: no error, if the store has only stalled and then takes it. */
-  async outcomeOf(error: CacheError): Promise<CacheError | undefined> {
-    const taken = error._tag === 'StoreUnavailable' && (await this.drain(this.#health.downAt + STALL_MS))
+  async outcomeOf(error: CacheError, isOwed?: () => boolean): Promise<CacheError | undefined> {
+    const until = this.#health.downAt + STALL_MS
+    const taken = error._tag === 'StoreUnavailable' && (await this.drain(until, isOwed))
     return taken ? undefined : error
   }
 
-  /** Replays them until none is left, the clock reads `until`, or the cache has closed. It says whether none is left. */
-  async drain(until: number): Promise<boolean> {
+  /** Replays them while `isOwed`, until the clock reads `until` or the cache has closed. It says whether the store took them. */
+  async drain(until: number, isOwed = (): boolean => this.count > 0): Promise<boolean> {
     const { clock, lifecycle } = this.#runtime
     for (;;) {
       if (this.#health.reachable) await this.replay()
-      if (this.count === 0) return true
+      if (!isOwed()) return true
       if (clock.now() >= until || lifecycle.state === 'closed') return false
       await (this.#pause ??= new Promise<void>((resume) => clock.timer(resume, POLL_MS)).then(() => {
         this.#pause = undefined
@@ -145,16 +167,20 @@ export class FailedWrites {
     const session = this.#session
     const scopeOf = (resource: string): RecordScope => this.#scopes.get(resource) as RecordScope
     await Promise.all([
-      clearing(this.#resources, (names) =>
-        Promise.all(names.map(async (name) => isRight(await session.invalidateAll(scopeOf(name))()))),
+      clearing(this.#resources, (names, before) =>
+        Promise.all(
+          names.map(async (name, index) =>
+            isRight(await session.invalidateAll(scopeOf(name), before?.[index])()),
+          ),
+        ),
       ),
-      clearing(this.#tags, async (tags) => {
-        const result = await session.invalidateTags(tags)()
+      clearing(this.#tags, async (tags, before) => {
+        const result = await session.invalidateTags(tags, before)()
         return tags.map(() => isRight(result))
       }),
       ...Array.from(this.#keys, ([resource, keys]) =>
-        clearing(keys, async (ids) => {
-          const results = await session.invalidate(scopeOf(resource), 'ended', ids)()
+        clearing(keys, async (ids, before) => {
+          const results = await session.invalidate(scopeOf(resource), 'ended', ids, before)()
           return isRight(results) ? results.right.map((result) => !(result instanceof CacheError)) : []
         }),
       ),
@@ -162,15 +188,22 @@ export class FailedWrites {
   }
 }
 
-/** Forgets the failures for which `send` gives true. */
+/** Forgets the failures for which `send` gives true. Repeats are sent apart from other writes, with their times. */
 async function clearing<K>(
   failures: Map<K, Failure>,
-  send: (items: K[]) => Promise<boolean[]>,
+  send: (items: K[], before: number[] | undefined) => Promise<boolean[]>,
 ): Promise<void> {
-  if (failures.size === 0) return
-  const sent = [...failures]
-  const applied = await send(sent.map(([item]) => item))
-  sent.forEach(
-    ([item, failure], index) => applied[index] && failures.get(item) === failure && failures.delete(item),
-  )
+  const clear = async (repeats: boolean): Promise<void> => {
+    const sent = [...failures].filter(([, { before }]) => before < Infinity === repeats)
+    if (sent.length === 0) return
+    const times = repeats ? sent.map(([, { before }]) => before) : undefined
+    const applied = await send(
+      sent.map(([item]) => item),
+      times,
+    )
+    sent.forEach(
+      ([item, failure], index) => applied[index] && failures.get(item) === failure && failures.delete(item),
+    )
+  }
+  await Promise.all([clear(false), clear(true)])
 }

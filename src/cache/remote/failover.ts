@@ -12,9 +12,6 @@ import {
 } from '../../store/port.js'
 import { Journal, type PastWrite } from './journal.js'
 
-/** Allows for a batch whose keys were written a little after its time, and for the clocks of a Cluster's nodes. */
-const MARGIN_US = 1_000_000
-
 export interface FailoverHost {
   scopeOf(resource: string): RecordScope
   /** The write could not be repeated, so the store may hold what it has invalidated. */
@@ -32,7 +29,6 @@ export class FailoverRecovery {
   #repeating: Promise<CacheError | undefined> | undefined
 
   constructor(store: Session, host: FailoverHost) {
-    const journal = this.#journal
     const write = <A>(task: StoreTask<A>, note: (result: A) => void): StoreTask<A> =>
       this.#afterRepeats(TE.map((result: A) => (note(result), result))(task))
     this.#store = store
@@ -48,14 +44,19 @@ export class FailoverRecovery {
           const times = leases.map((lease) => (lease instanceof CacheError ? lease : lease.stamp))
           this.#noteKeys('ended', scope, ids, times)
         }),
-      invalidate: (scope, how, ids) =>
-        write(store.invalidate(scope, how, ids), (times) => {
-          if (how !== 'refreshed') this.#noteKeys(how, scope, ids, times)
+      invalidate: (scope, how, ids, before) =>
+        write(store.invalidate(scope, how, ids, before), (times) => {
+          if (how !== 'refreshed') this.#noteKeys(how, scope, ids, times, before)
         }),
-      invalidateAll: (scope) =>
-        write(store.invalidateAll(scope), (at) => journal.add('all', scope.resource, [], at, true)),
-      invalidateTags: (tags) =>
-        write(store.invalidateTags(tags), (at) => journal.add('tags', EVERY_RESOURCE, tags, at, true)),
+      invalidateAll: (scope, before) =>
+        write(store.invalidateAll(scope, before), (at) =>
+          this.#noteOwn('all', scope.resource, [], at, before),
+        ),
+      invalidateTags: (tags, before) =>
+        write(store.invalidateTags(tags, before), (at) => {
+          if (!before) return this.#noteOwn('tags', EVERY_RESOURCE, tags, at)
+          tags.forEach((tag, index) => this.#noteOwn('tags', EVERY_RESOURCE, [tag], at, before[index]))
+        }),
     }
   }
 
@@ -67,10 +68,24 @@ export class FailoverRecovery {
   hear(notice: Notice): void {
     if (notice._tag === 'Failover') return this.#repeat(notice.since)
     if (!('at' in notice) || notice.at === undefined) return
-    if (notice._tag === 'All') this.#journal.add('all', notice.resource, [], notice.at, false)
-    else if (notice._tag === 'Tags') this.#journal.add('tags', EVERY_RESOURCE, notice.tags, notice.at, false)
+    const { at } = notice
+    const note = (kind: PastWrite['kind'], resource: string, names: readonly string[]): void =>
+      this.#journal.add({ kind, resource, names, at, appliedAt: at, own: false })
+    if (notice._tag === 'All') note('all', notice.resource, [])
+    else if (notice._tag === 'Tags') note('tags', EVERY_RESOURCE, notice.tags)
     else if (notice.what === 'ended' || notice.what === 'marked')
-      this.#journal.add(notice.what, notice.resource, notice.ids, notice.at, false)
+      note(notice.what, notice.resource, notice.ids)
+  }
+
+  /** A repeat that was owed keeps the time `at` of the write that it repeats. */
+  #noteOwn(
+    kind: PastWrite['kind'],
+    resource: string,
+    names: readonly string[],
+    appliedAt: number,
+    at = appliedAt,
+  ): void {
+    this.#journal.add({ kind, resource, names, at, appliedAt, own: true })
   }
 
   /** Keys that were written at one time share an entry. */
@@ -79,11 +94,13 @@ export class FailoverRecovery {
     { resource }: RecordScope,
     ids: readonly string[],
     times: readonly (number | CacheError)[],
+    before?: readonly number[],
   ): void {
     let start = 0
     times.forEach((at, index) => {
-      if (times[index + 1] === at) return
-      if (typeof at === 'number') this.#journal.add(kind, resource, ids.slice(start, index + 1), at, true)
+      if (times[index + 1] === at && before?.[index + 1] === before?.[index]) return
+      if (typeof at === 'number')
+        this.#noteOwn(kind, resource, ids.slice(start, index + 1), at, before?.[index])
       start = index + 1
     })
   }
@@ -103,7 +120,7 @@ export class FailoverRecovery {
   #repeat(since: number): void {
     this.#failovers++
     const groups = new Map<string, PastWrite[]>()
-    for (const write of this.#journal.after(Math.max(0, since - MARGIN_US))) {
+    for (const write of this.#journal.after(since)) {
       const name = `${write.kind}:${write.resource}`
       if (groups.get(name)?.push(write) === undefined) groups.set(name, [write])
     }

@@ -1,5 +1,7 @@
 const MOST_NAMES = 100_000
 const KEPT_US = 120_000_000
+/** Allows for a batch whose keys were written a little after its time, and for the clocks of a Cluster's nodes. */
+const MARGIN_US = 1_000_000
 
 /** A write that the store has acknowledged. Times are of the store's clock, in microseconds. */
 export interface PastWrite {
@@ -24,25 +26,38 @@ export class Journal {
   /** For each resource, a write of all its keys that stands in for the own writes that have been dropped. */
   readonly #dropped = new Map<string, PastWrite>()
 
-  add(kind: PastWrite['kind'], resource: string, names: readonly string[], at: number, own: boolean): void {
+  add(write: PastWrite): void {
     const writes = this.#writes
-    writes.push({ kind, resource, names, at, appliedAt: at, own })
-    this.#names += names.length + 1
+    writes.push(write)
+    this.#names += write.names.length + 1
     for (let oldest; (oldest = writes[this.#first]); writes[this.#first++] = undefined) {
-      if (this.#names <= MOST_NAMES && oldest.appliedAt > at - KEPT_US) break
+      if (this.#names <= MOST_NAMES && oldest.appliedAt > write.appliedAt - KEPT_US) break
       this.#names -= oldest.names.length + 1
-      if (oldest.own) this.#dropped.set(oldest.resource, oldest)
+      if (oldest.own) this.#drop(oldest)
     }
     if (this.#first <= writes.length / 2) return
     writes.splice(0, this.#first)
     this.#first = 0
   }
 
-  /** The writes that were applied after `since`. It is 0 if the store cannot tell how much it has lost. */
+  /** The writes that may have been applied after `since`. It is 0 if the store cannot tell how much it has lost. */
   after(since: number): PastWrite[] {
-    const dropped = since === 0 ? [] : [...this.#dropped.values()]
-    return [...dropped.map((write): PastWrite => ({ ...write, kind: 'all' })), ...this.#writes].filter(
-      (write): write is PastWrite => write !== undefined && write.appliedAt > since,
+    // Some stores can never tell, and each new connection to them must not invalidate whole resources.
+    const dropped = since === 0 ? [] : this.#dropped.values()
+    return [...dropped, ...this.#writes].filter(
+      (write): write is PastWrite => write !== undefined && write.appliedAt > since - MARGIN_US,
     )
+  }
+
+  #drop({ resource, at, appliedAt }: PastWrite): void {
+    const earlier = this.#dropped.get(resource)
+    this.#dropped.set(resource, {
+      kind: 'all',
+      resource,
+      names: [],
+      at: Math.max(at, earlier?.at ?? 0),
+      appliedAt: Math.max(appliedAt, earlier?.appliedAt ?? 0),
+      own: true,
+    })
   }
 }

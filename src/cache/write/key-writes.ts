@@ -2,6 +2,7 @@ import { CacheError, inResource } from '../../machine/errors.js'
 import type { EncodedValue, KeyEvent, Shortened, NoticeStatus, WriteKind } from '../../machine/model.js'
 import { keyLabel, resourceLabel } from '../../machine/parts.js'
 import { isLatestWrite, nextWrite } from '../../machine/writing.js'
+import { EVERY_RESOURCE } from '../../store/port.js'
 import type { ActiveKey } from '../key/active-key.js'
 import type { KeyTable } from '../key/key-table.js'
 import type { Reserved } from '../remote/lease-steps.js'
@@ -103,13 +104,15 @@ export class KeyWrite implements WriteRequest {
     client.noteWrite(this.id, this.kind, error)
     this.#key.writes?.leave(this.#keyCohort)
     const { position } = writeLog
-    const failure = await client.outcomeOf(error)
+    // The store may have taken this write, while it still refuses another that is owed.
+    const failure = (await client.outcomeOf(error)) && client.bypasses(this.id) ? error : undefined
     // A `set` still has its value to store, unless a later write has replaced it.
     const isReplaced =
       !isLatestWrite(this.#key.state, this.#number) ||
       writeLog.writtenSince(position, [
         keyLabel(name, this.id),
         resourceLabel(name),
+        resourceLabel(EVERY_RESOURCE),
         ...(this.#encoded?.tags ?? []),
       ])
     const unstored = failure || isReplaced ? undefined : this.#encoded

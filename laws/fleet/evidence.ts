@@ -77,7 +77,7 @@ export class Evidence {
   readonly #byId = new Map<string, Fact>()
   /** Every write that reached the store, and every loss of a record, a lease or a commit. */
   readonly #fences: (StoreStep | Fault)[] = []
-  readonly #commits = new Map<string, StoreStep>()
+  readonly #commits = new Map<string, StoreStep[]>()
   readonly #deaths = new Map<number, number>()
 
   constructor(history: History) {
@@ -166,21 +166,25 @@ export class Evidence {
     return fact?._tag === 'Load' || fact?._tag === 'Write' ? fact : undefined
   }
 
-  /** The commit that first stored the value of that name. */
-  storedAs(source: string | undefined): StoreStep | undefined {
-    return source === undefined ? undefined : this.#commits.get(source)
+  /**
+   * The commit that first stored the value of that name, or with `before` the latest one by then. A value is stored again
+   * if a failover has lost it, or if its `set` got no reply.
+   */
+  storedAs(source: string | undefined, before = -Infinity): StoreStep | undefined {
+    const commits = source === undefined ? undefined : this.#commits.get(source)
+    return commits?.findLast(({ end }) => end < before) ?? commits?.[0]
   }
 
   /** As `storedAs`. Missing values have no name, so for them it is the latest commit that could be theirs. */
-  commitOf(source: Source, before = Infinity): StoreStep | undefined {
-    if (source._tag === 'Write' || source.result !== 'missing') return this.#commits.get(source.id)
+  commitOf(source: Source, before?: number): StoreStep | undefined {
+    if (source._tag === 'Write' || source.result !== 'missing') return this.storedAs(source.id, before)
     return this.steps.findLast(
       (step) =>
         step.answer === 'accepted' &&
         step.commit?.source === undefined &&
         step.process === source.process &&
         step.key === source.key &&
-        overlaps(step, source.end, before),
+        overlaps(step, source.end, before ?? Infinity),
     )
   }
 
@@ -227,7 +231,10 @@ export class Evidence {
     this.steps.push(fact)
     if (FENCES.includes(fact.op) && (fact.op !== 'tag' || this.settings.tagged)) this.#fences.push(fact)
     const stored = fact.answer === 'accepted' ? fact.commit?.source : undefined
-    if (stored !== undefined && !this.#commits.has(stored)) this.#commits.set(stored, fact)
+    if (stored === undefined) return
+    const earlier = this.#commits.get(stored) ?? []
+    if (!earlier.some(({ stamp, primary }) => stamp === fact.stamp && primary === fact.primary))
+      this.#commits.set(stored, [...earlier, fact])
   }
 
   /** After a write has failed, its process does without the store until the write has been replayed. */

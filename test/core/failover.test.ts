@@ -126,6 +126,17 @@ test('a failover that has lost nothing costs no load', async () => {
   expect(origin.loads).toBe(2)
 })
 
+test('a process keeps its copies when others repeat an invalidateAll that it knows of', async () => {
+  const { clock, failOver, writer, newcomer } = await changed()
+  const other = newcomer()
+  await clock.run(writer.prices.invalidateAll())
+  await failOver(500, [2000])
+  await clock.advance('100ms')
+  await other.get(7)
+  await clock.advance('2s')
+  expect(other.prices.peek(7)).toMatchObject({ _tag: 'Fresh', value: 444 })
+})
+
 describe('when the journal overflows', () => {
   const SECOND = 1_000_000
   const write = (at, count, own = true) =>

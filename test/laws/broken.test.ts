@@ -96,6 +96,36 @@ const caches = {
   },
 }
 
+const step = (afterMs, member, action) => ({ afterMs, member, action })
+const get = { _tag: 'get', key: 0, mode: 'get' }
+const invalidate = { _tag: 'write', kind: 'invalidate', key: 0 }
+const lasting = { freshFor: 60_000 }
+
+/** Steps that go before the generated ones, for breakages that need a rare order of events. */
+const openings = {
+  ignoresOfflineFor: [
+    step(0, 0, get),
+    step(200, 0, { _tag: 'partition', forMs: 7000 }),
+    step(0, 1, invalidate),
+    step(4000, 0, get),
+  ],
+  neverReconfirms: [step(0, 0, get), step(200, 1, invalidate), step(4000, 0, get)],
+  failsWritesInStalls: [step(0, 0, { _tag: 'storeStall', forMs: 2000 }), step(0, 0, invalidate)],
+  repeatsOnlyOwnWrites: [
+    step(0, 0, get),
+    step(1000, 0, invalidate),
+    step(100, 0, { _tag: 'crash' }),
+    step(0, 0, { _tag: 'failover', losesMs: 500, downMs: 0, forMs: 0 }),
+    step(4000, 0, get),
+  ],
+  repeatsBlindly: [
+    step(0, 0, invalidate),
+    step(200, 0, get),
+    step(200, 0, { _tag: 'failover', losesMs: 0, downMs: 0, forMs: 0 }),
+    step(1000, 0, get),
+  ],
+}
+
 const breakages = [
   ['single-flight', 'neverRenews'],
   ['lease-exclusive', 'grantsEveryone'],
@@ -104,7 +134,7 @@ const breakages = [
   ['one-outcome', 'retriesForSome', { staleFor: 0, staleIfErrorFor: 0 }],
   ['no-resurrection', 'noFence'],
   ['read-your-writes', 'remembersReads'],
-  ['bounded-lag', 'neverReconfirms'],
+  ['bounded-lag', 'neverReconfirms', lasting],
   ['bounded-lag', 'ignoresOfflineFor', { offlineFor: 0, freshFor: 60_000 }],
   ['bounded-age', 'keepsValuesLonger'],
   ['bounded-age', 'fallsBackEagerly'],
@@ -124,8 +154,8 @@ const breakages = [
   ['honest-writes', 'doesNotAwaitWrites'],
   ['honest-writes', 'failsWritesInStalls'],
   ['survives-failover', 'neverRepeats'],
-  ['survives-failover', 'repeatsOnlyOwnWrites'],
-  ['survives-failover', 'repeatsBlindly'],
+  ['survives-failover', 'repeatsOnlyOwnWrites', lasting],
+  ['survives-failover', 'repeatsBlindly', lasting],
   ['no-leaks', 'leavesTimer'],
   ['no-leaks', 'neverReleases'],
 ]
@@ -139,7 +169,10 @@ describe('each law of a fleet can fail', () => {
   test.each(breakages)('%s catches %s', async (...[law, name, exposing]) => {
     const parts = { store: stores[name], createCache: caches[name], laws: [law], shrinks: 'nothing' }
     const found = explore(
-      scenarios(settings.map((any) => ({ ...any, ...exposing }))),
+      scenarios(settings.map((any) => ({ ...any, ...exposing }))).map((scenario) => ({
+        ...scenario,
+        steps: [...(openings[name] ?? []), ...scenario.steps],
+      })),
       { seed: 1, runs: 3000 },
       parts,
     )

@@ -11,7 +11,7 @@ import {
   type Source,
   TROUBLED,
 } from '../evidence.js'
-import type { Write } from '../history.js'
+import type { Read, Write } from '../history.js'
 import { asSeenBy, recoveredAt, wasLost } from '../recovery.js'
 import { inProcess, ms, told } from '../wording.js'
 
@@ -46,7 +46,12 @@ export const noResurrection: Predicate = (evidence) =>
   objections(evidence, (sighting, source) => {
     if (source._tag !== 'Load' || sighting.how === 'held') return undefined
     const write = evidence.superseding(source).find((write) => {
-      const { end } = asSeenBy(evidence, write, sighting)
+      // A lost `markStale` has fenced no load, and its repeat only makes the value stale.
+      const unfenced =
+        write.kind === 'markStale' && !sighting.asFresh && wasLost(evidence, write, sighting.end)
+      const end = unfenced
+        ? recoveredAt(evidence, write, sighting.end)
+        : asSeenBy(evidence, write, sighting).end
       if (write.error || end > source.end || end > sighting.start) return false
       return write.process === sighting.process || !unjudged(evidence, sighting, source)
     })
@@ -100,7 +105,7 @@ export const boundedLag: Predicate = (evidence) => lagging(evidence, false)
 
 /** Whether anything cut the writer off, other than one short stall of the store. */
 function mayFail(evidence: Evidence, { process, start, end }: Write): boolean {
-  const others = CUT_OFF.filter((kind) => kind !== 'storeStall')
+  const others = CUT_OFF.filter((kind) => kind !== 'storeStall' && kind !== 'bypass')
   if (evidence.suffered(process, [...others, 'close'], start, end)) return true
   if (!evidence.suffered(process, ['storeStall'], start, end)) return false
   // A process that is blocked itself cannot tell when the store came back.
@@ -146,13 +151,17 @@ export const honestWrites: Predicate = function* (evidence) {
       (op === 'ended' && kind === 'markStale') ||
       (replayed && kind !== 'invalidateTag' && (op === 'all' || (op === 'ended' && kind !== 'invalidateAll')))
     const fenced = applied.some(stands)
-    // A `set` has no value left to store if its tag was invalidated meanwhile, or if any write came while it was owed.
+    // A `set` has no value left to store if its tag was invalidated meanwhile, or if it hears of a write or a
+    // `refresh` while it is owed. The write may be the repeat of a lost write, or of an `invalidateAll`, which is always announced.
+    const heard = (other: Write): boolean =>
+      other !== write &&
+      (evidence.mayLand(other, start, end) ||
+        (other.start < end && (other.kind === 'invalidateAll' || wasLost(evidence, other, end))))
+    const refreshes = (read: Read): boolean =>
+      read.mode === 'refresh' && read.keys[0] === write.key && overlaps(read, start, end)
     const overtaken =
       evidence.fences(write.key, start, end).some((fence) => fence._tag === 'Fault' || fence.op === 'tag') ||
-      (replayed &&
-        evidence
-          .concerning(write.key)
-          .some((other) => other !== write && evidence.mayLand(other, start, end)))
+      (replayed && (evidence.concerning(write.key).some(heard) || evidence.reads.some(refreshes)))
     const offered = kind !== 'set' || overtaken || applied.some(({ op }) => op === 'commit')
     if (!fenced || !offered)
       yield { at: end, message: `${inProcess(write)} resolved before the store applied it` }

@@ -16,8 +16,14 @@ function illegal(evidence: Evidence, before: Emission, after: Emission): string 
   // Two errors, or two missing values, are different things that look alike.
   const alike = stateName(before) === stateName(after) && !/[A-Z]/.test(after.detail)
   if (alike && (sameValue || !after.value)) return `${stateName(after)} twice`
-  const [earlier, later] = [before, after].map(({ value }) => evidence.storedAs(value?.source)?.stamp)
-  return earlier && later && later < earlier ? `${stateName(after)} after a newer value` : undefined
+  if (sameValue) return undefined
+  const [earlier, later] = [before, after].map(({ value, at }) => evidence.storedAs(value?.source, at))
+  if (!earlier?.stamp || !later?.stamp || later.stamp >= earlier.stamp) return undefined
+  // When a failover loses a commit, the store has the value before it again.
+  const lost = evidence.losses.some(
+    ({ failover, steps }) => failover.start < after.at && steps.includes(earlier),
+  )
+  return lost ? undefined : `${stateName(after)} after a newer value`
 }
 
 /** Why a state does not describe what was going on. */

@@ -89,6 +89,7 @@ export class Connection {
     this.heartbeat = new Heartbeat(session, this.notices, runtime.clock, usage)
     this.heartbeat.recheck$.subscribe(() => this.#changes.next({ _tag: 'Recheck' }))
     session.notices$.subscribe((notice) => {
+      if (this.#recovery?.knows(notice)) return
       this.#recovery?.hear(notice)
       this.#hear(notice)
     })

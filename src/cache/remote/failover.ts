@@ -65,6 +65,11 @@ export class FailoverRecovery {
     return this.#repeating
   }
 
+  /** Every process announces its repeat of an `invalidateAll`. One that knows of that write has nothing to learn from them. */
+  knows(notice: Notice): boolean {
+    return notice._tag === 'All' && this.#journal.hasAll(notice.resource, notice.at)
+  }
+
   hear(notice: Notice): void {
     if (notice._tag === 'Failover') return this.#repeat(notice.since)
     if (!('at' in notice) || notice.at === undefined) return

@@ -25,10 +25,17 @@ export class Journal {
   #names = 0
   /** For each resource, a write of all its keys that stands in for the own writes that have been dropped. */
   readonly #dropped = new Map<string, PastWrite>()
+  /** For each resource, the time of the last write of all its keys. */
+  readonly #lastAll = new Map<string, number>()
+
+  hasAll(resource: string, at: number | undefined): boolean {
+    return at !== undefined && this.#lastAll.get(resource) === at
+  }
 
   add(write: PastWrite): void {
     const writes = this.#writes
     writes.push(write)
+    if (write.kind === 'all') this.#lastAll.set(write.resource, write.at)
     this.#names += write.names.length + 1
     for (let oldest; (oldest = writes[this.#first]); writes[this.#first++] = undefined) {
       if (this.#names <= MOST_NAMES && oldest.appliedAt > write.appliedAt - KEPT_US) break

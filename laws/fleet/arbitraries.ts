@@ -1,5 +1,15 @@
 import fc from 'fast-check'
-import type { Behaviour, Call, Member, Network, Scenario, Settings, Step, Trouble } from './scenario.js'
+import {
+  type Behaviour,
+  type Call,
+  KEYS,
+  type Member,
+  type Network,
+  type Scenario,
+  type Settings,
+  type Step,
+  type Trouble,
+} from './scenario.js'
 
 // A choice that is listed twice is twice as likely.
 const among = fc.constantFrom
@@ -61,6 +71,22 @@ const failing = behaviour.map((given): Behaviour => ({ ...given, results: ['erro
 const behaviours = (each: fc.Arbitrary<Behaviour>) =>
   fc.array(each, { minLength: 1, maxLength: 8, size: 'max' })
 
+const write: fc.Arbitrary<Call> = fc.record({
+  _tag: fc.constant('write'),
+  kind: among(
+    'invalidate',
+    'invalidate',
+    'set',
+    'set',
+    'markStale',
+    'markStale',
+    'invalidateTag',
+    'invalidateTag',
+    'invalidateAll',
+  ),
+  key,
+})
+
 const call = weighted<Call>(
   [
     12,
@@ -90,24 +116,7 @@ const call = weighted<Call>(
       writesAt: rarely(among(0, 1, 2, 3), 4),
     }),
   ],
-  [
-    6,
-    fc.record({
-      _tag: fc.constant('write'),
-      kind: among(
-        'invalidate',
-        'invalidate',
-        'set',
-        'set',
-        'markStale',
-        'markStale',
-        'invalidateTag',
-        'invalidateTag',
-        'invalidateAll',
-      ),
-      key,
-    }),
-  ],
+  [6, write],
 )
 
 const trouble = weighted<Trouble>(
@@ -138,6 +147,31 @@ const steps = (action: fc.Arbitrary<Call | Trouble>): fc.Arbitrary<Step[]> =>
     { minLength: 1, maxLength: 30, size: 'max' },
   )
 
+const soon = (action: fc.Arbitrary<Call | Trouble>): fc.Arbitrary<Step> =>
+  fc.record({
+    afterMs: among(5, 50, 240, 400),
+    member: among(0, 1, 2),
+    action,
+    repeat: fc.constant(undefined),
+  })
+const readAll = soon(fc.constant({ _tag: 'getMany', keys: KEYS }))
+
+/** Steps with failovers. One of those comes soon after a write, with values from before and after that write. */
+const stepsWithFailovers: fc.Arbitrary<Step[]> = fc
+  .tuple(
+    steps(weighted<Call | Trouble>([18, call], [1, failover], [1, trouble])),
+    fc.nat(),
+    fc.tuple(
+      readAll,
+      soon(write),
+      readAll,
+      soon(failover),
+      soon(weighted<Call | Trouble>([1, call], [1, trouble])),
+      readAll,
+    ),
+  )
+  .map(([others, place, episode]) => others.toSpliced(place % others.length, 0, ...episode))
+
 /** Scenarios under the given settings. One in five has no trouble, because faults excuse much, and one has failovers. */
 export const scenarios = (given: fc.Arbitrary<Settings>): fc.Arbitrary<Scenario> =>
   fc.noBias(
@@ -145,7 +179,7 @@ export const scenarios = (given: fc.Arbitrary<Settings>): fc.Arbitrary<Scenario>
       steps: weighted(
         [1, steps(call)],
         [3, steps(weighted<Call | Trouble>([6, call], [1, trouble]))],
-        [1, steps(weighted<Call | Trouble>([16, call], [2, failover], [1, trouble]))],
+        [1, stepsWithFailovers],
       ),
       members: weighted([4, members(4)], [1, members(8)]),
       origin: weighted([7, behaviours(behaviour)], [1, behaviours(weighted([5, failing], [1, behaviour]))]),

@@ -73,7 +73,9 @@ export function tap(
     const keys = KEYS.map((key) => ({ resource, version, id: String(key) }))
     const look = async (): Promise<string[]> => {
       const found = await session.history(keys, 0)()
-      return found._tag === 'Left' ? [] : found.right.map((one) => JSON.stringify({ ...one, now: 0 }))
+      return found._tag === 'Left'
+        ? []
+        : found.right.map((one) => JSON.stringify(one, ['createdAt', 'writtenAt']))
     }
     return repeat(task, look, (index) => done(op, KEYS[index], undefined))
   }

@@ -15,7 +15,9 @@ export function shop() {
   const origin = { price: 100, loads: 0 }
   const prefix = 'shop'
   const caches = []
-  onTestFinished(async () => void (await clock.run(Promise.allSettled(caches.map((cache) => cache.close())))))
+  onTestFinished(async () => {
+    await clock.run(Promise.allSettled(caches.map((cache) => cache.close())))
+  })
 
   function start(override = (_session) => ({}), { listens = true, ...options } = {}) {
     const host = new Host(clock, 0)

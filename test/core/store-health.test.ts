@@ -96,8 +96,9 @@ describe('process.emitWarning', () => {
   test('gets nothing from a simulated fleet, which also closes with writes owed', async () => {
     const warnings = printed()
     const fleet = simulatedFleet()
-    const { cache, partition } = fleet.spawn()
-    partition()
+    const process = fleet.spawn()
+    const { cache } = process
+    process.partition()
     await expect(fleet.clock.run(cache.invalidateTag('sale'))).rejects.toMatchObject({
       _tag: 'StoreUnavailable',
     })

@@ -109,6 +109,7 @@ const openings = {
     step(0, 1, invalidate),
     step(4000, 0, get),
   ],
+  releasesWithoutToken: [step(0, 0, get), step(10, 0, { _tag: 'stall', forMs: 1200 }), step(1190, 1, get)],
   neverReconfirms: [step(0, 0, get), step(200, 1, invalidate), step(4000, 0, get)],
   failsWritesInStalls: [step(0, 0, { _tag: 'storeStall', forMs: 2000 }), step(0, 0, invalidate)],
   repeatsOnlyOwnWrites: [
@@ -129,7 +130,7 @@ const openings = {
 const breakages = [
   ['single-flight', 'neverRenews'],
   ['lease-exclusive', 'grantsEveryone'],
-  ['lease-owned', 'releasesWithoutToken', { leaseFor: 600, freshFor: 300 }],
+  ['lease-owned', 'releasesWithoutToken', { leaseFor: 600, freshFor: 300, loadTimeout: 500 }],
   ['lease-expires', 'leasesNeverEnd'],
   ['one-outcome', 'retriesForSome', { staleFor: 0, staleIfErrorFor: 0 }],
   ['no-resurrection', 'noFence'],

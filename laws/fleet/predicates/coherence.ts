@@ -62,7 +62,9 @@ export const readYourWrites: Predicate = (evidence) =>
   objections(evidence, (sighting, source) => {
     const { by, process, start } = sighting
     const madeAt = source._tag === 'Load' ? source.start : source.end
-    if (by._tag === 'Read' && by.mode === 'refresh' && madeAt < start)
+    // A `refresh` that begins on the old primary cannot tell when a load on the new one began.
+    const straddles = evidence.losses.some(({ failover }) => overlaps(failover, start, start))
+    if (by._tag === 'Read' && by.mode === 'refresh' && madeAt < start && !straddles)
       return 'whose load began before the call'
     // A write that failed counts too: it ends the local copy, and the key bypasses the store until its replay.
     const write = evidence
@@ -156,6 +158,7 @@ export const honestWrites: Predicate = function* (evidence) {
     const heard = (other: Write): boolean =>
       other !== write &&
       (evidence.mayLand(other, start, end) ||
+        (other.start < end && evidence.suffered(process, ['lateNotice'], start, end)) ||
         (other.start < end && (other.kind === 'invalidateAll' || wasLost(evidence, other, end))))
     const refreshes = (read: Read): boolean =>
       read.mode === 'refresh' && read.keys[0] === write.key && overlaps(read, start, end)

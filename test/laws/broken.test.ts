@@ -109,7 +109,7 @@ const openings = {
     step(0, 1, invalidate),
     step(4000, 0, get),
   ],
-  releasesWithoutToken: [step(0, 0, get), step(10, 0, { _tag: 'stall', forMs: 1200 }), step(1190, 1, get)],
+  releasesWithoutToken: [step(0, 0, get), step(10, 0, { _tag: 'stall', forMs: 900 }), step(890, 1, get)],
   neverReconfirms: [step(0, 0, get), step(200, 1, invalidate), step(4000, 0, get)],
   failsWritesInStalls: [step(0, 0, { _tag: 'storeStall', forMs: 2000 }), step(0, 0, invalidate)],
   repeatsOnlyOwnWrites: [

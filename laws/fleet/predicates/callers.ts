@@ -4,6 +4,7 @@ import { type Evidence, HAMPERED, overlaps, type Predicate, TROUBLED } from '../
 import type { Finding, Load, Read } from '../history.js'
 import { inProcess, told, valueName } from '../wording.js'
 import { leasesLeft } from './leases.js'
+import { escaped } from './origin-load.js'
 
 const OWN_ENDINGS: readonly Read['error'][] = ['DeadlineExceeded', 'Aborted', 'Closed']
 
@@ -34,7 +35,9 @@ export const oneOutcome: Predicate = function* (evidence) {
         read.keys[0] === key &&
         read.start < end - slackMs &&
         read.end > end &&
-        !(fenced && read.start < start),
+        !(fenced && read.start < start) &&
+        // No write can fence a load that has no lease, so a waiter's escape answers only those who came before it.
+        !(read.start > start - slackMs && escaped(evidence, load)),
     )
     if (sharing.length < 2 || load.abortedAt !== undefined) continue
     const since = Math.min(start, sharing[0]!.start) - slackMs

@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks'
 
 import * as TE from 'fp-ts/lib/TaskEither.js'
-import { filter, NEVER } from 'rxjs'
+import { filter, map, NEVER } from 'rxjs'
 import { describe, expect, test } from 'vitest'
 import { scenarios, settings } from '../../laws/fleet/arbitraries.js'
 import { explore } from '../../laws/fleet/explore.js'
@@ -9,7 +9,7 @@ import { fleetLaws } from '../../laws/fleet/judge.js'
 import { checkCacheLaws, checkStoreLaws, LawViolation } from '../../laws/index.js'
 import { createCache } from '../../src/index.js'
 import { virtualClock } from '../../src/testing/index.js'
-import { linkWith, optionsWith, resourceWith, stores } from './broken-parts.js'
+import { linkWith, optionsWith, resourceWith, stores, withoutBefore } from './broken-parts.js'
 
 const caches = {
   neverRenews: linkWith(() => ({ renew: (_, claims) => TE.right(claims.map(() => 'held')) })),
@@ -18,6 +18,17 @@ const caches = {
     notices$: session.notices$.pipe(filter(({ what }) => what !== 'committed')),
   })),
   neverReleases: linkWith(() => ({ release: (_, releases) => TE.right(releases.map(() => 'held')) })),
+  neverRepeats: linkWith((session) => ({
+    notices$: session.notices$.pipe(filter(({ _tag }) => _tag !== 'Failover')),
+  })),
+  repeatsOnlyOwnWrites: linkWith((session) => ({
+    notices$: session.notices$.pipe(map((notice) => ({ ...notice, at: undefined }))),
+  })),
+  repeatsBlindly: linkWith(withoutBefore),
+  // A write waits for a stall to end only if it has been told that the store is down.
+  failsWritesInStalls: linkWith((session) => ({
+    notices$: session.notices$.pipe(filter(({ _tag }) => _tag !== 'Health')),
+  })),
   ignoresLimit: optionsWith(() => ({ maxConcurrentLoads: undefined })),
   ignoresOfflineFor: optionsWith(() => ({ offlineFor: '1h' })),
   lengthens: optionsWith(({ freshFor }) => ({ freshFor: freshFor * 1.2 })),
@@ -85,15 +96,46 @@ const caches = {
   },
 }
 
+const step = (afterMs, member, action) => ({ afterMs, member, action })
+const get = { _tag: 'get', key: 0, mode: 'get' }
+const invalidate = { _tag: 'write', kind: 'invalidate', key: 0 }
+const lasting = { freshFor: 60_000 }
+
+/** Steps that go before the generated ones, for breakages that need a rare order of events. */
+const openings = {
+  ignoresOfflineFor: [
+    step(0, 0, get),
+    step(200, 0, { _tag: 'partition', forMs: 7000 }),
+    step(0, 1, invalidate),
+    step(4000, 0, get),
+  ],
+  releasesWithoutToken: [step(0, 0, get), step(10, 0, { _tag: 'stall', forMs: 900 }), step(890, 1, get)],
+  neverReconfirms: [step(0, 0, get), step(200, 1, invalidate), step(4000, 0, get)],
+  failsWritesInStalls: [step(0, 0, { _tag: 'storeStall', forMs: 2000 }), step(0, 0, invalidate)],
+  repeatsOnlyOwnWrites: [
+    step(0, 0, get),
+    step(1000, 0, invalidate),
+    step(100, 0, { _tag: 'crash' }),
+    step(0, 0, { _tag: 'failover', losesMs: 500, downMs: 0, forMs: 0 }),
+    step(4000, 0, get),
+  ],
+  repeatsBlindly: [
+    step(0, 0, invalidate),
+    step(200, 0, get),
+    step(200, 0, { _tag: 'failover', losesMs: 0, downMs: 0, forMs: 0 }),
+    step(1000, 0, get),
+  ],
+}
+
 const breakages = [
   ['single-flight', 'neverRenews'],
   ['lease-exclusive', 'grantsEveryone'],
-  ['lease-owned', 'releasesWithoutToken', { leaseFor: 600, freshFor: 300 }],
+  ['lease-owned', 'releasesWithoutToken', { leaseFor: 600, freshFor: 300, loadTimeout: 500 }],
   ['lease-expires', 'leasesNeverEnd'],
   ['one-outcome', 'retriesForSome', { staleFor: 0, staleIfErrorFor: 0 }],
   ['no-resurrection', 'noFence'],
   ['read-your-writes', 'remembersReads'],
-  ['bounded-lag', 'neverReconfirms'],
+  ['bounded-lag', 'neverReconfirms', lasting],
   ['bounded-lag', 'ignoresOfflineFor', { offlineFor: 0, freshFor: 60_000 }],
   ['bounded-age', 'keepsValuesLonger'],
   ['bounded-age', 'fallsBackEagerly'],
@@ -111,6 +153,10 @@ const breakages = [
   ['ordered-streams', 'skipsStatesForSome'],
   ['ordered-streams', 'silentValues'],
   ['honest-writes', 'doesNotAwaitWrites'],
+  ['honest-writes', 'failsWritesInStalls'],
+  ['survives-failover', 'neverRepeats'],
+  ['survives-failover', 'repeatsOnlyOwnWrites', lasting],
+  ['survives-failover', 'repeatsBlindly', lasting],
   ['no-leaks', 'leavesTimer'],
   ['no-leaks', 'neverReleases'],
 ]
@@ -124,7 +170,10 @@ describe('each law of a fleet can fail', () => {
   test.each(breakages)('%s catches %s', async (...[law, name, exposing]) => {
     const parts = { store: stores[name], createCache: caches[name], laws: [law], shrinks: 'nothing' }
     const found = explore(
-      scenarios(settings.map((any) => ({ ...any, ...exposing }))),
+      scenarios(settings.map((any) => ({ ...any, ...exposing }))).map((scenario) => ({
+        ...scenario,
+        steps: [...(openings[name] ?? []), ...scenario.steps],
+      })),
       { seed: 1, runs: 3000 },
       parts,
     )
@@ -163,6 +212,8 @@ describe('each law of a store can fail', () => {
     ['repeatable', 'newLeaseForRepeat'],
     ['separation', 'ignoresPrefix'],
     ['notices', 'silentOnMissingRecords'],
+    ['survives-failover', 'repeatsUnconditionally'],
+    ['survives-failover', 'noticesWithoutTime'],
     ['matches-model', 'ignoresAfter'],
     ['matches-model', 'readsAnyVersion'],
     ['matches-model', 'silentOnBatches'],

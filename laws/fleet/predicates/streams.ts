@@ -3,6 +3,7 @@ import { UNANSWERED_MS } from '../../../src/testing/network.js'
 import { CONFIRMED_MS } from '../contract.js'
 import { type Breach, type Evidence, HAMPERED, type Predicate } from '../evidence.js'
 import type { Emission, Load, Watch, Write } from '../history.js'
+import { recoveredAt } from '../recovery.js'
 import { inProcess, stateName } from '../wording.js'
 import { objections } from './coherence.js'
 
@@ -15,8 +16,14 @@ function illegal(evidence: Evidence, before: Emission, after: Emission): string 
   // Two errors, or two missing values, are different things that look alike.
   const alike = stateName(before) === stateName(after) && !/[A-Z]/.test(after.detail)
   if (alike && (sameValue || !after.value)) return `${stateName(after)} twice`
-  const [earlier, later] = [before, after].map(({ value }) => evidence.storedAs(value?.source)?.stamp)
-  return earlier && later && later < earlier ? `${stateName(after)} after a newer value` : undefined
+  if (sameValue) return undefined
+  const [earlier, later] = [before, after].map(({ value, at }) => evidence.storedAs(value?.source, at))
+  if (!earlier?.stamp || !later?.stamp || later.stamp >= earlier.stamp) return undefined
+  // When a failover loses a commit, the store has the value before it again.
+  const lost = evidence.losses.some(
+    ({ failover, steps }) => failover.start < after.at && steps.includes(earlier),
+  )
+  return lost ? undefined : `${stateName(after)} after a newer value`
 }
 
 /** Why a state does not describe what was going on. */
@@ -65,8 +72,10 @@ function* converged(evidence: Evidence): Iterable<Breach> {
   const { settledAt, closingAt } = evidence.history
   const lives = (process: number): boolean =>
     !evidence.suffered(process, ['crash', 'close'], settledAt, settledAt)
-  const applied = ({ kind, error, process, end }: Write): boolean =>
-    kind !== 'markStale' && end < settledAt - CONFIRMED_MS && (!error || lives(process))
+  const applied = (write: Write): boolean =>
+    write.kind !== 'markStale' &&
+    recoveredAt(evidence, write) < settledAt - CONFIRMED_MS &&
+    (!write.error || lives(write.process))
   yield* objections(evidence, ({ start }, source) => {
     const write = start > settledAt && evidence.superseding(source).find(applied)
     return write ? `though all faults had stopped since ${inProcess(write)}` : undefined

@@ -1,28 +1,15 @@
 import { Redis } from 'ioredis'
+import { messageOf as describeFailure } from '../redis/errors.js'
+import { parseUrl as parseRedisUrl } from '../redis/url.js'
 import { messageOf, UsageError } from './outcome.js'
 
 const TIMEOUT_MS = 3000
 
-/** Refuses anything but a Redis URL. The message never repeats the text, which may hold a password. */
 export function parseUrl(text: string): URL {
-  const url = URL.canParse(text) ? new URL(text) : undefined
-  if (url && /^rediss?:$/.test(url.protocol) && url.hostname !== '' && /^\/?\d*$/.test(url.pathname)) {
-    // ioredis would take a query as options, and an unencoded `?` or `#` puts part of a password in the host.
-    if (url.search === '' && url.hash === '' && decodes(url.username) && decodes(url.password)) return url
-  }
-  throw new UsageError(
-    'The URL must look like redis://[user:password@]host[:port][/db], or rediss:// for TLS. ' +
-      'Percent-encode special characters in a password.',
-  )
-}
-
-/** A URL may hold a bare `%`, on which ioredis throws. */
-function decodes(text: string): boolean {
   try {
-    decodeURIComponent(text)
-    return true
-  } catch {
-    return false
+    return parseRedisUrl(text)
+  } catch (error) {
+    throw new UsageError(messageOf(error))
   }
 }
 
@@ -51,12 +38,8 @@ export async function connectOnce(text: string): Promise<Redis> {
     reason ??= error
   }
   client.disconnect()
-  throw new Error(`Cannot use ${url.host}: ${withoutPassword(messageOf(reason), url)}`)
+  throw new Error(`Cannot use ${url.host}: ${describeFailure(reason)}`)
 }
-
-/** A server that does not know AUTH or HELLO quotes their arguments. */
-const withoutPassword = (message: string, { password }: URL) =>
-  password === '' ? message : message.replace(/, with args beginning with.*/s, '')
 
 /** Whether Redis answered with an error, as opposed to not answering. */
 export const isReply = (error: unknown): boolean => error instanceof Error && error.name === 'ReplyError'

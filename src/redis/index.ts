@@ -16,7 +16,10 @@ const isClient = (given: unknown): given is Redis | Cluster =>
  * With a URL or options, it connects on first use, and then keeps the process alive until the cache is closed. With an
  * ioredis `Redis` or `Cluster`, it only copies that client's options, and never keeps the process alive.
  */
-export function redisStore(where: string | RedisAddress | Redis | Cluster, given?: RedisStoreOptions): Store {
+export function redisStore(
+  where: string | URL | RedisAddress | Redis | Cluster,
+  given?: RedisStoreOptions,
+): Store {
   const timeoutMs =
     new Options(given, 'redisStore', ['readTimeout']).finiteDuration('readTimeout', 1) ?? SILENCE_MS
   const template = isClient(where) ? where : templateFor(where)

@@ -46,6 +46,12 @@ describe('redisStore', () => {
 
   test('takes options for Sentinel', async () => expectToWork((await startSentinel()).address))
 
+  test('takes a URL object, a family, and a port as the environment gives it', async () => {
+    const { url, host, port } = await startRedis()
+    await expectToWork(new URL(`${url}/1?family=0`))
+    await expectToWork({ host, port: String(port), family: 4, db: 2 })
+  })
+
   test('takes options for a Cluster, and gives the first password to every node', async () => {
     const { primaries } = await startCluster()
     await expectToWork({ cluster: primaries.map(({ host, port }) => ({ host, port })), keyPrefix: 'eu:' })
@@ -76,6 +82,10 @@ describe('redisStore', () => {
     [{ host: 'a', pasword: 'cret' }, /`pasword`.*unknown/],
     [{ sentinels: [{ host: 'a', port: 1 }] }, /`name`/],
     [{ cluster: [] }, /list of URLs/],
+    [{ host: 'redis://:secret@host' }, /as `url`/],
+    [{ host: 'a', tls: 'false' }, /`tls`/],
+    [{ host: 'a', port: 'six' }, /`port`/],
+    ['redis://:secret@host?tls=true', /query may hold only/],
   ] as const)('refuses %j', ([where, message]) => {
     expect(() => redisStore(where as never)).toThrow(message)
     expect(() => redisStore(where as never)).not.toThrow(/cret/)

@@ -62,8 +62,9 @@ export class Key {
   }
 
   send(_tag, fields = {}) {
-    const onFlight =
-      !/^(Read|Heard|Write|Written|Tick|Gap|Recheck|Watched|Unwatched|Draining|Closed)$/.test(_tag)
+    const onFlight = !/^(Read|Heard|Write|Written|Tick|Gap|Recheck|Watched|Unwatched|Draining|Closed)$/.test(
+      _tag,
+    )
     if (_tag === 'Gap') this.notices = { ...this.notices, era: this.notices.era + 1 }
     const event = { _tag, random: 0, ...(onFlight && { flight: this.state.flights.at(-1)?.id }), ...fields }
     const { state, effects, decision } = step(this.state, event, this.world)

@@ -40,7 +40,10 @@ test('no file imports itself, however indirectly', () => {
 // From the top down. Folders on one line do not import each other, and '' is the files beside the folders.
 test.each([
   ['cache', [[''], ['read', 'write'], ['key'], ['load'], ['remote'], ['local'], ['runtime'], ['api']]],
-  ['redis', [['session.ts', 'index.ts', 'options.ts'], ['records'], ['connections'], ['scripts', 'errors.ts']]],
+  [
+    'redis',
+    [['session.ts', 'index.ts', 'options.ts'], ['records'], ['connections'], ['scripts', 'errors.ts']],
+  ],
 ])('the folders of src/%s import only downwards', (folder, layers) => {
   const partOf = (file: string) => file.split('/')[1]
   const layerOf = (file: string) =>

@@ -12,6 +12,14 @@ import {
 } from '../../store/port.js'
 import { Journal, type PastWrite } from './journal.js'
 
+/** A task is run no more often than this, however many failovers come while it is under way. */
+const MOST_RUNS = 5
+
+type Scopes = readonly { readonly resource: string }[]
+
+const firstError = async (repeats: readonly (Promise<CacheError | undefined> | undefined)[]) =>
+  (await Promise.all(repeats)).find(Boolean)
+
 export interface FailoverHost {
   scopeOf(resource: string): RecordScope
   /** The write could not be repeated, so the store may hold what it has invalidated. */
@@ -25,35 +33,35 @@ export class FailoverRecovery {
   readonly #host: FailoverHost
   readonly #journal = new Journal()
   #failovers = 0
-  /** The repeats that are under way, and the first error among them. */
-  #repeating: Promise<CacheError | undefined> | undefined
+  /** For each resource, the repeats that are under way and the first error among them. Tags are under `EVERY_RESOURCE`. */
+  readonly #repeating = new Map<string, Promise<CacheError | undefined>>()
 
   constructor(store: Session, host: FailoverHost) {
-    const write = <A>(task: StoreTask<A>, note: (result: A) => void): StoreTask<A> =>
-      this.#afterRepeats(TE.map((result: A) => (note(result), result))(task))
+    const write = <A>(task: StoreTask<A>, scopes: Scopes, note: (result: A) => void): StoreTask<A> =>
+      this.#afterRepeats(TE.map((result: A) => (note(result), result))(task), scopes)
     this.#store = store
     this.#host = host
     this.session = {
       ...store,
-      read: (...args) => this.#afterRepeats(store.read(...args)),
-      acquire: (...args) => this.#afterRepeats(store.acquire(...args)),
-      history: (...args) => this.#afterRepeats(store.history(...args)),
-      checkTags: (...args) => this.#afterRepeats(store.checkTags(...args)),
+      read: (scope, ids) => this.#afterRepeats(store.read(scope, ids), [scope]),
+      acquire: (scope, token, asks) => this.#afterRepeats(store.acquire(scope, token, asks), [scope]),
+      history: (keys, keepMs) => this.#afterRepeats(store.history(keys, keepMs), keys),
+      checkTags: (...args) => this.#afterRepeats(store.checkTags(...args), []),
       write: (scope, token, ids) =>
-        write(store.write(scope, token, ids), (leases) => {
+        write(store.write(scope, token, ids), [scope], (leases) => {
           const times = leases.map((lease) => (lease instanceof CacheError ? lease : lease.stamp))
           this.#noteKeys('ended', scope, ids, times)
         }),
       invalidate: (scope, how, ids, before) =>
-        write(store.invalidate(scope, how, ids, before), (times) => {
+        write(store.invalidate(scope, how, ids, before), [scope], (times) => {
           if (how !== 'refreshed') this.#noteKeys(how, scope, ids, times, before)
         }),
       invalidateAll: (scope, before) =>
-        write(store.invalidateAll(scope, before), (at) =>
+        write(store.invalidateAll(scope, before), [scope], (at) =>
           this.#noteOwn('all', scope.resource, [], at, before),
         ),
       invalidateTags: (tags, before) =>
-        write(store.invalidateTags(tags, before), (at) => {
+        write(store.invalidateTags(tags, before), [], (at) => {
           if (!before) return this.#noteOwn('tags', EVERY_RESOURCE, tags, at)
           tags.forEach((tag, index) => this.#noteOwn('tags', EVERY_RESOURCE, [tag], at, before[index]))
         }),
@@ -61,8 +69,8 @@ export class FailoverRecovery {
   }
 
   /** Settles when no repeat is under way. */
-  get settled(): Promise<unknown> | undefined {
-    return this.#repeating
+  get settled(): Promise<unknown> {
+    return Promise.all(this.#repeating.values())
   }
 
   /** Every process announces its repeat of an `invalidateAll`. One that knows of that write has nothing to learn from them. */
@@ -110,16 +118,24 @@ export class FailoverRecovery {
     })
   }
 
-  /** Runs the task when no repeat is under way, and runs it again if a failover comes meanwhile. */
-  #afterRepeats<A>(task: StoreTask<A>): StoreTask<A> {
+  /** Runs the task when no repeat for its resources is under way, and runs it again if a failover comes meanwhile. */
+  #afterRepeats<A>(task: StoreTask<A>, scopes: Scopes): StoreTask<A> {
     return async () => {
-      for (;;) {
+      for (let runs = 0; runs < MOST_RUNS; runs++) {
         const failovers = this.#failovers
-        const error = this.#repeating && (await this.#repeating)
+        const error = this.#repeating.size > 0 && (await this.#repeatsOf(scopes))
         const result = error ? E.left(error) : await task()
         if (failovers === this.#failovers || E.isLeft(result)) return result
       }
+      return E.left(
+        new CacheError('StoreUnavailable', 'The store keeps losing its connection or its primary.'),
+      )
     }
+  }
+
+  #repeatsOf(scopes: Scopes): Promise<CacheError | undefined> {
+    const resources = new Set([EVERY_RESOURCE, ...scopes.map(({ resource }) => resource)])
+    return firstError([...resources].map((resource) => this.#repeating.get(resource)))
   }
 
   #repeat(since: number): void {
@@ -129,13 +145,13 @@ export class FailoverRecovery {
       const name = `${write.kind}:${write.resource}`
       if (groups.get(name)?.push(write) === undefined) groups.set(name, [write])
     }
-    if (groups.size === 0) return
-    const repeats = [...groups.values()].map((writes) => this.#repeatGroup(writes))
-    const repeating = Promise.all([this.#repeating, ...repeats]).then((errors) => {
-      if (this.#repeating === repeating) this.#repeating = undefined
-      return errors.find(Boolean)
-    })
-    this.#repeating = repeating
+    for (const writes of groups.values()) {
+      const { resource } = writes[0] as PastWrite
+      const repeating = firstError([this.#repeating.get(resource), this.#repeatGroup(writes)]).finally(() => {
+        if (this.#repeating.get(resource) === repeating) this.#repeating.delete(resource)
+      })
+      this.#repeating.set(resource, repeating)
+    }
   }
 
   /** The writes are of one kind and one resource. */

@@ -49,11 +49,10 @@ export class Journal {
 
   /** The writes that may have been applied after `since`. It is 0 if the store cannot tell how much it has lost. */
   after(since: number): PastWrite[] {
-    // Some stores can never tell, and each new connection to them must not invalidate whole resources.
-    const dropped = since === 0 ? [] : this.#dropped.values()
-    return [...dropped, ...this.#writes].filter(
-      (write): write is PastWrite => write !== undefined && write.appliedAt > since - MARGIN_US,
-    )
+    const kept = this.#writes.filter((write) => write !== undefined)
+    // Some stores can never tell. Each new connection to them must not invalidate whole resources, or repeat a write for ever.
+    if (since === 0) return kept.filter(({ at, appliedAt }) => appliedAt < at + KEPT_US)
+    return [...this.#dropped.values(), ...kept].filter(({ appliedAt }) => appliedAt > since - MARGIN_US)
   }
 
   #drop({ resource, at, appliedAt }: PastWrite): void {

@@ -24,11 +24,13 @@ function parseKey(json: string): unknown {
   }
 }
 
-/** Whether the server is one of several primaries. A single endpoint is used as one server, whatever is behind it. */
+/** Whether the server is a node of a Cluster and not its only primary. A single endpoint is used as one server, whatever is behind it. */
 async function isClusterNode(url: string): Promise<boolean> {
   const client = await connectOnce(url)
-  const ranges = await slotsAt(client, url).finally(() => client.disconnect())
-  return new Set(ranges?.map((range) => range.url)).size > 1
+  const [ranges, role] = await Promise.all([slotsAt(client, url), client.role().catch(() => [])]).finally(
+    () => client.disconnect(),
+  )
+  return new Set(ranges?.map((range) => range.url)).size > (role[0] === 'slave' ? 0 : 1)
 }
 
 const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`

@@ -111,7 +111,8 @@ async function dropCurrentRecords(server: Server, keys: readonly string[], tally
 
 /** A process that hears a message which it does not know checks all its local copies against Redis. */
 async function askToRecheckCopies(servers: Servers, url: string, prefix: string, keyPrefix: string) {
-  const channel = `${prefix}:notices:${Number(parseUrl(url).pathname.slice(1))}:${keyPrefix}`
+  const { pathname, searchParams } = parseUrl(url)
+  const channel = `${prefix}:notices:${Number(pathname.slice(1) || searchParams.get('db'))}:${keyPrefix}`
   await servers.all[0]?.send('publish', channel, '["migrate"]')
 }
 

@@ -1,5 +1,4 @@
 import { clearInterval, setInterval } from 'node:timers'
-import type { Redis } from 'ioredis'
 import { Subject } from 'rxjs'
 import { CacheError } from '../../machine/errors.js'
 import type { Notice } from '../../store/port.js'
@@ -10,8 +9,6 @@ import { evictionAdvice } from './eviction.js'
 import { HeartbeatKeys } from './heartbeat-keys.js'
 import { Listener } from './listener.js'
 import { externalChannel, readExternal, readNotice } from './notices.js'
-import type { ReconnectingClient } from './reconnecting-client.js'
-import { watchSentinels } from './sentinels.js'
 import { FIRST_CONNECTION_MS, inTime } from './silence.js'
 import type { SlotMap } from './slot-map.js'
 import { type Settings, Topology } from './topology.js'
@@ -41,7 +38,6 @@ export class Connections {
   /** What this session's own notices start with. It does not need to hear them. */
   readonly #ownNotice: string
   #listeners: readonly Listener[] = []
-  #sentinels: readonly ReconnectingClient[] = []
   /** The owners of the slots when the listeners were made. */
   #owners: readonly string[] = []
   #opening: Promise<void> | undefined
@@ -59,8 +55,10 @@ export class Connections {
     this.#settings = settings
     this.topology = new Topology(settings, {
       verify: (address, commands) => this.#verify(address, commands),
+      check: (address, commands) => this.#check(address, commands),
       onNodeChange: () => this.#onNodeChange(),
       onSlotsRead: () => void this.#followSlots(),
+      onNewPrimary: () => this.#reconnect(),
     })
     this.#heartbeatKeys = new HeartbeatKeys(this.topology, {
       tell: (notice) => this.notices.next(notice),
@@ -91,7 +89,7 @@ export class Connections {
     this.#phase = 'closed'
     this.#proceed?.()
     clearInterval(this.#keepAlive)
-    for (const each of [...this.#listeners, ...this.#sentinels]) each.stop()
+    for (const listener of this.#listeners) listener.stop()
     this.topology.close()
     this.notices.complete()
   }
@@ -109,7 +107,7 @@ export class Connections {
       if (this.#phase === 'closed') return
       if (!answered)
         topology.nodeAt('').open(unavailable(`it did not connect within ${FIRST_CONNECTION_MS} ms.`))
-    } else this.#sentinels = watchSentinels(this.#settings.template as Redis, () => this.#reconnect())
+    } else topology.sentinels.start()
     this.#followSlots()
     await topology.runOne(STARTED, `${topology.prefix}::started`, () => [])
     const subscribing = this.#healthy && !this.#subscriberFailed && !this.#allListen
@@ -139,6 +137,12 @@ export class Connections {
       // A service that forbids INFO also chooses the policy.
       () => {},
     )
+  }
+
+  async #check(address: string, commands: Commands): Promise<void> {
+    const listener = this.#listeners.find(({ primary }) => primary.address === address)
+    if (!listener) throw new Error('the node has no slots any more.')
+    await this.#heartbeatKeys.beat(commands, listener.primary.key, [])
   }
 
   #reconnect(): void {

@@ -20,7 +20,7 @@ export interface ListenerHost {
  */
 export class Listener {
   readonly subscriber: ReconnectingClient
-  readonly #primary: Primary
+  readonly primary: Primary
   readonly #host: ListenerHost
   readonly #echoChannel: string
   readonly #echoes = new Map<string, () => void>()
@@ -28,7 +28,7 @@ export class Listener {
 
   constructor(primary: Primary, host: ListenerHost) {
     const { topology } = host
-    this.#primary = primary
+    this.primary = primary
     this.#host = host
     this.#echoChannel = `${topology.prefix}:echo:${randomBytes(6).toString('base64url')}`
     const channels = [topology.channel, externalChannel(topology.prefix), this.#echoChannel]
@@ -46,7 +46,7 @@ export class Listener {
   /** Whether every notice so far has arrived, and the server has lost nothing. */
   async beat(): Promise<boolean | CacheError> {
     const { topology, heartbeatKeys } = this.#host
-    const node = topology.nodeAt(this.#primary.address)
+    const node = topology.nodeAt(this.primary.address)
     const { ready } = this.subscriber
     const message = String(this.#beats++)
     // Under Sentinel the two connections may lead to different servers, which an echo shows. On a Cluster both are to one
@@ -54,7 +54,7 @@ export class Listener {
     const echo =
       ready && !topology.slots && new Promise<void>((resolve) => this.#echoes.set(message, resolve))
     const intact = await node.requestOne((commands) =>
-      heartbeatKeys.beat(commands, this.#primary.key, echo ? [this.#echoChannel, message] : []),
+      heartbeatKeys.beat(commands, this.primary.key, echo ? [this.#echoChannel, message] : []),
     )
     const arrived =
       ready !== undefined &&

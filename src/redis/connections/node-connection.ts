@@ -20,6 +20,8 @@ export interface NodeHost {
   create(failures: number): Redis
   /** Checks the server behind a new connection, before any request uses it. */
   verify(commands: Commands): Promise<void>
+  /** Rejects if the server behind a connection in use no longer works as a primary. */
+  check(commands: Commands): Promise<unknown>
   classify(rejection: unknown): CacheError
   /** The breaker has opened or closed, or the node has a new connection. */
   onChange(): void
@@ -72,6 +74,8 @@ export class NodeConnection {
   readonly #host: NodeHost
   readonly #client: ReconnectingClient
   readonly #pending = new Set<Pending>()
+  /** The checks that are under way. */
+  readonly #checks = new WeakMap<Commands, Promise<boolean>>()
   #replies = 0
   #roundTripMs = Infinity
   #stopWatching: (() => void) | undefined
@@ -186,14 +190,29 @@ export class NodeConnection {
           if (!request.settle && this.commands === commands) request.options.onLate?.(reply, index)
           arrive(reply, index)
         },
-        (rejection: unknown) => {
+        async (rejection: unknown) => {
           const error = this.#host.classify(rejection)
-          if (error._tag === 'StoreUnavailable') this.#client.fail(commands.client, rejection)
-          else arrive(error, index)
+          if (error._tag !== 'StoreUnavailable' || (await this.#stillWorks(commands))) arrive(error, index)
+          else this.#client.fail(commands.client, rejection)
         },
       )
     })
     if (request.due > 1) stream.uncork()
+  }
+
+  /** One key can be unavailable while the server works, when its shard is down or it is moving. A new connection would not help. */
+  #stillWorks(commands: Commands): Promise<boolean> {
+    const check =
+      this.#checks.get(commands) ??
+      this.#host
+        .check(commands)
+        .then(
+          () => true,
+          (rejection: unknown) => this.#host.classify(rejection)._tag === 'StoreRefused',
+        )
+        .finally(() => this.#checks.delete(commands))
+    this.#checks.set(commands, check)
+    return check
   }
 
   #watch(): void {

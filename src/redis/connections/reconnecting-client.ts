@@ -7,6 +7,8 @@ const RETRY_STEP_MS = 25
 const LONGEST_RETRY_MS = 1000
 /** A refusal lasts until someone changes the ACL. */
 const REFUSED_RETRY_MS = 10_000
+/** A connection that is lost sooner than this does not end a run of failures. */
+const STABLE_MS = 1000
 
 /**
  * What Freshet's connections do not inherit. ioredis would reconnect and send commands again without saying so, before
@@ -54,6 +56,7 @@ export class ReconnectingClient {
   #timer: NodeJS.Timeout | undefined
   #failures = 0
   #timeouts = 0
+  #readyAt = 0
 
   constructor(host: ClientHost) {
     this.#host = host
@@ -61,7 +64,7 @@ export class ReconnectingClient {
 
   /** Whether the last connection was lost or could not be made. A server that refuses has been reached. */
   get unreachable(): boolean {
-    return this.#failures > 0
+    return this.#failures > 0 && !this.ready
   }
 
   /** Drops the connection, if there is one, and makes another. */
@@ -86,6 +89,7 @@ export class ReconnectingClient {
 
   stop(): void {
     const client = this.#client
+    if (this.ready && performance.now() >= this.#readyAt + STABLE_MS) this.#failures = 0
     this.#client = this.ready = undefined
     clearTimeout(this.#timer)
     client?.disconnect()
@@ -115,7 +119,8 @@ export class ReconnectingClient {
       .then(() => {
         if (this.#client !== client) return
         clearTimeout(this.#timer)
-        this.#failures = this.#timeouts = 0
+        this.#timeouts = 0
+        this.#readyAt = performance.now()
         this.ready = client
         this.#host.onChange()
       }, fail)

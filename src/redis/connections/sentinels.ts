@@ -3,27 +3,108 @@ import { ReconnectingClient } from './reconnecting-client.js'
 import { assertOpen, copyOf } from './template.js'
 
 const SENTINEL_PORT = 26_379
+/** How a Sentinel announces that another one has appeared, or has come back. */
+const ANNOUNCEMENT = /^sentinel \S+ (\S+) (\d+) @ (\S+) /
+
+interface Address {
+  readonly host?: string
+  readonly port?: number
+}
+
+interface Watch {
+  readonly address: Address
+  /** Whether it is in the user's options. The others were named by a Sentinel. */
+  readonly given: boolean
+  readonly connection: ReconnectingClient
+}
 
 /**
- * Calls `onFailover` when a Sentinel announces a new primary. The old one would go on taking writes for about 10 s.
- * ioredis's `failoverDetector` does this too, but its connections keep the process alive.
+ * Listens to the Sentinels for a new primary, since the old one would go on taking writes for about 10 s. ioredis's
+ * `failoverDetector` does this too, but its connections keep the process alive. Without Sentinels it does nothing.
  */
-export function watchSentinels(template: Redis, onFailover: () => void): ReconnectingClient[] {
-  return (template.options.sentinels ?? []).map(({ host, port = SENTINEL_PORT }) => {
-    const watch = new ReconnectingClient({
+export class Sentinels {
+  readonly #template: Redis
+  readonly #onFailover: () => void
+  readonly #watches = new Map<string, Watch>()
+  #closed = false
+
+  constructor(template: Redis, onFailover: () => void) {
+    this.#template = template
+    this.#onFailover = onFailover
+  }
+
+  start(): void {
+    for (const address of this.#template.options.sentinels ?? []) this.#watch(address, true)
+  }
+
+  /** Which Sentinels to ask for the primary. After each failure another comes first, and now and then each gets more time. */
+  optionsAfter(failures: number): object {
+    const watches = [...this.#watches.values()]
+    const all = [
+      ...watches.filter(({ connection }) => connection.ready),
+      ...watches.filter(({ connection, given }) => given && !connection.ready),
+    ].map(({ address }) => address)
+    const first = failures % all.length
+    const sentinels = [...all.slice(first), ...all.slice(0, first)]
+    // Without a limit, ioredis keeps its connection to a silent Sentinel for ever, and with it the process.
+    return all.length > 0 ? { sentinels, sentinelCommandTimeout: failures % 3 === 2 ? 5000 : 1000 } : {}
+  }
+
+  close(): void {
+    this.#closed = true
+    for (const { connection } of this.#watches.values()) connection.stop()
+  }
+
+  #watch(address: Address, given: boolean): void {
+    const { host, port = SENTINEL_PORT } = address
+    if (this.#closed || this.#watches.has(`${host}:${port}`)) return
+    const template = this.#template
+    const connection = new ReconnectingClient({
       create() {
         assertOpen(template)
         const { sentinelUsername: username, sentinelPassword: password, sentinelTLS: tls } = template.options
         return copyOf(template, { sentinels: null, host, port, db: 0, username, password, tls })
       },
-      prepare: (client) =>
-        client
-          .on('message', (_, message) => message.startsWith(`${template.options.name} `) && onFailover())
-          .subscribe('+switch-master'),
+      prepare: (client) => this.#subscribe(client),
       isRefusal: (reason) => (reason as Error).name === 'ReplyError',
       onChange() {},
     })
-    watch.restart()
-    return watch
-  })
+    this.#watches.set(`${host}:${port}`, { address, given, connection })
+    connection.restart()
+  }
+
+  async #subscribe(client: Redis): Promise<void> {
+    const { name = '' } = this.#template.options
+    client.on('message', (channel, message) => {
+      const [, host, port, primary] = ANNOUNCEMENT.exec(message) ?? []
+      if (channel === '+switch-master' && message.startsWith(`${name} `)) this.#onFailover()
+      else if (primary === name) this.#discover([`${host}:${port}`])
+    })
+    // An ACL may allow only the first subscription, which is the one that matters.
+    const [others] = await Promise.all([
+      client.call('sentinel', 'sentinels', name).catch(() => []),
+      client.subscribe('+switch-master'),
+      client.subscribe('+sentinel', '-sdown').catch(() => {}),
+    ])
+    const fieldOf = (fields: string[], field: string) => fields[fields.indexOf(field) + 1]
+    this.#discover(
+      (others as object[])
+        .map((other) => (Array.isArray(other) ? other : Object.entries(other).flat()) as string[])
+        .filter((fields) => !fieldOf(fields, 'flags')?.includes('s_down'))
+        .map((fields) => `${fieldOf(fields, 'ip')}:${fieldOf(fields, 'port')}`),
+    )
+  }
+
+  /** Also forgets the discovered Sentinels that are gone. One that comes back is announced again. */
+  #discover(addresses: readonly string[]): void {
+    const { natMap, updateSentinels } = this.#template.options
+    if (updateSentinels === false) return
+    for (const [key, { given, connection }] of this.#watches)
+      if (!given && connection.unreachable && this.#watches.delete(key)) connection.stop()
+    for (const text of addresses) {
+      const colon = text.lastIndexOf(':')
+      const mapped = typeof natMap === 'function' ? natMap(text) : natMap?.[text]
+      this.#watch(mapped ?? { host: text.slice(0, colon), port: Number(text.slice(colon + 1)) }, false)
+    }
+  }
 }

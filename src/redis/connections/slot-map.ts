@@ -5,6 +5,13 @@ import { assertOpen, copyOf } from './template.js'
 
 const addressOf = ({ options }: Redis): string => `${options.host}:${options.port}`
 
+function setUp(node: Redis): void {
+  node.on('connect', () => node.stream.unref())
+  // ioredis does not handle a failure of the ASKING that it sends before a redirected command, which would end the process.
+  const asking = node.asking.bind(node)
+  node.asking = () => asking().catch(() => 'OK')
+}
+
 /** Which primary of a Cluster has each slot. A copy of the user's Cluster finds that out, and follows redirections. */
 export class SlotMap {
   /** It is replaced when none of the nodes that it knows answers. */
@@ -28,7 +35,6 @@ export class SlotMap {
 
   /** A new client of a node. */
   clientOf(address: string): Redis {
-    assertOpen(this.#template)
     const node = this.cluster?.nodes('all').find((each) => addressOf(each) === address)
     if (node) return copyOf(node)
     throw this.#failure ?? new Error('no node of the Cluster is known to have the key.')
@@ -59,7 +65,7 @@ export class SlotMap {
     let nodeError: unknown
     cluster.on('error', () => {})
     cluster.on('node error', (error) => (nodeError = error))
-    cluster.on('+node', (node: Redis) => node.on('connect', () => node.stream.unref()))
+    cluster.on('+node', setUp)
     await cluster.connect().catch((reason: unknown) => Promise.reject(nodeError ?? reason))
     if (this.#closed) return cluster.disconnect()
     known?.disconnect()

@@ -13,10 +13,3 @@ export function assertOpen(template: Template): void {
 
 export const copyOf = (client: Redis, options: object = {}): Redis =>
   client.duplicate({ ...OWN_OPTIONS, ...options } as Partial<RedisOptions> as never)
-
-/** A client of the primary. After each failure it asks another Sentinel first, since a silent one uses up the attempt. */
-export function primaryOf(template: Redis, db: number, failures: number): Redis {
-  assertOpen(template)
-  const all = template.options.sentinels
-  return copyOf(template, { db, sentinels: all?.map((_, index) => all[(index + failures) % all.length]) })
-}

@@ -6,8 +6,9 @@ import type { CacheError } from '../../machine/errors.js'
 import { fromRejection, isRedirection, unavailable } from '../errors.js'
 import { Commands } from './commands.js'
 import { NodeConnection } from './node-connection.js'
+import { Sentinels } from './sentinels.js'
 import { SlotMap } from './slot-map.js'
-import { primaryOf, type Template } from './template.js'
+import { assertOpen, copyOf, type Template } from './template.js'
 
 const SLOTS = 16_384
 /** A Cluster has a channel for each run of this many slots, so that a subscriber hears only its own node's notices. */
@@ -25,9 +26,12 @@ export type Arguments = (channel: string, redirected: boolean) => readonly strin
 
 export interface TopologyHost {
   verify(address: string, commands: Commands): Promise<void>
+  check(address: string, commands: Commands): Promise<unknown>
   /** A node's breaker has opened or closed, or it has a new connection. */
   onNodeChange(): void
   onSlotsRead(): void
+  /** A Sentinel has announced a new primary. */
+  onNewPrimary(): void
 }
 
 export interface Settings {
@@ -41,6 +45,7 @@ export interface Settings {
 export class Topology {
   /** Only a Cluster has one. */
   readonly slots: SlotMap | undefined
+  readonly sentinels: Sentinels
   /** Whether keys may be in different shards, so that a command takes only one. A single endpoint can hide several. */
   sharded: boolean
   /** Cleared for good once a plain read has been answered by a replica that lags. */
@@ -63,6 +68,7 @@ export class Topology {
     const { template, prefix } = settings
     const { condition, options } = template as Redis
     this.slots = template.isCluster ? new SlotMap(template as Cluster, () => host.onSlotsRead()) : undefined
+    this.sentinels = new Sentinels(template as Redis, () => host.onNewPrimary())
     this.sharded = template.isCluster
     this.keyPrefix = options.keyPrefix ?? ''
     this.#db = condition?.select ?? options.db ?? 0
@@ -89,6 +95,7 @@ export class Topology {
       timeoutMs: this.#settings.timeoutMs,
       create: (failures) => this.clientOf(address, failures),
       verify: (commands) => this.#host.verify(address, commands),
+      check: (commands) => this.#host.check(address, commands),
       classify: (rejection) => this.classify(rejection),
       onChange: () => this.#host.onNodeChange(),
       onFailure: () => void this.slots?.refresh(),
@@ -99,7 +106,10 @@ export class Topology {
   }
 
   clientOf(address: string, failures: number): Redis {
-    return this.slots?.clientOf(address) ?? primaryOf(this.#settings.template as Redis, this.#db, failures)
+    const { template } = this.#settings
+    assertOpen(template)
+    if (this.slots) return this.slots.clientOf(address)
+    return copyOf(template as Redis, { db: this.#db, ...this.sentinels.optionsAfter(failures) })
   }
 
   classify(rejection: unknown): CacheError {
@@ -188,6 +198,7 @@ export class Topology {
     this.#closed = true
     for (const node of this.#nodes.values()) node.close()
     this.slots?.close()
+    this.sentinels.close()
   }
 
   #slotChannel(slot: number): string {

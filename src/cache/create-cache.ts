@@ -1,4 +1,4 @@
-import { Options } from '../encoding/options.js'
+import { isList, Options } from '../encoding/options.js'
 import { tagId } from '../encoding/tags.js'
 import { CacheError, closedError } from '../machine/errors.js'
 import { EVERYTHING } from '../store/port.js'
@@ -11,7 +11,7 @@ import { LoadWrappers } from './load/wrappers.js'
 import { Tier } from './local/tier.js'
 import { memoize } from './memoize.js'
 import { Connection } from './remote/connection.js'
-import { type CacheParts, definitionOf, resourceParts } from './resource-parts.js'
+import { type CacheDeps, definitionOf, resourceCore } from './resource-core.js'
 import { resourceOf } from './resource.js'
 import { Resources } from './resources.js'
 import { createRuntime } from './runtime/runtime.js'
@@ -34,7 +34,7 @@ export function createCache(options?: CacheOptions): Cache {
   const resources = new Resources()
   const runtime = createRuntime(settings)
   const connection = new Connection(settings.store, settings.prefix, runtime, () => resources.usage)
-  const parts: CacheParts = {
+  const deps: CacheDeps = {
     leaseMs: settings.leaseMs,
     types: settings.registry,
     runtime,
@@ -58,23 +58,24 @@ export function createCache(options?: CacheOptions): Cache {
     const earlier = resources.named(name)
     if (earlier.length > 0 && !settings.redefine) throw alreadyDefined(name)
     const known = earlier.find(({ reads }) => sharedSettings(reads.settings) === sharedSettings(own))
-    const resource = known ?? resources.add(resourceParts(own, parts))
-    if (!known) return resourceOf(resource, resource.reads, parts.groupWrites)
+    const resource = known ?? resources.add(resourceCore(own, deps))
+    if (!known) return resourceOf(resource, resource.reads, deps.groupWrites)
     // The new handle reads the values again, so that its own codec and lifetimes apply.
     known.reads.copies.dropAll()
     return resourceOf(
       known,
-      { ...known.reads, settings: own, definition: definitionOf(own, parts) },
-      parts.groupWrites,
+      { ...known.reads, settings: own, definition: definitionOf(own, deps) },
+      deps.groupWrites,
     )
   }
 
   /** The resource behind `getOrSet`, which is defined on its first use. */
   function defineGetOrSet() {
-    if (resources.named(GET_OR_SET).length > 0) throw alreadyDefined(GET_OR_SET)
+    const refuse = () => Promise.reject(alreadyDefined(GET_OR_SET))
+    if (resources.named(GET_OR_SET).length > 0) return { get: refuse, invalidate: refuse }
     const own = { ...resourceSettings(GET_OR_SET, GET_OR_SET_OPTIONS, settings), tagged: true }
-    const resource = resources.add(resourceParts(own, parts))
-    const { invalidate } = resourceOf(resource, resource.reads, parts.groupWrites)
+    const resource = resources.add(resourceCore(own, deps))
+    const { invalidate } = resourceOf(resource, resource.reads, deps.groupWrites)
     return { get: getOrSetOf(resource.reads), invalidate }
   }
 
@@ -83,33 +84,30 @@ export function createCache(options?: CacheOptions): Cache {
     getOrSet: ((key, load, given) => (adHoc ??= defineGetOrSet()).get(key, load, given)) as Cache['getOrSet'],
     invalidate: (key) => (adHoc ??= defineGetOrSet()).invalidate(key),
     memoize: memoize.bind(undefined, define) as Cache['memoize'],
-    invalidateAll: async () => sendOrHold(runtime, () => parts.groupWrites.invalidateAll(EVERYTHING)),
+    invalidateAll: async () => sendOrHold(runtime, () => deps.groupWrites.invalidateAll(EVERYTHING)),
     async invalidateTag(given: unknown) {
-      const isList = typeof given === 'object' && given !== null && Symbol.iterator in given
-      const tags = Array.from(isList ? (given as Iterable<unknown>) : [given], (tag) =>
-        tagId(tag, 'InvalidKey'),
-      )
-      await sendOrHold(runtime, () => parts.groupWrites.invalidateTags([...new Set(tags)]))
+      const tags = Array.from(isList(given) ? given : [given], (tag) => tagId(tag, 'InvalidKey'))
+      await sendOrHold(runtime, () => deps.groupWrites.invalidateTags([...new Set(tags)]))
     },
     transaction: (work) => transaction(runtime, work),
     events$: runtime.telemetry.events$,
     stats: () => ({
       resources: Object.fromEntries(resources.all.map((each) => [each.scope.resource, each.stats()])),
-      local: parts.tier.size,
+      local: deps.tier.size,
       hottest: resources.hottest,
       store: { healthy: connection.health.healthy, pendingWrites: connection.failedWrites.count },
     }),
-    wrapLoads: (wrapper) => parts.wrappers.add(wrapper),
+    wrapLoads: (wrapper) => deps.wrappers.add(wrapper),
     async close(given) {
       const drainMs = new Options(given, 'close', ['drain']).duration('drain') ?? DEFAULT_DRAIN_MS
-      await (closed ??= close(parts, resources, drainMs))
+      await (closed ??= close(deps, resources, drainMs))
     },
   }
 }
 
 /** Refuses new work at once, gives running work and owed writes `drainMs`, and then aborts the rest and frees its leases. */
 async function close(
-  { runtime, connection, deadlines }: CacheParts,
+  { runtime, connection, deadlines }: CacheDeps,
   resources: Resources,
   drainMs: number,
 ): Promise<void> {

@@ -2,6 +2,7 @@
 import * as E from 'fp-ts/lib/Either.js'
 import { type Observable, of, throwError } from 'rxjs'
 import { clone } from '../encoding/deserialize.js'
+import { isList } from '../encoding/options.js'
 import { unshare } from '../encoding/shared.js'
 import { CacheError, inResource, thrownFor } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
@@ -16,14 +17,14 @@ import { lookupsOf } from './read/lookups.js'
 import { addPart, Read, type ReadDeps } from './read/read.js'
 import { stateStream, valueStream } from './read/streams.js'
 import { warm } from './read/warm.js'
-import type { ResourceParts } from './resource-parts.js'
+import type { ResourceCore } from './resource-core.js'
 import type { GroupWrites } from './write/group-writes.js'
 import { KeyWrite } from './write/key-writes.js'
 import { sendOrHold } from './write/transaction.js'
 
 /** Builds the object that `define` returns. Under `redefine`, `reads` has the loader and options of that call. */
 export function resourceOf(
-  { scope, writes }: ResourceParts,
+  { scope, writes }: ResourceCore,
   reads: ReadDeps,
   groupWrites: GroupWrites,
 ): Resource<unknown, unknown> {
@@ -33,8 +34,7 @@ export function resourceOf(
   const owner = `a read of "${name}"`
 
   function listKeys(given: unknown): unknown[] {
-    if (typeof given === 'object' && given !== null && Symbol.iterator in given)
-      return Array.from(given as Iterable<unknown>)
+    if (isList(given)) return Array.from(given)
     throw inResource(name, new CacheError('InvalidKey', 'Give the keys as an array or another iterable.'))
   }
 

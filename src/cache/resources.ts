@@ -4,21 +4,21 @@ import { keyLabel, resourceLabel } from '../machine/parts.js'
 import { EVERY_RESOURCE } from '../store/port.js'
 import type { CacheStats } from './api/events.js'
 import type { StoreChange } from './remote/connection.js'
-import type { ResourceParts } from './resource-parts.js'
+import type { ResourceCore } from './resource-core.js'
 
 const HOTTEST = 10
 
 export class Resources {
   /** Oldest first. */
-  readonly all: ResourceParts[] = []
-  readonly #byName = new Map<string, readonly ResourceParts[]>()
+  readonly all: ResourceCore[] = []
+  readonly #byName = new Map<string, readonly ResourceCore[]>()
 
   /** There are several only if `redefine` has given the name other settings. */
-  named(name: string): readonly ResourceParts[] {
+  named(name: string): readonly ResourceCore[] {
     return this.#byName.get(name) ?? []
   }
 
-  add(resource: ResourceParts): ResourceParts {
+  add(resource: ResourceCore): ResourceCore {
     this.#byName.set(resource.scope.resource, [...this.named(resource.scope.resource), resource])
     this.all.push(resource)
     return resource

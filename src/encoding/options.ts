@@ -1,6 +1,10 @@
 import { CacheError } from '../machine/errors.js'
 import { describe, toMs } from './duration.js'
 
+/** Any iterable but a string. */
+export const isList = (given: unknown): given is Iterable<unknown> =>
+  typeof given === 'object' && given !== null && Symbol.iterator in given
+
 /** One options object. Each reader refuses a bad setting by name. */
 export class Options {
   readonly #given: Record<string, unknown>

@@ -5,6 +5,10 @@ import type { Entry, Part } from './protocol.js'
 export const resourceLabel = (resource: string): string => `\0${resource}`
 export const keyLabel = (resource: string, id: string): string => `\0${resource}:${id}`
 
+/** Tells the parts of a whole apart. */
+export const partName = ({ resource, version, id }: Pick<Part, 'resource' | 'version' | 'id'>): string =>
+  version + keyLabel(resource, id)
+
 interface Labelled {
   readonly tags: readonly string[] | undefined
   readonly parts?: readonly Part[] | undefined
@@ -13,7 +17,7 @@ interface Labelled {
 const known = new WeakMap<readonly Part[], readonly string[]>()
 
 /** The labels of the parts' keys and resources, and their tags. */
-export function labelsOfParts(parts: readonly Part[]): readonly string[] {
+function labelsOfParts(parts: readonly Part[]): readonly string[] {
   let labels = known.get(parts)
   if (labels) return labels
   const distinct = new Set<string>()

@@ -99,6 +99,9 @@ export interface RecordScope {
 /** No resource has this name. In `invalidateAll` and its notice, it stands for all of them. */
 export const EVERY_RESOURCE = ''
 
+/** What a value depends on besides its own key. */
+export type Sources = Pick<Content, 'tagging' | 'parts'>
+
 /** The scope of `cache.invalidateAll`. `lagMs` is above 0 so that the write is remembered for any `originLag`. */
 export const EVERYTHING: RecordScope = {
   resource: EVERY_RESOURCE,

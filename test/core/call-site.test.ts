@@ -98,6 +98,12 @@ describe('on fake time', () => {
       expect(load).toHaveBeenCalledOnce()
     })
 
+    test('rejects if a resource has taken its name', async () => {
+      const cache = memoryFleet()()
+      cache.define('getOrSet', { load: () => 1, ...MINUTE })
+      await expect(cache.getOrSet('k', () => 2, MINUTE)).rejects.toThrow('already defined')
+    })
+
     test('keeps each key by the lifetimes of its own call', async () => {
       const cache = memoryFleet()()
       let version = 1

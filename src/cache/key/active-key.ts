@@ -16,7 +16,7 @@ import { view } from '../../machine/view.js'
 import { wakeAt } from '../../machine/watching.js'
 import { CallerContext, type LoadCaller } from '../load/caller-context.js'
 import type { LoadScope } from '../load/load-scope.js'
-import type { Heartbeat, Waiter } from '../remote/heartbeat.js'
+import type { Waiter } from '../remote/heartbeat.js'
 import type { Barrier } from '../runtime/barrier.js'
 import type { PendingTimer, Timers, TimerTarget } from '../runtime/timers.js'
 import { type FlightDeps, type FlightOwner, FlightRunner } from './flight-runner.js'
@@ -24,7 +24,6 @@ import type { WatchedKey, Watcher } from './watcher.js'
 
 export interface KeyDeps extends FlightDeps {
   readonly timers: Timers
-  readonly heartbeat: Heartbeat
 }
 
 /** The table that holds an active key. */
@@ -163,7 +162,7 @@ export class ActiveKey implements FlightOwner, WatchedKey, TimerTarget, Waiter {
     for (const effect of effects) {
       if (effect._tag === 'Report') {
         this.#deps.meter.note(effect.what, this.id)
-        if (effect.what === 'LeaseWait') this.#deps.heartbeat.watchOver(this)
+        if (effect.what === 'LeaseWait') this.#deps.connection.heartbeat.watchOver(this)
       } else if (effect._tag !== 'ShowOnce') {
         const runner = this.runner(effect.flight)
         if (effect._tag === 'Answer' && effect.answer.final && runner)

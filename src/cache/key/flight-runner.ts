@@ -18,7 +18,7 @@ import type { Acquired } from '../remote/lease-steps.js'
 import type { StoreClient } from '../remote/store-client.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
-import { Shared } from './shared.js'
+import { Multicast } from './multicast.js'
 
 export interface FlightDeps {
   readonly resource: string
@@ -51,7 +51,7 @@ export class FlightRunner implements LimitedLoad {
    * This is single-flight. Every reader subscribes here, `shareReplay` gives them all one subscription to the flight's
    * answers, and the flight is abandoned when the last of them has left.
    */
-  readonly answers = new Shared(
+  readonly answers = new Multicast(
     new Observable<Answer>((subscriber) => {
       this.#readers = subscriber
       return () => {

@@ -5,7 +5,7 @@ import type { Change, Copy, KeyState, NoticeStatus, Policy, StepContext } from '
 import { labelsOf } from '../../machine/parts.js'
 import { atRest, UNKNOWN } from '../../machine/step.js'
 import type { Copies } from '../local/copies.js'
-import { TagIndex } from '../local/tag-index.js'
+import { LabelIndex } from '../local/label-index.js'
 import { ShortLivedMap } from '../runtime/short-lived-map.js'
 import { ActiveKey, type KeyDeps, type KeyHolder } from './active-key.js'
 
@@ -24,7 +24,7 @@ export class KeyTable implements KeyHolder {
   readonly #deps: KeyDeps
   readonly #active = new ShortLivedMap<ActiveKey>()
   /** An active key keeps its copy even if the tier evicts it, so those copies have an index of their own. */
-  readonly #activeTags = new TagIndex()
+  readonly #activeTags = new LabelIndex()
   #backoffs = new Map<string, Pick<KeyState, 'loadBackoff' | 'decodeBackoff'>>()
 
   constructor(policy: Policy, notices: NoticeStatus, copies: Copies, deps: KeyDeps) {

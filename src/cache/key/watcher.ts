@@ -6,7 +6,7 @@ import type { State } from '../../machine/state.js'
 import type { LoadCaller } from '../load/caller-context.js'
 import type { Definition } from '../load/definition.js'
 import { snapshot } from '../runtime/async-context.js'
-import { Shared } from './shared.js'
+import { Multicast } from './multicast.js'
 
 export interface WatchedKey {
   watcher: Watcher | undefined
@@ -78,7 +78,7 @@ class StateObserver implements Partial<Observer<History>> {
 export class Watcher {
   readonly #observers = new Set<StateObserver>()
   #lastToLeave: StateObserver | undefined
-  readonly #states: Shared<History>
+  readonly #states: Multicast<History>
   #out: Subscriber<Shown> | undefined
   readonly #pending: Shown[] = []
   #shown: Shown | undefined
@@ -96,7 +96,7 @@ export class Watcher {
         key.dispatch({ _tag: 'Unwatched' })
       }
     })
-    this.#states = new Shared(
+    this.#states = new Multicast(
       machine$.pipe(scan((history, state) => remember(history, state, values), NO_HISTORY)),
     )
   }

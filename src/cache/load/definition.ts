@@ -8,3 +8,6 @@ import type { ResourceSettings } from '../api/settings.js'
 export interface Definition extends Pick<ResourceSettings, 'load' | 'loadMany'> {
   readonly entries: EntryFormat
 }
+
+export const keysPerLoad = ({ loadMany }: Definition, { maxBatch }: { readonly maxBatch: number }): number =>
+  loadMany ? maxBatch : 1

@@ -1,7 +1,7 @@
 // What a load has read from the cache, and what that means for its value.
 import { CacheError, inResource } from '../../machine/errors.js'
 import type { Copy, EncodedValue } from '../../machine/model.js'
-import { bytesOfParts, keyLabel } from '../../machine/parts.js'
+import { bytesOfParts, partName } from '../../machine/parts.js'
 import type { Part } from '../../machine/protocol.js'
 
 const MOST_PARTS = 100_000
@@ -51,7 +51,7 @@ export class PartsRead {
 
   /** Two values of one key are two parts. */
   #add(part: Part): void {
-    const label = part.version + keyLabel(part.resource, part.id)
+    const label = partName(part)
     const known = this.#parts.get(label)
     if (known?.stamp === part.stamp || this.#parts.size > MOST_PARTS) return
     if (known) this.#mixed = true

@@ -4,7 +4,7 @@ import type { EncodedValue } from '../../machine/model.js'
 import { AsyncValue } from '../runtime/async-context.js'
 import type { Timers } from '../runtime/timers.js'
 import type { LoadCaller } from './caller-context.js'
-import type { Definition } from './definition.js'
+import { type Definition, keysPerLoad } from './definition.js'
 import { currentLoad } from './load-scope.js'
 import { type KeyLoad, LoaderCall, type LoaderDeps } from './loader-call.js'
 
@@ -27,7 +27,7 @@ export function loadPrivately(
   deps: LoaderDeps,
   timers: Timers,
 ): void {
-  const size = definition.loadMany ? deps.settings.maxBatch : 1
+  const size = keysPerLoad(definition, deps.settings)
   for (let start = 0; start < keys.length; start += size)
     call(keys.slice(start, start + size), caller, definition, deps, timers)
 }

@@ -5,7 +5,7 @@ import type { Segment } from '../../store/sieve.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
 import { type Handle, handleOf } from './handle.js'
-import { TagIndex } from './tag-index.js'
+import { LabelIndex } from './label-index.js'
 import type { Tier } from './tier.js'
 
 /** Stands for no value, since `undefined` is one. */
@@ -19,7 +19,7 @@ export class Copies {
   readonly #runtime: Runtime
   readonly #meter: Meter
   readonly #segment: Segment<Handle>
-  readonly #tagIndex = new TagIndex()
+  readonly #tagIndex = new LabelIndex()
 
   constructor(tier: Tier, policy: Policy, notices: NoticeStatus, runtime: Runtime, meter: Meter) {
     this.#tier = tier

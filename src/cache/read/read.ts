@@ -7,7 +7,7 @@ import { CacheError, closedError } from '../../machine/errors.js'
 import type { Copy, Need } from '../../machine/model.js'
 import type { ReadSettings, ResourceSettings } from '../api/settings.js'
 import { CallerContext } from '../load/caller-context.js'
-import type { Definition } from '../load/definition.js'
+import { type Definition, keysPerLoad } from '../load/definition.js'
 import { currentLoad, type LoadScope } from '../load/load-scope.js'
 import type { PrivateKey } from '../load/private-loads.js'
 import { currentTransaction, type Transaction } from '../load/transaction-scope.js'
@@ -117,7 +117,7 @@ export class Read implements ParentRead, TimerTarget {
     if (this.isPart && this.load?.owner !== runtime)
       for (const { id } of readers) this.deps.keys.hear(id, 'doubted')
     // The keys of one call reach the store together, so that those it lacks share a call of `loadMany`.
-    const together = this.definition.loadMany ? settings.maxBatch : 1
+    const together = keysPerLoad(this.definition, settings)
     for (let index = 0; index < readers.length; index++)
       readers[index]?.start(index + 1 < readers.length && (index + 1) % together !== 0)
     if (this.#waiting === 0) return this

@@ -5,7 +5,7 @@ import type { Copy, Need, NoticeStatus, Policy, Seen } from '../../machine/model
 import { labelsOfEntry } from '../../machine/parts.js'
 import type { KeyTable } from '../key/key-table.js'
 import type { Copies } from '../local/copies.js'
-import { type Found, isOpened } from '../remote/lease-steps.js'
+import { type Found, isOpened } from '../remote/open-entries.js'
 import type { PlainRead, ReadBatch, StoreClient } from '../remote/store-client.js'
 import type { WriteLog } from '../remote/write-log.js'
 import type { Lifecycle } from '../runtime/lifecycle.js'

@@ -4,6 +4,7 @@ import type { CacheError } from '../../machine/errors.js'
 import type { WarmProgress } from '../api/resource.js'
 import { PLAIN_READ } from '../api/settings.js'
 import { CallerContext } from '../load/caller-context.js'
+import { keysPerLoad } from '../load/definition.js'
 import { currentLoad } from '../load/load-scope.js'
 import { currentTransaction } from '../load/transaction-scope.js'
 import { NO_HIT } from '../local/copies.js'
@@ -27,7 +28,7 @@ export function warm(
     const concurrency =
       new Options(given, 'warm', ['concurrency']).count('concurrency', 1) ?? DEFAULT_CONCURRENCY
     const keys = listKeys()
-    const size = deps.definition.loadMany ? deps.settings.maxBatch : 1
+    const size = keysPerLoad(deps.definition, deps.settings)
     const chunks: unknown[][] = []
     for (let start = 0; start < keys.length; start += size) chunks.push(keys.slice(start, start + size))
 

@@ -18,7 +18,7 @@ const MOST_RUNS = 5
 type Scopes = readonly { readonly resource: string }[]
 
 const firstError = async (repeats: readonly (Promise<CacheError | undefined> | undefined)[]) =>
-  (await Promise.all(repeats)).find(Boolean)
+  (await Promise.all(repeats.filter((repeat) => repeat !== undefined))).find(Boolean)
 
 export interface FailoverHost {
   scopeOf(resource: string): RecordScope

@@ -2,9 +2,8 @@
 import * as E from 'fp-ts/lib/Either.js'
 import { pipe } from 'fp-ts/lib/function.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
-import type { EntryFormat, Opened } from '../../encoding/entry.js'
 import { CacheError } from '../../machine/errors.js'
-import type { Copy, EncodedValue, Shortened } from '../../machine/model.js'
+import type { EncodedValue, Shortened } from '../../machine/model.js'
 import type { Clock } from '../../store/clock.js'
 import type {
   Ask,
@@ -12,7 +11,6 @@ import type {
   Claim,
   Commit,
   Content,
-  Entry,
   Lease,
   RecordScope,
   Reply,
@@ -20,19 +18,8 @@ import type {
   StoreTask,
   TagReport,
 } from '../../store/port.js'
-import { type CheckHost, SourceChecks, type Sources, type Validity } from './source-checks.js'
-
-/** A key whose entry is wanted. */
-export interface Wanted {
-  readonly id: string
-  readonly key: unknown
-  readonly entries: EntryFormat
-  /** This process's copy. */
-  readonly copy: Copy | undefined
-}
-
-/** What became of an entry: its value, why it does not decode, or its stamp alone if a tag or a part has invalidated it. */
-export type Found = Opened | CacheError | number | undefined
+import { type Found, isOpened, openEntries, type Wanted } from './open-entries.js'
+import { type CheckHost, NO_REPORT, SourceChecks, type Validity } from './source-checks.js'
 
 /** The `checkpoint` is the tag table's, from before any load or `set` that follows. */
 export interface Acquired {
@@ -53,7 +40,6 @@ export interface Offer extends Claim, Reserved {
   readonly beganAt?: number | undefined
 }
 
-const UNTAGGED: TagReport = { checkpoint: '', valid: [], sinceMs: [] }
 const EMPTY: Content = {
   text: '',
   freshMs: 0,
@@ -87,16 +73,6 @@ const hasSources = ({ content }: Commit): boolean => (content.tagging ?? content
 
 const isTagged = ({ entries }: Wanted): boolean => entries.tagged
 
-export const isOpened = (found: Found): found is Opened =>
-  typeof found === 'object' && !(found instanceof CacheError)
-
-/** The entry, stale since one of its parts became so. */
-function outdated(opened: Opened, staleForMs: number): Opened {
-  const { entry } = opened
-  const freshMs = Math.min(entry.freshMs, -Math.min(staleForMs, entry.ageMs))
-  return { ...opened, entry: { ...entry, marked: true, freshMs } }
-}
-
 /** The reply gets the entry as this reader takes it. */
 function acquired(reply: Reply, found: Found, { checkpoint }: TagReport): Acquired {
   const same = !isOpened(found) || found.entry === reply.entry
@@ -128,10 +104,10 @@ export class LeaseSteps {
   async read(wanted: readonly Wanted[]): Promise<readonly Found[]> {
     const ids = wanted.map(({ id }) => id)
     const reading = this.#session.read(this.#scope, ids)()
-    const table = wanted.some(isTagged) ? await this.#checks.table()() : E.right(UNTAGGED)
+    const table = wanted.some(isTagged) ? await this.#checks.table()() : E.right(NO_REPORT)
     const entries = await reading
     if (E.isLeft(entries) || E.isLeft(table)) return []
-    const found = await this.#check(wanted, entries.right, table.right)()
+    const found = await openEntries(this.#checks, wanted, entries.right, table.right)()
     return E.isLeft(found) ? [] : found.right
   }
 
@@ -141,7 +117,8 @@ export class LeaseSteps {
       this.#session.acquire(this.#scope, this.#host.token(), asks),
       (replies, table) =>
         pipe(
-          this.#check(
+          openEntries(
+            this.#checks,
             asks,
             replies.map((reply) => (reply instanceof CacheError ? undefined : reply.entry)),
             table,
@@ -239,7 +216,7 @@ export class LeaseSteps {
     claimsOf: (result: A) => readonly Claim[],
   ): StoreTask<B> {
     if (!tagged && !this.#scope.lagMs)
-      return TE.flatMap(request, (result) => this.#orRelease(next(result, UNTAGGED), () => claimsOf(result)))
+      return TE.flatMap(request, (result) => this.#orRelease(next(result, NO_REPORT), () => claimsOf(result)))
     return () => {
       const running = started(request)
       const table = started(this.#checks.table())
@@ -250,39 +227,6 @@ export class LeaseSteps {
         ),
       )()
     }
-  }
-
-  /** Decodes entries and judges their tags and parts. Tags that are as new as the table need no second look. */
-  #check(
-    wanted: readonly Wanted[],
-    entries: readonly (Entry | undefined)[],
-    table: TagReport,
-  ): StoreTask<readonly Found[]> {
-    const doubtful: (Sources & { readonly index: number })[] = []
-    const found = wanted.map(({ key, copy, entries: format }, index): Found => {
-      const entry = entries[index]
-      if (!entry) return undefined
-      // An entry from before the resource had tags could never be invalidated by one.
-      if (format.tagged && !entry.tagging) return entry.stamp
-      const opened = format.open(entry, key, copy)
-      if (!(entry.tagging ?? entry.parts) || !isOpened(opened)) return opened
-      const { tagging, parts } = opened.entry
-      const older = tagging && tagging.tags.length > 0 && tagging.checkpoint !== table.checkpoint
-      if (older || parts) doubtful.push({ index, tagging: older ? tagging : undefined, parts })
-      return opened
-    })
-    if (doubtful.length === 0) return TE.right(found)
-    return pipe(
-      this.#checks.validities(doubtful),
-      TE.map((validities) => {
-        doubtful.forEach(({ index }, at) => {
-          const validity = validities[at] as Validity
-          if (validity === 'invalid') found[index] = entries[index]?.stamp
-          else if (validity !== 'valid') found[index] = outdated(found[index] as Opened, validity)
-        })
-        return found
-      }),
-    )
   }
 
   /** For each value, whether a tag or a part was invalidated or became stale since its load began. */

@@ -2,21 +2,19 @@
 import { pipe } from 'fp-ts/lib/function.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import { CacheError } from '../../machine/errors.js'
-import { keyLabel, resourceLabel } from '../../machine/parts.js'
+import { partName, resourceLabel } from '../../machine/parts.js'
 import { EVERY_RESOURCE } from '../../store/port.js'
 import type {
-  Content,
   History,
   Part,
   RecordScope,
   Session,
+  Sources,
   StoreTask,
   TagReport,
   Tagging,
 } from '../../store/port.js'
 import type { FailedWrites } from './failed-writes.js'
-
-export type Sources = Pick<Content, 'tagging' | 'parts'>
 
 /** A number is for how many ms one of the value's parts has been stale. */
 export type Validity = 'valid' | 'invalid' | number
@@ -32,7 +30,7 @@ export interface CheckHost {
 /** A whole extends the TTL of its parts' records by at most this much, even if the whole itself never expires. */
 const LONGEST_KEEP_MS = 30 * 86_400_000
 
-const NO_REPORT: TagReport = { checkpoint: '', valid: [], sinceMs: [] }
+export const NO_REPORT: TagReport = { checkpoint: '', valid: [], sinceMs: [] }
 
 function validityOf(
   { stamp }: Part,
@@ -48,9 +46,6 @@ function validityOf(
   return staleAt === Infinity ? 'valid' : Math.max(0, Math.ceil((now - staleAt) / 1000))
 }
 
-const nameOf = ({ resource, version, id }: Pick<Part, 'resource' | 'version' | 'id'>): string =>
-  version + keyLabel(resource, id)
-
 const worse = (a: Validity, b: Validity): Validity =>
   a === 'valid' || b === 'invalid' ? b : b === 'valid' || a === 'invalid' ? a : Math.max(a, b)
 
@@ -58,8 +53,8 @@ const worse = (a: Validity, b: Validity): Validity =>
 function validityOfAll(parts: readonly Part[], validities: readonly Validity[]): Validity {
   const worst = validities.reduce(worse, 'valid')
   if (typeof worst !== 'number') return worst
-  const stale = new Set(parts.filter((_, index) => validities[index] !== 'valid').map(nameOf))
-  return parts.filter((part) => stale.has(nameOf(part))).length > stale.size ? 'invalid' : worst
+  const stale = new Set(parts.filter((_, index) => validities[index] !== 'valid').map(partName))
+  return parts.filter((part) => stale.has(partName(part))).length > stale.size ? 'invalid' : worst
 }
 
 /** Runs two tasks in one round trip. */
@@ -154,7 +149,7 @@ export class SourceChecks {
     const places = new Map<string, number>()
     const distinct: (typeof keys)[number][] = []
     const placeOfEach = keys.map((key) => {
-      const name = nameOf(key)
+      const name = partName(key)
       let place = places.get(name)
       if (place === undefined) places.set(name, (place = distinct.push(key) - 1))
       return place

@@ -5,14 +5,8 @@ import type { Ask, Batch, Claim, LeaseStatus, Part, RecordScope, Release, Sessio
 import type { Runtime } from '../runtime/runtime.js'
 import { afterMicrotasks, Batcher } from './batcher.js'
 import type { Connection } from './connection.js'
-import {
-  type Acquired,
-  type Found,
-  LeaseSteps,
-  type Offer,
-  type Reserved,
-  type Wanted,
-} from './lease-steps.js'
+import { type Acquired, LeaseSteps, type Offer, type Reserved } from './lease-steps.js'
+import type { Found, Wanted } from './open-entries.js'
 
 export interface Done<A> {
   done(result: A | CacheError): void

@@ -1,7 +1,5 @@
 // The first line of a record's body: the tags and the parts of its value. `format.ts` gives the layout.
-import type { Content, Part, Tagging } from '../../store/port.js'
-
-type Sources = Pick<Content, 'tagging' | 'parts'>
+import type { Part, Sources, Tagging } from '../../store/port.js'
 
 const partFields = ({ resource, version, id, stamp, tagging }: Part): unknown[] =>
   tagging ? [resource, version, id, stamp, tagging.checkpoint, tagging.tags] : [resource, version, id, stamp]

@@ -10,7 +10,7 @@ const replayLatest = shareReplay({ bufferSize: 1, refCount: true }) as <A>(
  * One subscription to `source` for any number of observers, under `shareReplay`. A Subject searches an array to
  * remove an observer, so observers are split into groups of 256. Removing n of them then takes O(n), not O(n²).
  */
-export class Shared<A> {
+export class Multicast<A> {
   readonly #root: Observable<A>
   #branch: Observable<A>
   #onBranch = 0

@@ -1,4 +1,4 @@
-// Builds the parts of one resource, from the bottom up, and hands each what it needs.
+// Builds the objects behind one resource, from the bottom up, and hands each what it needs.
 import { EntryFormat } from '../encoding/entry.js'
 import type { TypeRegistry } from '../encoding/registry.js'
 import { ValueFormat } from '../encoding/value.js'
@@ -25,7 +25,7 @@ import type { GroupWrites } from './write/group-writes.js'
 import type { WriteDeps } from './write/key-writes.js'
 
 /** What the resources of one cache share. */
-export interface CacheParts {
+export interface CacheDeps {
   readonly leaseMs: number
   readonly types: TypeRegistry
   readonly runtime: Runtime
@@ -38,7 +38,8 @@ export interface CacheParts {
   readonly slots: CacheSlots
 }
 
-export interface ResourceParts {
+/** What all handles of a resource share. */
+export interface ResourceCore {
   readonly scope: RecordScope
   readonly keys: KeyTable
   /** With the resource's first definition. */
@@ -47,17 +48,17 @@ export interface ResourceParts {
   stats(): ResourceStats
 }
 
-export function definitionOf(settings: ResourceSettings, { types, runtime }: CacheParts): Definition {
+export function definitionOf(settings: ResourceSettings, { types, runtime }: CacheDeps): Definition {
   const { load, loadMany, codecs, frozen } = settings
   const values = new ValueFormat(codecs.value, types, frozen)
   return { load, loadMany, entries: new EntryFormat(settings, values, types, runtime.random) }
 }
 
-export function resourceParts(settings: ResourceSettings, cache: CacheParts): ResourceParts {
+export function resourceCore(settings: ResourceSettings, cache: CacheDeps): ResourceCore {
   const { leaseMs, types, runtime, connection, tier, timers, deadlines, wrappers, groupWrites, slots } = cache
   const { name, version, staleFor, errorMs, loadTimeoutMs, offlineMs, refreshAhead, abortWhenAbandoned } =
     settings
-  const { notices, writeLog, heartbeat } = connection
+  const { notices, writeLog } = connection
   const staleMs = typeof staleFor === 'number' ? staleFor : Infinity
   const meta = { staleMs, errorMs, marked: false, tags: undefined, offlineUntil: undefined }
   const policy: Policy = {
@@ -86,7 +87,6 @@ export function resourceParts(settings: ResourceSettings, cache: CacheParts): Re
     lagMs,
     client,
     connection,
-    heartbeat,
     limiter,
     timers,
     runtime,

@@ -1,0 +1,64 @@
+// Turns the store's entries into values, unless a tag or a part has invalidated them.
+import { pipe } from 'fp-ts/lib/function.js'
+import * as TE from 'fp-ts/lib/TaskEither.js'
+import type { EntryFormat, Opened } from '../../encoding/entry.js'
+import { CacheError } from '../../machine/errors.js'
+import type { Copy } from '../../machine/model.js'
+import type { Entry, Sources, StoreTask, TagReport } from '../../store/port.js'
+import type { SourceChecks, Validity } from './source-checks.js'
+
+/** A key whose entry is wanted. */
+export interface Wanted {
+  readonly id: string
+  readonly key: unknown
+  readonly entries: EntryFormat
+  /** This process's copy. */
+  readonly copy: Copy | undefined
+}
+
+/** What became of an entry: its value, why it does not decode, or its stamp alone if a tag or a part has invalidated it. */
+export type Found = Opened | CacheError | number | undefined
+
+export const isOpened = (found: Found): found is Opened =>
+  typeof found === 'object' && !(found instanceof CacheError)
+
+/** The entry, stale since one of its parts became so. */
+function outdated(opened: Opened, staleForMs: number): Opened {
+  const { entry } = opened
+  const freshMs = Math.min(entry.freshMs, -Math.min(staleForMs, entry.ageMs))
+  return { ...opened, entry: { ...entry, marked: true, freshMs } }
+}
+
+/** Decodes entries and judges their tags and parts. Tags that are as new as the table need no second look. */
+export function openEntries(
+  checks: SourceChecks,
+  wanted: readonly Wanted[],
+  entries: readonly (Entry | undefined)[],
+  table: TagReport,
+): StoreTask<readonly Found[]> {
+  const doubtful: (Sources & { readonly index: number })[] = []
+  const found = wanted.map(({ key, copy, entries: format }, index): Found => {
+    const entry = entries[index]
+    if (!entry) return undefined
+    // An entry from before the resource had tags could never be invalidated by one.
+    if (format.tagged && !entry.tagging) return entry.stamp
+    const opened = format.open(entry, key, copy)
+    if (!(entry.tagging ?? entry.parts) || !isOpened(opened)) return opened
+    const { tagging, parts } = opened.entry
+    const older = tagging && tagging.tags.length > 0 && tagging.checkpoint !== table.checkpoint
+    if (older || parts) doubtful.push({ index, tagging: older ? tagging : undefined, parts })
+    return opened
+  })
+  if (doubtful.length === 0) return TE.right(found)
+  return pipe(
+    checks.validities(doubtful),
+    TE.map((validities) => {
+      doubtful.forEach(({ index }, at) => {
+        const validity = validities[at] as Validity
+        if (validity === 'invalid') found[index] = entries[index]?.stamp
+        else if (validity !== 'valid') found[index] = outdated(found[index] as Opened, validity)
+      })
+      return found
+    }),
+  )
+}

@@ -28,10 +28,10 @@ describe('a copy', () => {
   })
 
   test('keeps its value when the store does not send the text again', () => {
-    const key = new Key().holding()
+    const key = new Key().holding({ freshMs: 20_000 })
     key.at(5000, unvouched).read()
-    equal(key.reply('Hit', { stored: { freshMs: 54_000 }, found: null }), 'End v1 to 1/1/0 from store')
-    equal(key.at(59_999).shown, 'Fresh v1')
+    equal(key.reply('Hit', { stored: { freshMs: 14_000 }, found: null }), 'End v1 to 1/1/0 from store')
+    equal(key.at(19_999).shown, 'Fresh v1')
   })
 
   test('passes through its windows at their exact ends', () => {

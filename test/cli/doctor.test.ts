@@ -201,13 +201,14 @@ test('it asks about the commands that the store sends or its scripts call, and a
 
 test('on a Cluster too, following its advice gives a user all that a cache needs', async () => {
   const cluster = await startCluster()
-  for (const { admin, url } of cluster.primaries) {
+  const followAdvice = async ({ admin, url }: (typeof cluster.primaries)[number]) => {
     await admin.acl('SETUSER', 'app', 'on', '>secret', 'resetchannels', '+info')
     for (const check of ['scripts', 'scripts', 'channels']) {
       const { advice } = (await remarks(login(url, 'app:secret'), 'shop', true))[check]!
       await admin.acl('SETUSER', 'app', ...advice!.split('<user> ')[1]!.split(' '))
     }
   }
+  await Promise.all(cluster.primaries.map(followAdvice))
   const database = new Database()
   const redisOptions = { username: 'app', password: 'secret' }
   const open = () => openShop(cluster.connect({ redisOptions }), database)

@@ -42,7 +42,12 @@ test.each([
   ['cache', [[''], ['read', 'write'], ['key'], ['load'], ['remote'], ['local'], ['runtime'], ['api']]],
   [
     'redis',
-    [['session.ts', 'index.ts', 'options.ts'], ['records'], ['connections'], ['scripts', 'errors.ts']],
+    [
+      ['session.ts', 'index.ts', 'options.ts'],
+      ['records'],
+      ['connections'],
+      ['scripts', 'errors.ts', 'url.ts'],
+    ],
   ],
 ])('the folders of src/%s import only downwards', (folder, layers) => {
   const partOf = (file: string) => file.split('/')[1]

@@ -5,7 +5,7 @@ import pg from 'pg'
 import { createCache } from '../../src/index.js'
 import { follow } from '../../src/postgres/index.js'
 import { redisStore } from '../../src/redis/index.js'
-import { cleanUp, connect, startRedis, until } from '../support/index.js'
+import { cleanUp, closeNow, connect, startRedis, until } from '../support/index.js'
 import type { Postgres } from './server.js'
 
 export const PRODUCTS = `
@@ -43,7 +43,7 @@ export async function openShop(
   /** One process's cache. Its values never expire, so only an invalidation can change them. */
   function app(address = redis) {
     const cache = createCache({ store: redisStore(connect(address, { retryStrategy: () => 50 })) })
-    cleanUp(() => cache.close({ drain: 0 }))
+    cleanUp(() => closeNow(cache))
     const define = (name, query) =>
       cache.define(name, { load: async (key) => (await sql(query, [key]))[0]?.value, freshFor: Infinity })
     const prices = define('price', 'SELECT price AS value FROM product WHERE id = $1')

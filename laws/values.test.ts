@@ -81,7 +81,8 @@ describe('what goes in comes back whole, or is refused with its path', () => {
   const comesBack = (given, expected = given) => {
     const text = Buffer.from(serialize(given, types)).toString()
     const sent = Buffer.from(valueToText(given, types)).toString()
-    for (const back of [unshare(share(text, types)), copyOf(text, types), valueFromText(sent, types)])
+    const shared = [share(text, types), share(text, types, 'mutable')].map(unshare)
+    for (const back of [...shared, copyOf(text, types), valueFromText(sent, types)])
       deepStrictEqual(back, expected)
   }
 

@@ -40,7 +40,7 @@ export function memoize(
     const list = args[2]
     if (takesOne && typeof index === 'number' && Array.isArray(list) && list[index] === args[0])
       return keyOf([args[0]])
-    return args.length > 0 && args.at(-1) === undefined ? keyOf(args.slice(0, -1)) : args
+    return args.length > 0 && args[args.length - 1] === undefined ? keyOf(args.slice(0, -1)) : args
   }
 
   const keysOf = (calls: Iterable<Args>): Args[] => Array.from(calls, keyOf)

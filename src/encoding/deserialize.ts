@@ -8,11 +8,15 @@ import { type Shape, shapesIn } from './shapes.js'
 import { arrayMaker, bytesMaker, dateMaker, type Maker, mapMaker, recordMaker, setMaker } from './shared.js'
 import { SHORT_TEXT } from './tokens.js'
 
+/** What is read: one mutable copy, or a shared value that gives readers frozen or mutable objects. */
+type Mode = 'copy' | 'frozen' | 'mutable'
+
 /** The shared value. Throws if the text is damaged, or names a type that is not registered. */
-export const share = (text: string, types: TypeRegistry): unknown => deserialize(text, types, true)
+export const share = (text: string, types: TypeRegistry, mode: 'frozen' | 'mutable' = 'frozen'): unknown =>
+  deserialize(text, types, mode)
 
 /** A mutable copy of the value. It throws as `share` does. */
-export const copyOf = (text: string, types: TypeRegistry): unknown => deserialize(text, types, false)
+export const copyOf = (text: string, types: TypeRegistry): unknown => deserialize(text, types, 'copy')
 
 const isPrimitive = (part: unknown): boolean => typeof part !== 'object' || part === null
 
@@ -30,10 +34,10 @@ export function clone<K>(key: K, types: TypeRegistry): K {
 
 const damaged = (): TypeError => new TypeError('The stored value is damaged.')
 
-function deserialize(text: string, types: TypeRegistry, sharing: boolean): unknown {
+function deserialize(text: string, types: TypeRegistry, mode: Mode): unknown {
   const lineEnd = text.indexOf('\n')
   if (lineEnd < 0) throw damaged()
-  const reader = new Reader(text, lineEnd + 1, shapesIn(text.slice(0, lineEnd)), types, sharing)
+  const reader = new Reader(text, lineEnd + 1, shapesIn(text.slice(0, lineEnd)), types, mode)
   const value = reader.read()
   if (reader.at !== text.length) throw damaged()
   return value
@@ -48,19 +52,19 @@ class Reader {
   readonly #text: string
   readonly #shapes: readonly Shape[]
   readonly #types: TypeRegistry
-  #sharing: boolean
+  #mode: Mode
   /** A container holds a maker if this has risen while its children were read. */
   #makers = 0
   #depth = 0
   /** Each item takes a character at least, so a text cannot declare more of them than its length. */
   #itemsLeft: number
 
-  constructor(text: string, at: number, shapes: readonly Shape[], types: TypeRegistry, sharing: boolean) {
+  constructor(text: string, at: number, shapes: readonly Shape[], types: TypeRegistry, mode: Mode) {
     this.at = at
     this.#text = text
     this.#shapes = shapes
     this.#types = types
-    this.#sharing = sharing
+    this.#mode = mode
     this.#itemsLeft = text.length
   }
 
@@ -110,15 +114,17 @@ class Reader {
     if (!shape) throw damaged()
     const makers = this.#makers
     const object = shape.construct(this)
-    if (!this.#sharing) return object
-    return this.#makers === makers ? Object.freeze(object) : recordMaker(object)
+    if (this.#mode === 'copy') return object
+    const frozen = this.#mode === 'frozen'
+    return frozen && this.#makers === makers ? Object.freeze(object) : recordMaker(shape, object, frozen)
   }
 
   #array(): unknown {
     const makers = this.#makers
     const items = this.#items()
-    if (!this.#sharing) return items
-    return this.#makers === makers ? Object.freeze(items) : arrayMaker(items)
+    if (this.#mode === 'copy') return items
+    const frozen = this.#mode === 'frozen'
+    return frozen && this.#makers === makers ? Object.freeze(items) : arrayMaker(items, frozen)
   }
 
   #items(): unknown[] {
@@ -155,7 +161,7 @@ class Reader {
         return BigInt(this.#string())
       case '&': {
         const bytes = bytesFromText(this.#string(), this.#string())
-        return this.#sharing ? this.#perReader(bytesMaker(bytes)) : bytes
+        return this.#mode === 'copy' ? bytes : this.#perReader(bytesMaker(bytes))
       }
       case ';':
         return this.#perReader(setMaker(this.#items()))
@@ -176,22 +182,23 @@ class Reader {
 
   /** Methods may change what an instance holds, so all of it is the reader's own. */
   #instance(type: RegisteredType): unknown {
-    if (!this.#sharing) return type.decode(this.read())
+    const mode = this.#mode
+    if (mode === 'copy') return type.decode(this.read())
     const make = instanceMaker(type, this.#text, this.at, this.#shapes, this.#types)
     // Decoding it once now makes a failure a miss, and not an error in some later read.
-    this.#sharing = false
+    this.#mode = 'copy'
     type.decode(this.read())
-    this.#sharing = true
+    this.#mode = mode
     return this.#perReader(make)
   }
 
   #perReader(make: Maker): unknown {
     this.#makers++
-    return this.#sharing ? make : make()
+    return this.#mode === 'copy' ? make() : make
   }
 }
 
 const instanceMaker =
   (type: RegisteredType, text: string, at: number, shapes: readonly Shape[], types: TypeRegistry): Maker =>
   () =>
-    type.decode(new Reader(text, at, shapes, types, false).read())
+    type.decode(new Reader(text, at, shapes, types, 'copy').read())

@@ -6,7 +6,7 @@ interface ValueReader {
   read(): unknown
 }
 
-type Constructor = (reader: ValueReader) => Record<string, unknown>
+type Fields = Record<string, unknown>
 
 const SIMPLE_NAME = /^[\w$]+$/
 /** A longer list is a dictionary's, and is not expected to come back. */
@@ -27,18 +27,20 @@ export class Shape {
   /** For the text of a key: the names in sorted order, each with what goes before its value. */
   keyFields: readonly { readonly name: string; readonly first: string; readonly later: string }[] | undefined
   uses = 0
-  #compiled: Constructor | undefined
+  #copies = 0
+  #construct: ((reader: ValueReader) => Fields) | undefined
+  #copy: ((template: Fields) => Fields) | undefined
 
   constructor(names: readonly string[], text: string) {
     this.names = names
     this.text = text
   }
 
-  construct(reader: ValueReader): Record<string, unknown> {
-    if (++this.uses === USES_BEFORE_COMPILING) this.#compiled ??= compile(this.names)
-    if (this.#compiled) return this.#compiled(reader)
+  construct(reader: ValueReader): Fields {
+    if (++this.uses === USES_BEFORE_COMPILING) this.#construct ??= compile(this.names, () => 'from.read()')
+    if (this.#construct) return this.#construct(reader)
     const { names } = this
-    const object: Record<string, unknown> = {}
+    const object: Fields = {}
     for (const name of names) {
       const value = reader.read()
       if (name !== '__proto__') object[name] = value
@@ -47,17 +49,35 @@ export class Shape {
     }
     return object
   }
+
+  /** A copy of an object of this shape, in which each function is replaced by its result. */
+  copy(template: Fields): Fields {
+    if (this.#copy) return this.#copy(template)
+    if (++this.#copies === USES_BEFORE_COMPILING)
+      this.#copy = compile(this.names, (name) => `typeof (v = from[${name}]) === 'function' ? v() : v`)
+    // V8 freezes a plain spread's result at twice the cost.
+    const copy: Fields = { __proto__: Object.prototype, ...template }
+    for (const name of this.names) {
+      const field = template[name]
+      if (typeof field === 'function') copy[name] = (field as () => unknown)()
+    }
+    return copy
+  }
 }
 
 /** The names enter the code as JSON strings, so they stay text whatever they hold. */
-function compile(names: readonly string[]): Constructor | undefined {
+function compile<From>(
+  names: readonly string[],
+  valueOf: (name: string) => string,
+): ((from: From) => Fields) | undefined {
   if (!mayCompile || names.length > MOST_NAMES) return undefined
   const fields = names.map(
-    (name) => `${name === '__proto__' ? '["__proto__"]' : JSON.stringify(name)}: reader.read()`,
+    (name) =>
+      `${name === '__proto__' ? '["__proto__"]' : JSON.stringify(name)}: ${valueOf(JSON.stringify(name))}`,
   )
   try {
     // oxlint-disable-next-line typescript/no-implied-eval
-    return new Function('reader', `return { ${fields.join(', ')} }`) as Constructor
+    return new Function('from', `let v; return { ${fields.join(', ')} }`) as (from: From) => Fields
   } catch {
     mayCompile = false
     return undefined

@@ -1,6 +1,7 @@
 // A shared value is one that any number of readers can be given. It is the value itself, deep-frozen, or else a function
 // that makes each reader its own copy of the parts that freezing cannot protect. No value is a function.
 import { copyBytes } from './bytes.js'
+import type { Shape } from './shapes.js'
 
 export type Maker = () => unknown
 
@@ -31,20 +32,11 @@ export const mapMaker =
   }
 
 export const arrayMaker =
-  (items: readonly unknown[]): Maker =>
+  (items: readonly unknown[], frozen: boolean): Maker =>
   () =>
-    Object.freeze(items.map(unshare))
+    frozen ? Object.freeze(items.map(unshare)) : items.map(unshare)
 
-export function recordMaker(record: Record<string, unknown>): Maker {
-  const names: string[] = []
-  for (const name in record)
-    if (typeof record[name] === 'function' && Object.hasOwn(record, name)) names.push(name)
-  const makers = names.map((name) => record[name] as Maker)
-  return () => {
-    // V8 freezes a plain spread's result at twice the cost.
-    const copy: typeof record = { __proto__: Object.prototype, ...record }
-    for (let index = 0; index < names.length; index++)
-      copy[names[index] as string] = (makers[index] as Maker)()
-    return Object.freeze(copy)
-  }
-}
+export const recordMaker =
+  (shape: Shape, record: Record<string, unknown>, frozen: boolean): Maker =>
+  () =>
+    frozen ? Object.freeze(shape.copy(record)) : shape.copy(record)

@@ -81,8 +81,9 @@ export class ValueFormat {
     // The copy that shows the text to be sound goes to the first reader.
     let spare = copyOf(text, types)
     if (!isObject(spare)) return spare
+    let shared: unknown
     return () => {
-      const copy = spare ?? copyOf(text, types)
+      const copy = spare ?? unshare((shared ??= share(text, types, 'mutable')))
       spare = undefined
       return copy
     }

@@ -74,3 +74,21 @@ describe.each([
     expect([seen.items.length, await items.get(1)]).toEqual([1, make()])
   })
 })
+
+test('the hundredth copy is as whole and as private as the first, whatever its names', async () => {
+  const odd = () => ({
+    ['__proto__']: { v: [1] },
+    'a"];': new Date(5),
+    from: new Map([[1, { toString: 2 }]]),
+    0: [[]],
+  })
+  const items = memoryFleet()().define('item', { load: (_id) => odd(), frozen: false, freshFor: '1h' })
+  for (let reads = 0; reads < 100; reads++) {
+    const copy = await items.get(1)
+    expect(copy).toStrictEqual(odd())
+    copy['__proto__'].v.push(2)
+    copy['a"];'].setTime(0)
+    copy.from.get(1).toString = 3
+    copy[0][0].push(1)
+  }
+})

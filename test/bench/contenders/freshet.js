@@ -31,6 +31,8 @@ export async function open(settings) {
     staleFor: staleMs,
   })
   const options = { freshFor: freshMs }
+  // It has no counts before its first use.
+  if (wayIn === 'getOrSet') await cache.invalidate('unused')
   const { get, name } = {
     define: () => ({ get: resource.get, name: 'product' }),
     getOrSet: () => ({

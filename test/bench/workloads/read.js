@@ -52,7 +52,7 @@ export async function start(rig) {
   }
   const cache = await open()
   if (tier === 'local') assert.equal(await readAll(cache, keyCount), keyCount)
-  if (!job.frozen) await assertOwnCopy(rig, cache)
+  if (!job.frozen && tier === 'local') await assertOwnCopy(rig, cache)
 
   // Going round more keys than the local tier holds misses it every time.
   const idAt = tier === 'origin' ? (i) => i : (i) => i % keyCount

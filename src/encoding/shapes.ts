@@ -65,19 +65,23 @@ export class Shape {
   }
 }
 
-/** The names enter the code as JSON strings, so they stay text whatever they hold. */
+/**
+ * The names enter the code as JSON strings, so they stay text whatever they hold. It uses `new` and no object literal.
+ * Once many objects of a literal have survived, V8 allocates the next in the old generation, which slows a Redis hit by a quarter.
+ */
 function compile<From>(
   names: readonly string[],
   valueOf: (name: string) => string,
 ): ((from: From) => Fields) | undefined {
-  if (!mayCompile || names.length > MOST_NAMES) return undefined
-  const fields = names.map(
-    (name) =>
-      `${name === '__proto__' ? '["__proto__"]' : JSON.stringify(name)}: ${valueOf(JSON.stringify(name))}`,
-  )
+  if (!mayCompile || names.length > MOST_NAMES || names.some((name) => name in Object.prototype))
+    return undefined
+  const fields = names.map((name) => JSON.stringify(name)).map((name) => `this[${name}] = ${valueOf(name)}`)
+  const code = `function Row(from) { let v; ${fields.join('; ')} }
+    Row.prototype = Object.prototype
+    return (from) => new Row(from)`
   try {
     // oxlint-disable-next-line typescript/no-implied-eval
-    return new Function('from', `let v; return { ${fields.join(', ')} }`) as (from: From) => Fields
+    return (new Function(code) as () => (from: From) => Fields)()
   } catch {
     mayCompile = false
     return undefined

@@ -79,6 +79,7 @@ test('the hundredth copy is as whole and as private as the first, whatever its n
   const odd = () => ({
     ['__proto__']: { v: [1] },
     'a"];': new Date(5),
+    plain: { ['a"];']: [1], 0: [2], from: [3], v: [4] },
     from: new Map([[1, { toString: 2 }]]),
     0: [[]],
   })
@@ -90,5 +91,6 @@ test('the hundredth copy is as whole and as private as the first, whatever its n
     copy['a"];'].setTime(0)
     copy.from.get(1).toString = 3
     copy[0][0].push(1)
+    for (const list of Object.values(copy.plain)) list.push(0)
   }
 })

@@ -88,6 +88,17 @@ const NO_WINDOWS: CopyMeta = {
   offlineUntil: undefined,
 }
 
+const BLANK: Copy = {
+  value: undefined,
+  bytes: 0,
+  stamp: 0,
+  freshUntil: 0,
+  checkedAt: 0,
+  era: 0,
+  loadMs: 0,
+  meta: NO_WINDOWS,
+}
+
 export function newCopy(
   { value, bytes }: Decoded,
   { freshMs, staleMs, errorMs, loadMs }: Windows,
@@ -101,17 +112,9 @@ export function newCopy(
     !marked && !tags && !parts && !provisional && staleMs === usual.staleMs && errorMs === usual.errorMs
       ? usual
       : { staleMs, errorMs, marked, tags, checkpoint, parts, provisional, offlineUntil: undefined }
-  const freshUntil = sent.at + freshMs
-  return {
-    value,
-    bytes,
-    stamp,
-    freshUntil,
-    checkedAt: sent.at,
-    era: sent.era,
-    loadMs,
-    meta,
-  }
+  // A spread, and no literal, keeps V8 from allocating copies in the old generation, where they would hold on to dead values.
+  const { at, era } = sent
+  return { ...BLANK, value, bytes, stamp, freshUntil: at + freshMs, checkedAt: at, era, loadMs, meta }
 }
 
 export function copyOfEntry(decoded: Decoded, entry: Entry, sent: Sent, policy: Policy): Copy {

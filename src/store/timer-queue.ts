@@ -1,10 +1,17 @@
-export interface Timer<A> {
+export class Timer<A> {
   readonly at: number
   /** Breaks ties, so that timers which are due together run in the order they were set. */
   readonly order: number
   readonly item: A
   /** Its place in the heap, or -1 once it has left. */
   index: number
+
+  constructor(at: number, order: number, item: A, index: number) {
+    this.at = at
+    this.order = order
+    this.item = item
+    this.index = index
+  }
 }
 
 const precedes = <A>(a: Timer<A>, b: Timer<A>): boolean => a.at < b.at || (a.at === b.at && a.order < b.order)
@@ -24,7 +31,7 @@ export class TimerQueue<A> {
   }
 
   add(at: number, item: A): Timer<A> {
-    const timer = { at, order: this.added++, item, index: this.#heap.length }
+    const timer = new Timer(at, this.added++, item, this.#heap.length)
     this.#settle(timer, timer.index)
     return timer
   }

@@ -7,6 +7,24 @@ import { NO_HIT } from '../local/copies.js'
 import { type Handle, handleOf, isOwnHandle } from '../local/handle.js'
 import { needsTracking, Read, type ReadDeps, type Receiver } from './read.js'
 
+class PromiseReceiver implements Receiver {
+  readonly #resolve: (value: unknown) => void
+  readonly #reject: (error: unknown) => void
+
+  constructor(resolve: (value: unknown) => void, reject: (error: unknown) => void) {
+    this.#resolve = resolve
+    this.#reject = reject
+  }
+
+  value(shared: unknown): void {
+    this.#resolve(unshare(shared))
+  }
+
+  error(error: CacheError): void {
+    this.#reject(thrownFor(error))
+  }
+}
+
 export function lookupsOf(reads: ReadDeps) {
   const { settings, types, copies, runtime } = reads
   /** `get()` without a key is refused if there is only `loadMany`, or if `load` declares exactly one parameter. */
@@ -37,12 +55,7 @@ export function lookupsOf(reads: ReadDeps) {
   }
 
   const promiseOf = (key: unknown, handle: Handle, reading: ReadSettings): Promise<unknown> =>
-    new Promise((resolve, reject) =>
-      readOne(key, handle, reading, {
-        value: (shared) => resolve(unshare(shared)),
-        error: (error) => reject(thrownFor(error)),
-      }),
-    )
+    new Promise((resolve, reject) => readOne(key, handle, reading, new PromiseReceiver(resolve, reject)))
 
   return { idOf, handleFor, hit, readOne, promiseOf }
 }

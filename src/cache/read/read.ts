@@ -94,7 +94,8 @@ export class Read implements ParentRead, TimerTarget {
     // The caller may change its key object afterwards, and the loader would then load the wrong thing for this id.
     const reader = new KeyReader(this, id, clone(key, this.deps.types), index)
     if (this.#readers) this.#readers.push(reader)
-    else this.#readers = [reader]
+    // V8 would come to allocate a literal in the old generation; see `docs/design.md`.
+    else this.#readers = Array.of(reader)
     this.#waiting++
     return this
   }

@@ -120,10 +120,7 @@ export class KeyTable implements KeyHolder {
 
   /** Passes on a change to the keys whose copies have one of these tags, or a part with one of these labels. */
   hearOfLabels(labels: readonly string[], change: Change): void {
-    const ids = labels.flatMap((label) => [
-      ...this.#copies.taggedWith(label),
-      ...this.#activeTags.idsOf(label),
-    ])
+    const ids = labels.flatMap((label) => [...this.#copies.labelled(label), ...this.#activeTags.idsOf(label)])
     for (const id of new Set(ids)) this.hear(id, change)
   }
 

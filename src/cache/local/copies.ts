@@ -19,7 +19,7 @@ export class Copies {
   readonly #runtime: Runtime
   readonly #meter: Meter
   readonly #segment: Segment<Handle>
-  readonly #tagIndex = new LabelIndex()
+  readonly #labels = new LabelIndex()
 
   constructor(tier: Tier, policy: Policy, notices: NoticeStatus, runtime: Runtime, meter: Meter) {
     this.#tier = tier
@@ -29,7 +29,7 @@ export class Copies {
     this.#meter = meter
     this.#segment = tier.segment((handle, meta, evicted) => {
       if (evicted) meter.note('Eviction', handle)
-      if (meta.tags ?? meta.parts) this.#tagIndex.remove(String(handle), labelsOf(meta))
+      if (meta.tags ?? meta.parts) this.#labels.remove(String(handle), labelsOf(meta))
     })
   }
 
@@ -61,11 +61,11 @@ export class Copies {
   }
 
   get hasLabels(): boolean {
-    return !this.#tagIndex.isEmpty
+    return !this.#labels.isEmpty
   }
 
-  taggedWith(tag: string): string[] {
-    return this.#tagIndex.idsOf(tag)
+  labelled(label: string): string[] {
+    return this.#labels.idsOf(label)
   }
 
   forEachCount(visit: (reads: number, handle: Handle) => void): void {
@@ -76,9 +76,9 @@ export class Copies {
   put(id: string, copy: Copy | undefined): void {
     const handle = handleOf(id)
     if (!copy || this.#runtime.lifecycle.state !== 'open') return this.#tier.delete(this.#segment, handle)
-    const row = this.#tagIndex.isEmpty ? undefined : this.#segment.rows.get(handle)
-    if (row !== undefined) this.#tagIndex.remove(id, labelsOf(this.#tier.viewAt(row).meta))
-    if (this.#tier.put(this.#segment, handle, copy)) this.#tagIndex.add(id, labelsOf(copy.meta))
+    const row = this.#labels.isEmpty ? undefined : this.#segment.rows.get(handle)
+    if (row !== undefined) this.#labels.remove(id, labelsOf(this.#tier.viewAt(row).meta))
+    if (this.#tier.put(this.#segment, handle, copy)) this.#labels.add(id, labelsOf(copy.meta))
   }
 
   dropAll(): void {

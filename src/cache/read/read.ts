@@ -95,7 +95,7 @@ export class Read implements ParentRead, TimerTarget {
     const reader = new KeyReader(this, id, clone(key, this.deps.types), index)
     if (this.#readers) this.#readers.push(reader)
     // V8 would come to allocate a literal in the old generation; see `docs/design.md`.
-    else this.#readers = Array.of(reader)
+    else this.#readers = Array(reader)
     this.#waiting++
     return this
   }

@@ -107,7 +107,7 @@ export class NodeConnection {
   /** Sends `count` commands in one write to the socket. It gives the reply to each, or a `CacheError`. */
   request(count: number, send: Request['send'], options: RequestOptions = {}): Promise<unknown[]> {
     return new Promise((settle) => {
-      const results = Array.from<unknown>({ length: count }).fill(DUE)
+      const results = Array<unknown>(count).fill(DUE)
       const request: Request = { send, options, results, due: count, sends: 0, settle }
       if (this.error) fail(request, this.error)
       if (this.error && !(options.always && this.#giveUpTimer)) return

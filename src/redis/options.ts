@@ -82,7 +82,7 @@ function checked(address: unknown): RedisAddress {
       throw options.refusal(name, 'must be text')
   if (/[/@]/.test(given.host ?? ''))
     throw options.refusal('host', 'must be a name or an address. Give a URL as `url`')
-  options.get('port', 'a port number', (port) => /^[1-9]\d{0,4}$/.test(String(port)))
+  options.get('port', 'a port number', (port) => /^[1-9]\d*$/.test(String(port)) && Number(port) < 2 ** 16)
   options.get('family', '0, 4 or 6', (family) => [0, 4, 6].includes(family as number))
   options.get('tls', 'true, false or an object', (tls) => ['boolean', 'object'].includes(typeof tls))
   options.count('db', 0)

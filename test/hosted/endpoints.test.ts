@@ -85,6 +85,8 @@ describe('redisStore', () => {
     [{ host: 'redis://:secret@host' }, /as `url`/],
     [{ host: 'a', tls: 'false' }, /`tls`/],
     [{ host: 'a', port: 'six' }, /`port`/],
+    [{ host: 'a', port: 65_536 }, /`port`/],
+    ['redis://:secret@host?db=', /`db` number/],
     ['redis://:secret@host?tls=true', /query may hold only/],
   ] as const)('refuses %j', ([where, message]) => {
     expect(() => redisStore(where as never)).toThrow(message)

@@ -38,6 +38,26 @@ test('a shard that is down behind a single endpoint fails only its own keys, and
   await recovered()
 })
 
+test('a write that such a shard has lost is applied again when it is back, and the outage is reported', async () => {
+  const { url, admin } = await startShardedEndpoint()
+  await admin.config('SET', 'cluster-require-full-coverage', 'no')
+  const database = new Database()
+  const shop = openShop(url, database)
+  await shop.prices.get('k')
+  const old = (await admin.getBuffer('shop:price:k'))!
+  database.prices.set('k', 444)
+  await shop.prices.invalidate('k')
+
+  await admin.set('shop:price:k', old)
+  const slot = await admin.cluster('KEYSLOT', 'shop:price:k')
+  await admin.cluster('DELSLOTS', slot)
+  expect(await shop.prices.get('k')).toBe(444)
+  expect(shop.warnings().filter((message) => message.startsWith('Some keys'))).toHaveLength(1)
+  await admin.cluster('ADDSLOTS', slot)
+  await shop.recovered()
+  expect(await openShop(url, database).prices.get('k')).toBe(444)
+})
+
 test.for(drivers)(
   'a key that is moving to a dead node is loaded from the origin with $name',
   async (driver) => {
@@ -92,6 +112,10 @@ test.for(drivers)(
       await until(async () => / sub=3 /.test(String(await admin.client('LIST'))))
 
     await group.sentinel.kill()
+    await late.client('KILL', 'TYPE', 'pubsub')
+    await until(async () => / sub=3 /.test(String(await late.client('LIST'))))
+    await sleep(200)
+    expect(await late.client('LIST')).toContain(' sub=3 ')
     await connect(group.primary).client('KILL', 'TYPE', 'normal')
     await shop.prices.invalidate('k')
     expect(await connect(group.primary).exists('shop:price:k')).toBe(0)

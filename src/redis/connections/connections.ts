@@ -15,6 +15,8 @@ import { type Settings, Topology } from './topology.js'
 
 /** How long the first requests wait for the subscriptions, once they could be sent. */
 const SUBSCRIBE_GRACE_MS = 200
+/** Longer than the pause between two retries of a failed write. */
+const SAME_OUTAGE_MS = 2000
 const DAY_MS = 86_400_000
 
 /** Which runs of slots share an owner. It names none, because a client may know a node by another address. */
@@ -50,12 +52,14 @@ export class Connections {
   #listening = true
   #healthy = true
   #beats = 0
+  /** When some keys were last unavailable on a server that works. */
+  #keysFailedAt = -Infinity
 
   constructor(settings: Settings) {
     this.#settings = settings
     this.topology = new Topology(settings, {
       verify: (address, commands) => this.#verify(address, commands),
-      check: (address, commands) => this.#check(address, commands),
+      check: (address, commands, error) => this.#check(address, commands, error),
       onNodeChange: () => this.#onNodeChange(),
       onSlotsRead: () => void this.#followSlots(),
       onNewPrimary: () => this.#reconnect(),
@@ -139,10 +143,18 @@ export class Connections {
     )
   }
 
-  async #check(address: string, commands: Commands): Promise<void> {
+  async #check(address: string, commands: Commands, error: CacheError): Promise<void> {
     const listener = this.#listeners.find(({ primary }) => primary.address === address)
     if (!listener) throw new Error('the node has no slots any more.')
     await this.#heartbeatKeys.beat(commands, listener.primary.key, [])
+    const isNew = performance.now() > this.#keysFailedAt + SAME_OUTAGE_MS
+    this.#keysFailedAt = performance.now()
+    if (!isNew) return
+    this.notices.next({ _tag: 'Warning', message: `Some keys cannot be cached for now. ${error.message}` })
+    // Behind a single endpoint, this is the only sign that a shard may be changing its primary.
+    if (this.topology.slots || !this.topology.sharded) return
+    this.notices.next({ _tag: 'Failover', since: 0 })
+    this.#gap()
   }
 
   #reconnect(): void {

@@ -20,8 +20,8 @@ export interface NodeHost {
   create(failures: number): Redis
   /** Checks the server behind a new connection, before any request uses it. */
   verify(commands: Commands): Promise<void>
-  /** Rejects if the server behind a connection in use no longer works as a primary. */
-  check(commands: Commands): Promise<unknown>
+  /** A command has failed with `error`. This rejects if the server no longer works as a primary at all. */
+  check(commands: Commands, error: CacheError): Promise<unknown>
   classify(rejection: unknown): CacheError
   /** The breaker has opened or closed, or the node has a new connection. */
   onChange(): void
@@ -192,7 +192,8 @@ export class NodeConnection {
         },
         async (rejection: unknown) => {
           const error = this.#host.classify(rejection)
-          if (error._tag !== 'StoreUnavailable' || (await this.#stillWorks(commands))) arrive(error, index)
+          if (error._tag !== 'StoreUnavailable' || (await this.#stillWorks(commands, error)))
+            arrive(error, index)
           else this.#client.fail(commands.client, rejection)
         },
       )
@@ -201,11 +202,11 @@ export class NodeConnection {
   }
 
   /** One key can be unavailable while the server works, when its shard is down or it is moving. A new connection would not help. */
-  #stillWorks(commands: Commands): Promise<boolean> {
+  #stillWorks(commands: Commands, error: CacheError): Promise<boolean> {
     const check =
       this.#checks.get(commands) ??
       this.#host
-        .check(commands)
+        .check(commands, error)
         .then(
           () => true,
           (rejection: unknown) => this.#host.classify(rejection)._tag === 'StoreRefused',

@@ -3,6 +3,7 @@ import { ReconnectingClient } from './reconnecting-client.js'
 import { assertOpen, copyOf } from './template.js'
 
 const SENTINEL_PORT = 26_379
+const SAME_SWITCH_MS = 10_000
 /** How a Sentinel announces that another one has appeared, or has come back. */
 const ANNOUNCEMENT = /^sentinel \S+ (\S+) (\d+) @ (\S+) /
 
@@ -26,6 +27,7 @@ export class Sentinels {
   readonly #template: Redis
   readonly #onFailover: () => void
   readonly #watches = new Map<string, Watch>()
+  #lastSwitch = { message: '', at: 0 }
   #closed = false
 
   constructor(template: Redis, onFailover: () => void) {
@@ -57,7 +59,8 @@ export class Sentinels {
 
   #watch(address: Address, given: boolean): void {
     const { host, port = SENTINEL_PORT } = address
-    if (this.#closed || this.#watches.has(`${host}:${port}`)) return
+    const key = `${host}:${port}`
+    if (this.#closed || this.#watches.has(key)) return
     const template = this.#template
     const connection = new ReconnectingClient({
       create() {
@@ -65,20 +68,22 @@ export class Sentinels {
         const { sentinelUsername: username, sentinelPassword: password, sentinelTLS: tls } = template.options
         return copyOf(template, { sentinels: null, host, port, db: 0, username, password, tls })
       },
-      prepare: (client) => this.#subscribe(client),
+      prepare: (client) => this.#subscribe(key, client),
       isRefusal: (reason) => (reason as Error).name === 'ReplyError',
       onChange() {},
     })
-    this.#watches.set(`${host}:${port}`, { address, given, connection })
+    this.#watches.set(key, { address, given, connection })
     connection.restart()
   }
 
-  async #subscribe(client: Redis): Promise<void> {
+  async #subscribe(source: string, client: Redis): Promise<void> {
     const { name = '' } = this.#template.options
     client.on('message', (channel, message) => {
       const [, host, port, primary] = ANNOUNCEMENT.exec(message) ?? []
-      if (channel === '+switch-master' && message.startsWith(`${name} `)) this.#onFailover()
-      else if (primary === name) this.#discover([`${host}:${port}`])
+      if (primary === name) this.#discover(source, [`${host}:${port}`])
+      // Every Sentinel announces the same switch.
+      else if (channel === '+switch-master' && message.startsWith(`${name} `) && !this.#isRepeat(message))
+        this.#onFailover()
     })
     // An ACL may allow only the first subscription, which is the one that matters.
     const [others] = await Promise.all([
@@ -88,6 +93,7 @@ export class Sentinels {
     ])
     const fieldOf = (fields: string[], field: string) => fields[fields.indexOf(field) + 1]
     this.#discover(
+      source,
       (others as object[])
         .map((other) => (Array.isArray(other) ? other : Object.entries(other).flat()) as string[])
         .filter((fields) => !fieldOf(fields, 'flags')?.includes('s_down'))
@@ -95,12 +101,18 @@ export class Sentinels {
     )
   }
 
-  /** Also forgets the discovered Sentinels that are gone. One that comes back is announced again. */
-  #discover(addresses: readonly string[]): void {
+  #isRepeat(message: string): boolean {
+    const last = this.#lastSwitch
+    this.#lastSwitch = { message, at: performance.now() }
+    return message === last.message && this.#lastSwitch.at < last.at + SAME_SWITCH_MS
+  }
+
+  /** Also forgets the discovered Sentinels that are gone, except `source`, which is connecting. One that comes back is announced again. */
+  #discover(source: string, addresses: readonly string[]): void {
     const { natMap, updateSentinels } = this.#template.options
     if (updateSentinels === false) return
     for (const [key, { given, connection }] of this.#watches)
-      if (!given && connection.unreachable && this.#watches.delete(key)) connection.stop()
+      if (!given && key !== source && connection.unreachable && this.#watches.delete(key)) connection.stop()
     for (const text of addresses) {
       const colon = text.lastIndexOf(':')
       const mapped = typeof natMap === 'function' ? natMap(text) : natMap?.[text]

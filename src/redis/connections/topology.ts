@@ -26,7 +26,7 @@ export type Arguments = (channel: string, redirected: boolean) => readonly strin
 
 export interface TopologyHost {
   verify(address: string, commands: Commands): Promise<void>
-  check(address: string, commands: Commands): Promise<unknown>
+  check(address: string, commands: Commands, error: CacheError): Promise<unknown>
   /** A node's breaker has opened or closed, or it has a new connection. */
   onNodeChange(): void
   onSlotsRead(): void
@@ -95,7 +95,7 @@ export class Topology {
       timeoutMs: this.#settings.timeoutMs,
       create: (failures) => this.clientOf(address, failures),
       verify: (commands) => this.#host.verify(address, commands),
-      check: (commands) => this.#host.check(address, commands),
+      check: (commands, error) => this.#host.check(address, commands, error),
       classify: (rejection) => this.classify(rejection),
       onChange: () => this.#host.onNodeChange(),
       onFailure: () => void this.slots?.refresh(),

@@ -40,7 +40,7 @@ const CLAIMS = {
     await sleep(3000)
     return (await b.get(changed)) === 'new'
   },
-  async 'A value built from another follows it'(a) {
+  async 'A write reaches the values built from it'(a) {
     await a.get({ key: 'page', part: old })
     await a.invalidate('k')
     return (await a.get({ key: 'page', part: changed })) === 'new'

@@ -329,6 +329,7 @@ const GROUPS = {
       extras: ['bytes'],
       tier: 'local',
       keyCount: 1_000_000,
+      restMs: 30_000,
       others: ['map'],
       baseline: { label: 'Freshet at a tenth', keyCount: 100_000 },
       targets: [against('baseline', 0.5), { ...against('baseline', 1.25), metric: 'bytes' }],

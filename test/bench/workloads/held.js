@@ -1,4 +1,5 @@
 // The heap that a full local tier takes, and the rate of hits spread over all of it.
+import { setTimeout as sleep } from 'node:timers/promises'
 import { liveBytes } from '../measure.js'
 import { ratesOf } from '../rig.js'
 
@@ -17,6 +18,8 @@ export async function start({ job, rows, origin, open, readAll, resume, observe,
   await readAll(cache, keyCount)
   const bytes = ((await liveBytes()) - before) / keyCount
   await rehearsal.close()
+  // Freshet checks each copy every 30 s. Once all are due, `resume` checks them, and none falls due during the rounds.
+  await sleep(job.restMs ?? 0)
 
   const idAt = (i) => ((i % keyCount) * STEP) % keyCount
   const loop = { call: (i) => cache.get(idAt(i)), isRight: (row, i) => row.id === idAt(i), breathe: true }

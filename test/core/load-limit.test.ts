@@ -224,5 +224,6 @@ test('reads that gave up in the queue are not kept in memory', async () => {
   const ids = times(3000, (n) => n)
   const before = heapUsed()
   await clock.run(items.getMany(ids, { deadline: 100 }).catch(() => clock.sleep(5000)))
-  expect(heapUsed() - before).toBeLessThan(1_500_000)
+  // V8 holds a function's variables for as long as it is compiling that function in the background.
+  await expect.poll(() => heapUsed() - before, { timeout: 5000 }).toBeLessThan(1_500_000)
 })

@@ -31,6 +31,19 @@ describe('a store that refuses', () => {
     expect(healthOf(rig)).toEqual(ILL)
   })
 
+  test.each([
+    ['is unhealthy if it keeps refusing some keys while it takes others', '100ms', ILL],
+    ['stays healthy if it works for a second between refusals', '1s', NEVER_ILL],
+  ] as const)('%s', async (_, pause, expected) => {
+    const rig = await refused(0)
+    for (let key = 0; key < 20; key++) {
+      rig.server.full = key % 2 === 0
+      await rig.get(key)
+      await rig.clock.advance(pause)
+    }
+    expect(healthOf(rig)).toEqual(expected)
+  })
+
   test('recovers a second after it accepts again', async () => {
     const rig = await refused(3)
     rig.server.full = false

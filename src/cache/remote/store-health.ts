@@ -3,16 +3,19 @@ import { CacheError } from '../../machine/errors.js'
 import type { Refusal, Reply } from '../../store/port.js'
 import type { Runtime } from '../runtime/runtime.js'
 
-const REFUSALS_IN_A_ROW = 3
-/** The store counts as healthy again this long after its last refusal, or sooner once it accepts that kind of task. */
-const QUIET_MS = 30_000
+const UNHEALTHY_AFTER_REFUSALS = 3
+/** Refusals are forgotten once the store has accepted for this long. One acceptance says little: it may refuse only some keys. */
 const ACCEPTING_MS = 1000
+/** A store that is asked nothing more counts as healthy again after this long. */
+const QUIET_MS = 30_000
 
 /** Kinds of task are counted apart, since a store may take every value and still refuse every invalidation. */
 export type TaskKind = 'storing' | 'invalidating' | 'checking' | 'heartbeat'
 
 interface Refusals {
-  inARow: number
+  count: number
+  /** Whether the store has accepted a task since the last refusal. */
+  accepting: boolean
   error?: CacheError | undefined
   cancel?: (() => void) | undefined
 }
@@ -30,8 +33,7 @@ const isAccepted = (result: unknown): boolean =>
 
 export class StoreHealth {
   healthy = true
-  /** Whether the store answers, and when it last stopped answering. */
-  reachable = true
+  /** When the store last stopped answering. */
   downAt = -Infinity
   readonly #runtime: Runtime
   readonly #refusals = new Map<TaskKind, Refusals>()
@@ -41,10 +43,13 @@ export class StoreHealth {
     this.#runtime = runtime
   }
 
+  get reachable(): boolean {
+    return this.#outage === undefined
+  }
+
   /** The store has stopped answering. Without an error, it answers again. */
   noteOutage(error: CacheError | undefined): void {
     if (error && this.reachable) this.downAt = this.#runtime.clock.now()
-    this.reachable = error === undefined
     this.#outage = error
     this.#report()
   }
@@ -55,13 +60,14 @@ export class StoreHealth {
     const error = refusalIn(results.find(refusalIn))
     let refusals = this.#refusals.get(kind)
     if (error) {
-      if (!refusals) this.#refusals.set(kind, (refusals = { inARow: 0 }))
-      if (++refusals.inARow >= REFUSALS_IN_A_ROW) refusals.error = error
+      if (!refusals) this.#refusals.set(kind, (refusals = { count: 0, accepting: false }))
+      if (++refusals.count >= UNHEALTHY_AFTER_REFUSALS) refusals.error = error
+      refusals.accepting = false
       this.#forgetAfter(refusals, QUIET_MS)
       this.#runtime.telemetry.warn(error.message)
       this.#report()
-    } else if (refusals?.inARow && results.some(isAccepted)) {
-      refusals.inARow = 0
+    } else if (refusals?.accepting === false && results.some(isAccepted)) {
+      refusals.accepting = true
       this.#forgetAfter(refusals, ACCEPTING_MS)
     }
   }
@@ -72,8 +78,9 @@ export class StoreHealth {
 
   #forgetAfter(refusals: Refusals, delayMs: number): void {
     const { clock, lifecycle } = this.#runtime
-    if (!refusals.error || lifecycle.state === 'closed') return
+    if (lifecycle.state === 'closed') return
     const forget = (): void => {
+      if (refusals.accepting) refusals.count = 0
       refusals.error = undefined
       this.#report()
     }

@@ -1,5 +1,5 @@
 import { Redis } from 'ioredis'
-import { messageOf as describeFailure } from '../redis/errors.js'
+import { isReply, messageOf as describeFailure } from '../redis/errors.js'
 import { parseUrl as parseRedisUrl } from '../redis/url.js'
 import { messageOf, UsageError } from './outcome.js'
 
@@ -40,9 +40,6 @@ export async function connectOnce(text: string): Promise<Redis> {
   client.disconnect()
   throw new Error(`Cannot use ${url.host}: ${describeFailure(reason)}`)
 }
-
-/** Whether Redis answered with an error, as opposed to not answering. */
-export const isReply = (error: unknown): boolean => error instanceof Error && error.name === 'ReplyError'
 
 interface SlotRange {
   readonly first: number

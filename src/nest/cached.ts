@@ -35,12 +35,12 @@ export function Cached<This, M extends AsyncMethod, K = Parameters<M>>(
 ): Decorator<This, M> {
   return decorator('@Cached', (decorated, prototype) => {
     const checked = new Options(given, `@Cached on ${decorated.label}`, OPTIONS)
-    const { name: _name, key: _key, tags, frozen = false, ...rest } = { ...given }
+    const { name: _name, key: _key, frozen = false, ...rest } = { ...given }
     const method: CachedMethod = {
       ...decorated,
       name: checked.get('name', 'text or a function', (name) => ['string', 'function'].includes(typeof name)),
       key: checked.callback<Method>('key'),
-      options: { ...rest, frozen, tags: Array.isArray(tags) ? () => tags : tags },
+      options: { ...rest, frozen },
     }
     declaredOn(prototype).cached.set(method.property, method)
 

@@ -40,8 +40,7 @@ export function Invalidates<This, M extends AsyncMethod, Name extends string = s
     const options = new Options(given, `@Invalidates on ${label}`, ['method', 'args', 'tags'])
     const property = options.get<string>('method', 'the name of a method', (name) => typeof name === 'string')
     const argsOf = options.callback<Method>('args')
-    const isTags = (tags: unknown): boolean => Array.isArray(tags) || typeof tags === 'function'
-    const tags = options.get<unknown[] | Method>('tags', 'an array or a function', isTags)
+    const tags = options.listOrCallback<Method>('tags')
     if (property !== undefined) declaredOn(prototype).invalidated.add(property)
     else if (argsOf || !tags) throw options.refusal('method', 'is required, unless there is only `tags`')
 

@@ -18,7 +18,7 @@ import { onceVisible } from './visibility.js'
 export const INTERVAL_MS = 1000
 const OBJECT_IN_USE = '55006'
 
-export interface Parts {
+export interface Deps {
   readonly cache: Cache
   readonly settings: Settings
   readonly database: Database
@@ -32,12 +32,12 @@ export const assertOpen = (cache: Cache): Promise<void> => cache.invalidateTag([
 
 /** Resolves if another process took the slot first, or `closing` is aborted. Otherwise it rejects in the end. */
 export async function consume(
-  parts: Parts,
+  deps: Deps,
   { server, slot }: { server: Server; slot: Slot },
   closing: AbortSignal,
   onStart: () => void,
 ): Promise<void> {
-  const { settings, monitor, reporter } = parts
+  const { settings, monitor, reporter } = deps
   const turn = new AbortController()
   const end = (reason?: unknown): void => turn.abort(reason)
   const ended = once(turn.signal, 'abort')
@@ -61,8 +61,8 @@ export async function consume(
       // Apart from the confirmations, since those can wait for a long `invalidateAll`.
       const alive = setInterval(() => stream.confirm(0n), INTERVAL_MS)
       await Promise.all([
-        handle(parts, stream, progress, turn.signal).catch(end),
-        confirm(parts, stream, progress, pid as number, turn.signal).catch(end),
+        handle(deps, stream, progress, turn.signal).catch(end),
+        confirm(deps, stream, progress, pid as number, turn.signal).catch(end),
       ])
       clearInterval(alive)
       if (progress.handled > BigInt(slot.confirmed ?? 0)) monitor.noteRead()
@@ -81,7 +81,7 @@ interface Progress {
 }
 
 async function handle(
-  { database, invalidator }: Parts,
+  { database, invalidator }: Deps,
   stream: Stream,
   progress: Progress,
   signal: AbortSignal,
@@ -94,7 +94,7 @@ async function handle(
 }
 
 async function confirm(
-  { cache, monitor, reporter }: Parts,
+  { cache, monitor, reporter }: Deps,
   stream: Stream,
   progress: Progress,
   pid: number,

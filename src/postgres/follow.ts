@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Observable } from 'rxjs'
 import { type Cache, CacheError } from '../index.js'
-import { assertOpen, consume, INTERVAL_MS, type Parts } from './consume.js'
+import { assertOpen, consume, type Deps, INTERVAL_MS } from './consume.js'
 import { Database } from './database.js'
 import { databaseError, FeedError, storeError } from './errors.js'
 import type { FeedEvent, FeedStats } from './events.js'
@@ -30,13 +30,13 @@ function feedErrorOf(cause: unknown): FeedError {
 }
 
 /** Reads the slot if it is free, until something fails. */
-async function takeTurn(parts: Parts, closing: AbortSignal, onReady: () => void): Promise<void> {
-  await assertOpen(parts.cache)
-  const found = await parts.monitor.look()
+async function takeTurn(deps: Deps, closing: AbortSignal, onReady: () => void): Promise<void> {
+  await assertOpen(deps.cache)
+  const found = await deps.monitor.look()
   if (found.slot.pid !== null || closing.aborted) return
-  const { pendingWrites, healthy } = parts.cache.stats().store
+  const { pendingWrites, healthy } = deps.cache.stats().store
   if (pendingWrites > 0 && !healthy) throw storeError()
-  await consume(parts, found, closing, onReady)
+  await consume(deps, found, closing, onReady)
 }
 
 /**
@@ -54,7 +54,7 @@ export async function follow(cache: Cache, options: FollowOptions): Promise<Feed
   const reporter = new Reporter(settings.slot)
   const invalidator = new Invalidator(cache, settings, reporter)
   const monitor = new Monitor(database, settings, invalidator, reporter)
-  const parts = { cache, settings, database, invalidator, monitor, reporter }
+  const deps = { cache, settings, database, invalidator, monitor, reporter }
   const closing = new AbortController()
   let isReady = false
 
@@ -65,7 +65,7 @@ export async function follow(cache: Cache, options: FollowOptions): Promise<Feed
     }
     while (!closing.signal.aborted) {
       try {
-        await takeTurn(parts, closing.signal, ready)
+        await takeTurn(deps, closing.signal, ready)
       } catch (cause) {
         const error = feedErrorOf(cause)
         // An application can start while its store is down.

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { QueryResultRow } from 'pg'
 import type { Pgoutput } from 'pg-logical-replication'
 import { type Cache, CacheError } from '../index.js'
+import { systemClock } from '../store/clock.js'
 import type { Table } from './database.js'
 import { FeedError } from './errors.js'
 import type { InvalidateAllReason } from './events.js'
@@ -126,12 +127,12 @@ export class Invalidator {
       }
       running.delete(call)
     }
-    let timer: NodeJS.Timeout | undefined
+    let cancel: (() => void) | undefined
     await Promise.race([
       Promise.all(calls.map(run)),
-      new Promise((resolve) => (timer = setTimeout(resolve, handlerTimeoutMs))),
+      new Promise<void>((resolve) => (cancel = systemClock.timer(resolve, handlerTimeoutMs))),
     ])
-    clearTimeout(timer)
+    cancel?.()
     for (const call of running) fail(call, `outlasted its handlerTimeout of ${handlerTimeoutMs} ms`)
     return Array.from(errors, ([call, error]) => ({ call, error, timedOut: running.has(call) }))
   }

@@ -33,7 +33,6 @@ export interface Settings {
 /** How long either side of a connection waits for the other. */
 export const PATIENCE_MS = 10_000
 const MOST_NAME_BYTES = 63
-const LONGEST_TIMER_MS = 2 ** 31 - 1
 
 const isObject = (setting: unknown): setting is object => typeof setting === 'object' && setting !== null
 const isName = (setting: unknown): setting is string =>
@@ -76,6 +75,6 @@ export function settingsOf(given: unknown): Settings {
     slot,
     publication: options.get('publication', 'a name of up to 63 bytes', isName) ?? slot,
     handlers: handlersOf(options),
-    handlerTimeoutMs: Math.min(options.finiteDuration('handlerTimeout', 1) ?? PATIENCE_MS, LONGEST_TIMER_MS),
+    handlerTimeoutMs: options.finiteDuration('handlerTimeout', 1) ?? PATIENCE_MS,
   }
 }

@@ -53,6 +53,9 @@ export function unavailable(reason: string): CacheError {
   )
 }
 
+/** Whether Redis answered with an error, as opposed to not answering. */
+export const isReply = (rejection: unknown): boolean => (rejection as Error).name === 'ReplyError'
+
 /** Whether a node answered that the command is for another node. */
 export const isRedirection = (rejection: unknown): boolean =>
   /^(MOVED|ASK)\b/.test((rejection as Error).message)
@@ -66,6 +69,6 @@ export function messageOf(rejection: unknown): string {
 
 export function fromRejection(rejection: unknown, prefix: string): CacheError {
   const message = messageOf(rejection)
-  const refused = (rejection as Error).name === 'ReplyError' && !NOT_SERVING.test(message)
+  const refused = isReply(rejection) && !NOT_SERVING.test(message)
   return refused ? refusal(message, prefix) : unavailable(message)
 }

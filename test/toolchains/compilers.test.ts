@@ -33,7 +33,7 @@ describe.each(Object.keys(compilers))('TypeScript %s', (version) => {
     const [folder] = compilers[version]
     const place = `${name}-${version}`
     await mkdir(join(folder, place))
-    const files = [`${place}/wrong.ts`]
+    const files = [`${place}/wrong.ts`, 'is.d.ts']
     // A syntax error in any file would end the checks early. This error shows that they ran.
     await writeFile(join(folder, files[0]), "export const wrong: number = ''")
     for (const source of SOURCES)

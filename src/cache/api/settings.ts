@@ -129,8 +129,7 @@ export function resourceSettings(
 
 /** The options that say for how long a value is stored, and under which tags. */
 export function entrySettings(name: string, options: Options): EntryOptions {
-  const isTags = (tags: unknown): boolean => Array.isArray(tags) || typeof tags === 'function'
-  const tags = options.get<unknown[] | EntryOptions['tags']>('tags', 'an array or a function', isTags)
+  const tags = options.listOrCallback<EntryOptions['tags']>('tags')
   const listed = Array.isArray(tags) ? [...tags] : undefined
   const lifetime = (option: string) =>
     typeof options.raw(option) === 'function'

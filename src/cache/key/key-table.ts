@@ -24,7 +24,7 @@ export class KeyTable implements KeyHolder {
   readonly #deps: KeyDeps
   readonly #active = new ShortLivedMap<ActiveKey>()
   /** An active key keeps its copy even if the tier evicts it, so those copies have an index of their own. */
-  readonly #activeTags = new LabelIndex()
+  readonly #activeLabels = new LabelIndex()
   #backoffs = new Map<string, Pick<KeyState, 'loadBackoff' | 'decodeBackoff'>>()
 
   constructor(policy: Policy, notices: NoticeStatus, copies: Copies, deps: KeyDeps) {
@@ -40,7 +40,7 @@ export class KeyTable implements KeyHolder {
 
   /** Whether any copy has tags or parts. */
   get hasLabels(): boolean {
-    return this.#copies.hasLabels || !this.#activeTags.isEmpty
+    return this.#copies.hasLabels || !this.#activeLabels.isEmpty
   }
 
   /** A snapshot, since stepping one key can start or end another. */
@@ -76,7 +76,7 @@ export class KeyTable implements KeyHolder {
     if (key) return key
     key = new ActiveKey(id, this.#restingState(id), this, this.#deps)
     this.#active.add(id, key)
-    this.#activeTags.add(id, labelsOfCopy(key.state.copy))
+    this.#activeLabels.add(id, labelsOfCopy(key.state.copy))
     this.#deps.runtime.lifecycle.beginWork()
     this.touched$.next(id)
     return key
@@ -84,8 +84,8 @@ export class KeyTable implements KeyHolder {
 
   copyChanged(id: string, before: Copy | undefined, after: Copy | undefined): void {
     if (before?.meta.tags !== after?.meta.tags || before?.meta.parts !== after?.meta.parts) {
-      this.#activeTags.remove(id, labelsOfCopy(before))
-      this.#activeTags.add(id, labelsOfCopy(after))
+      this.#activeLabels.remove(id, labelsOfCopy(before))
+      this.#activeLabels.add(id, labelsOfCopy(after))
     }
     this.#copies.put(id, after)
   }
@@ -95,7 +95,7 @@ export class KeyTable implements KeyHolder {
     const { copy, loadBackoff, decodeBackoff } = key.state
     if (this.#active.get(id) !== key) return
     this.#active.delete(id)
-    this.#activeTags.remove(id, labelsOfCopy(copy))
+    this.#activeLabels.remove(id, labelsOfCopy(copy))
     if (this.#backoffs.size > 0) this.#backoffs.delete(id)
     if (loadBackoff ?? decodeBackoff) {
       if (this.#backoffs.size >= MOST_BACKOFFS)
@@ -120,7 +120,10 @@ export class KeyTable implements KeyHolder {
 
   /** Passes on a change to the keys whose copies have one of these tags, or a part with one of these labels. */
   hearOfLabels(labels: readonly string[], change: Change): void {
-    const ids = labels.flatMap((label) => [...this.#copies.labelled(label), ...this.#activeTags.idsOf(label)])
+    const ids = labels.flatMap((label) => [
+      ...this.#copies.labelled(label),
+      ...this.#activeLabels.idsOf(label),
+    ])
     for (const id of new Set(ids)) this.hear(id, change)
   }
 

@@ -1,4 +1,4 @@
-import { isReply } from '../connection.js'
+import { isReply } from '../../redis/errors.js'
 
 /** The result of one check. Only `fail` changes the exit code. */
 export interface Finding {

@@ -1,6 +1,6 @@
 // Checks of what the user may do. They ask Redis's ACL, and write and publish nothing.
 import type { Redis } from 'ioredis'
-import { isReply } from '../connection.js'
+import { isReply } from '../../redis/errors.js'
 import { messageOf } from '../outcome.js'
 import { fail, ok, skipped, type Finding } from './finding.js'
 
@@ -23,7 +23,7 @@ export const NEEDED = [
   .map((call) => call.split(' '))
 
 /** What it also needs on a Cluster: for ioredis's ready check, the map of slots, a slot that moves, and the heartbeat. */
-export const NEEDED_ON_CLUSTER = [['CLUSTER', 'INFO'], ['CLUSTER', 'SLOTS'], ['ASKING'], ['PING']]
+const NEEDED_ON_CLUSTER = [['CLUSTER', 'INFO'], ['CLUSTER', 'SLOTS'], ['ASKING'], ['PING']]
 
 /** ARGV: calls as JSON. Reply: the names of those that are denied, or nil before Redis 7, which cannot be asked. */
 const DENIED = /* lua */ `

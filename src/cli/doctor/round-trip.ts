@@ -28,7 +28,7 @@ async function failureOf(writer: Cache, reader: Cache): Promise<string | undefin
   const define = (cache: Cache, origin: string) =>
     cache.define(name, {
       load: (_key: number) => origin,
-      tags: () => [name],
+      tags: [name],
       freshFor: '30s',
       loadTimeout: '5s',
     })

@@ -24,7 +24,7 @@ export function version({ redis_version: redis, valkey_version: valkey }: Info):
   const major = Number.parseInt(redis)
   if (major < 5)
     return fail(detail, 'Scripts that read TIME and then write need Redis 5. Upgrade to 7 or later.')
-  return major < 7 ? warn(detail, 'Freshet is tested on Redis 7 and 8, and on Valkey 8 and 9.') : ok(detail)
+  return major < 7 ? warn(detail, 'Freshet is tested on Redis 7 and 8, and on Valkey 9.') : ok(detail)
 }
 
 export function role({ role, cluster_enabled }: Info): Finding {

@@ -1,5 +1,6 @@
 import type { Redis } from 'ioredis'
-import { connectOnce, isReply, parseUrl } from '../connection.js'
+import { isReply } from '../../redis/errors.js'
+import { connectOnce, parseUrl } from '../connection.js'
 import { messageOf } from '../outcome.js'
 
 /** A slot that is migrating takes a MOVED and then an ASK. */

@@ -1,8 +1,8 @@
 // Whether a tagged value still stands. A record does not know: `invalidateTag` writes only to the tag table.
+import { isReply } from '../../redis/errors.js'
 import { tagTableKey } from '../../redis/records/format.js'
 import { CHECK_TAGS } from '../../redis/scripts/tags.js'
 import type { Tagging } from '../../store/port.js'
-import { isReply } from '../connection.js'
 import { messageOf } from '../outcome.js'
 import { atOwner, type Send } from './owner.js'
 

@@ -1,4 +1,5 @@
 import type { Redis } from 'ioredis'
+import { isReply } from '../errors.js'
 import { ReconnectingClient } from './reconnecting-client.js'
 import { assertOpen, copyOf } from './template.js'
 
@@ -69,7 +70,7 @@ export class Sentinels {
         return copyOf(template, { sentinels: null, host, port, db: 0, username, password, tls })
       },
       prepare: (client) => this.#subscribe(key, client),
-      isRefusal: (reason) => (reason as Error).name === 'ReplyError',
+      isRefusal: isReply,
       onChange() {},
     })
     this.#watches.set(key, { address, given, connection })

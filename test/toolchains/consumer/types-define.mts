@@ -11,12 +11,6 @@ import {
 import * as t from 'io-ts'
 import type { Observable } from 'rxjs'
 
-type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false
-declare function is<Expected>(): <Actual>(
-  actual: Actual,
-  ...mismatch: Same<Actual, Expected> extends true ? [] : [never]
-) => void
-
 interface Token {
   readonly id: bigint
   readonly expiresAt: Date

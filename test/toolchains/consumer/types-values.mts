@@ -11,12 +11,6 @@ import {
 import type { Observable } from 'rxjs'
 import { z } from 'zod'
 
-type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false
-declare function is<Expected>(): <Actual>(
-  actual: Actual,
-  ...mismatch: Same<Actual, Expected> extends true ? [] : [never]
-) => void
-
 declare function served<A>(): DeepReadonly<A>
 
 /* oxlint-disable no-unused-private-class-members */

@@ -14,12 +14,6 @@ import type { Cluster, Redis } from 'ioredis'
 import { type Observable, of } from 'rxjs'
 import { z } from 'zod'
 
-type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false
-declare function is<Expected>(): <Actual>(
-  actual: Actual,
-  ...mismatch: Same<Actual, Expected> extends true ? [] : [never]
-) => void
-
 interface Product {
   id: number
   sizes: string[]

@@ -42,11 +42,6 @@ export class Options {
     return this.get(name, 'a function', (setting) => typeof setting === 'function')
   }
 
-  listOrCallback<F>(name: string): unknown[] | F | undefined {
-    const accepts = (setting: unknown): boolean => Array.isArray(setting) || typeof setting === 'function'
-    return this.get(name, 'an array or a function', accepts)
-  }
-
   flag(name: string): boolean {
     return this.get(name, 'true or false', (setting) => typeof setting === 'boolean') ?? false
   }

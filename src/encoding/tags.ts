@@ -2,6 +2,7 @@
 import { CacheError } from '../machine/errors.js'
 import { byteLength } from './bytes.js'
 import { describe } from './duration.js'
+import type { Options } from './options.js'
 
 const MAX_TAGS = 20_000
 const MAX_TAG_BYTES = 1024
@@ -11,6 +12,10 @@ const MAX_TAG_BYTES = 1024
  * cannot be known: a row that is missing could be created with any of them.
  */
 export const ANY_TAG = ''
+
+/** The `tags` option: a list, or a function of type `F` that gives one. */
+export const tagsIn = <F>(options: Options): unknown[] | F | undefined =>
+  options.get('tags', 'an array or a function', (tags) => Array.isArray(tags) || typeof tags === 'function')
 
 /** The text of a tag. As with keys, a number, a bigint and their decimal text are the same. */
 export function tagId(tag: unknown, failure: 'InvalidKey' | 'InvalidValue'): string {

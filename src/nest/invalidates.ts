@@ -1,7 +1,7 @@
 import { isObservable } from 'rxjs'
 import type { NoInfer } from '../encoding/no-infer.js'
 import { Options } from '../encoding/options.js'
-import { tagId } from '../encoding/tags.js'
+import { tagId, tagsIn } from '../encoding/tags.js'
 import type { Tag } from '../index.js'
 import { type Binding, cachedMethod } from './binding.js'
 import { declaredOn, type Method } from './declarations.js'
@@ -40,7 +40,7 @@ export function Invalidates<This, M extends AsyncMethod, Name extends string = s
     const options = new Options(given, `@Invalidates on ${label}`, ['method', 'args', 'tags'])
     const property = options.get<string>('method', 'the name of a method', (name) => typeof name === 'string')
     const argsOf = options.callback<Method>('args')
-    const tags = options.listOrCallback<Method>('tags')
+    const tags = tagsIn<Method>(options)
     if (property !== undefined) declaredOn(prototype).invalidated.add(property)
     else if (argsOf || !tags) throw options.refusal('method', 'is required, unless there is only `tags`')
 

@@ -4,6 +4,7 @@ import type { EntryFormat, EntryOptions } from '../../encoding/entry.js'
 import { Options } from '../../encoding/options.js'
 import { registryOf, typesIn } from '../../encoding/registry.js'
 import { isValueSchema } from '../../encoding/schema.js'
+import { tagsIn } from '../../encoding/tags.js'
 import { CacheError } from '../../machine/errors.js'
 import type { Need } from '../../machine/model.js'
 import type { Jitter } from '../../machine/timing.js'
@@ -129,7 +130,7 @@ export function resourceSettings(
 
 /** The options that say for how long a value is stored, and under which tags. */
 export function entrySettings(name: string, options: Options): EntryOptions {
-  const tags = options.listOrCallback<EntryOptions['tags']>('tags')
+  const tags = tagsIn<EntryOptions['tags']>(options)
   const listed = Array.isArray(tags) ? [...tags] : undefined
   const lifetime = (option: string) =>
     typeof options.raw(option) === 'function'

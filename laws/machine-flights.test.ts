@@ -37,6 +37,16 @@ describe('a waiter', () => {
     equal(key.reply('Hit', { stored: { stamp: 5, freshMs: 0 } }), 'End v5 to 2/1/0 from store stale')
   })
 
+  test('that finds the holder gone does not pass an old value as fresh to later readers', () => {
+    const key = waiting({ staleMs: 1000 }, {}, 'fresh')
+    key.hear('released')
+    equal(key.reply('Free', { slot: false }), 'Enqueue!')
+    key.read('fresh')
+    key.reply('Free')
+    equal(key.hear('committed'), 'Ask stale after 0!')
+    equal(key.reply('Hit', { stored: { stamp: 5, freshMs: 0 } }), 'End v5 to 2/1/0 from store stale')
+  })
+
   test('loads for itself after two fenced holders, but not after failed or crashed ones, and keeps nothing', () => {
     const key = waiting()
     const next = (round) => key.hear('released') && key.reply('Held', { round })
@@ -61,6 +71,11 @@ describe('a waiter', () => {
     equal(key.reply('Held', { stamp: 7 }), '')
     equal(key.hear('committed'), 'Ask force after 7!')
     equal(key.reply('Hit', { stored: { stamp: 8 } }), 'End v8 to 3/3/3 from store')
+  })
+
+  test('for a refresh starts again after a gap, since another primary has other holders', () => {
+    const key = waiting({}, { stamp: 7 }, 'new')
+    equal(key.send('Gap'), 'Ask force after Infinity!')
   })
 })
 

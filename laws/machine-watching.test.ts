@@ -33,6 +33,14 @@ describe('a watched key', () => {
     )
   })
 
+  test('wakes when the confirmation of a copy that was never stored ends', () => {
+    const key = new Key()
+    key.send('Watched')
+    key.reply('Denied')
+    key.loaded()
+    deepEqual([key.shown, key.wakeAt], ['Fresh new', 3000])
+  })
+
   test('reloads at once after a write, and otherwise at most ten times a second', () => {
     const key = new Key()
     deepEqual([key.send('Watched'), key.shown], ['Ask miss!', 'Expired loading'])

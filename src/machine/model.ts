@@ -106,6 +106,8 @@ export interface Flight {
   /** The last `round` of a `Held` reply, and how many rounds ended without a value that this flight could use. */
   readonly round: string | undefined
   readonly lostRounds: number
+  /** The last reader who waited for a holder, once there is none. Later readers do not count its value as just loaded. */
+  readonly waited: number | undefined
 }
 
 /** When a request was sent. */

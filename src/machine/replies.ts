@@ -44,6 +44,7 @@ export function replied(next: Transition, flight: Flight, asking: Asking, event:
   if (hit) return next.answer(flight, { ...offer, final: true })
 
   let updated = offered(flight, offer)
+  if (flight.round !== undefined) updated = { ...updated, waited: flight.waited ?? asking.sent.joined }
   if (rejected && rejected.stamp > (flight.after ?? -1)) {
     updated = { ...updated, after: rejected.stamp }
     // This counts the holder's round, so the next holder's must not count it again.
@@ -102,7 +103,7 @@ function offerOf(next: Transition, flight: Flight, { sent, cut }: Asking, copy: 
   if (now >= staleUntil(copy)) return NOT_YET
   const any = Math.min(cut ?? Infinity, now < sent.at + CONFIRMED_MS ? flight.joined : sent.joined)
   const stale = now >= copy.freshUntil
-  const justLoaded = hit && flight.round !== undefined ? Math.min(any, sent.joined) : 0
+  const justLoaded = hit && flight.round !== undefined ? Math.min(any, flight.waited ?? sent.joined) : 0
   const reach = { any, fresh: stale ? justLoaded : any, new: hit ? Math.min(any, flight.met) : 0 }
   return { final: false, value: copy.value, copy, reach, hit: { tier: 'store', stale }, failure: undefined }
 }
@@ -181,6 +182,7 @@ function wait(
     after: forced ? held.stamp : (before.after ?? held.entry?.stamp ?? 0),
     met: forced ? asking.demand : before.met,
     round: held.round,
+    waited: undefined,
     lostRounds:
       before.round === undefined || before.round === held.round ? before.lostRounds : before.lostRounds + 1,
   }

@@ -45,6 +45,7 @@ export const inPhase = (flight: Flight, phase: Phase): Flight => ({
   met: flight.met,
   round: flight.round,
   lostRounds: flight.lostRounds,
+  waited: flight.waited,
 })
 
 /**
@@ -127,6 +128,7 @@ export class Transition implements KeyState, StepContext {
       met: 0,
       round: undefined,
       lostRounds: 0,
+      waited: undefined,
     }
   }
 

@@ -1,5 +1,5 @@
 // When a watched key reloads or checks its copy, and when any key's next timer is due.
-import { deadAt, isOffline, isTrusted, staleUntil, wantsCheck } from './copy.js'
+import { CONFIRMED_MS, confirmedAt, deadAt, isOffline, isTrusted, staleUntil, wantsCheck } from './copy.js'
 import type { KeyState, Policy, Watch, StepContext } from './model.js'
 import { mainOf, type Transition } from './transition.js'
 
@@ -27,7 +27,7 @@ export function tendWatch(next: Transition): void {
 }
 
 /** When the key next needs a `Tick`. It is `Infinity` for a key at rest. */
-export function wakeAt(state: KeyState, { now, policy }: StepContext): number {
+export function wakeAt(state: KeyState, { now, policy, notices }: StepContext): number {
   let at = Infinity
   for (const { phase } of state.flights) {
     if (phase._tag === 'Waiting') at = Math.min(at, phase.until)
@@ -37,6 +37,8 @@ export function wakeAt(state: KeyState, { now, policy }: StepContext): number {
   if (!watch) return at
   if (!mainOf(state)) at = Math.min(at, refreshAt(state, watch, policy))
   if (!copy) return at
-  const edges = [copy.freshUntil, staleUntil(copy), deadAt(copy), copy.meta.offlineUntil ?? Infinity]
+  // A stored copy is checked before its confirmation ends, and one that was never stored only then.
+  const confirmedUntil = copy.stamp === 0 ? confirmedAt(copy, notices) + CONFIRMED_MS : Infinity
+  const edges = [copy.freshUntil, staleUntil(copy), deadAt(copy), copy.meta.offlineUntil ?? confirmedUntil]
   return Math.min(at, ...edges.filter((edge) => edge > now))
 }

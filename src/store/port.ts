@@ -165,8 +165,11 @@ export type Notice =
     }
   | { readonly _tag: 'All'; readonly resource: string; readonly at?: number | undefined }
   | { readonly _tag: 'Tags'; readonly tags: readonly string[]; readonly at?: number | undefined }
-  /** The store may have lost the writes after its time `since`, which is 0 if it cannot tell. No later reply may come before this. */
-  | { readonly _tag: 'Failover'; readonly since: number }
+  /**
+   * The store may have lost the writes after its time `since`, which is 0 if it cannot tell. It must come before any reply
+   * of the new primary, or else be marked as `late`.
+   */
+  | { readonly _tag: 'Failover'; readonly since: number; readonly late?: boolean }
   /** Notices or records may have been lost. It also reports whether notices are arriving now. */
   | { readonly _tag: 'Gap'; readonly listening: boolean }
   /** The store, or a part of it, stopped answering; without `error`, all of it answers again. */

@@ -105,6 +105,21 @@ describe.each(Object.entries(writes))('a lost %s', (_, write) => {
   })
 })
 
+test.each([
+  ['keeps a later copy', false, 555],
+  ['ends the copy if the failover was noticed late', true, undefined],
+])('a repeat that fails %s', async (_, late, value) => {
+  let hear
+  const { clock, writer } = await changed((session) => ({
+    ...failingRepeats({ on: true })(session),
+    notices$: { subscribe: (next) => session.notices$.subscribe((hear = next)) },
+  }))
+  await clock.run(writer.prices.set(7, 555))
+  hear({ _tag: 'Failover', since: 0, late })
+  await clock.advance('1ms')
+  expect([writer.cache.stats().store.pendingWrites, writer.prices.peek(7).value]).toEqual([1, value])
+})
+
 test('a write that the old primary takes during a planned failover survives', async () => {
   const { clock, failOver, writer, newcomer } = await changed()
   await failOver(0, [10_000])

@@ -48,6 +48,12 @@ const withLag = (session: Session): Session => ({
       : session.invalidateAll(scope, before),
 })
 
+function noticeOf({ kind, resource, names }: PastWrite): Notice {
+  if (kind === 'all') return { _tag: 'All', resource }
+  if (kind === 'tags') return { _tag: 'Tags', tags: names }
+  return { _tag: 'Keys', what: 'ended', resource, version: '', ids: names }
+}
+
 export class Connection {
   /** For this folder only. */
   readonly session: Session
@@ -74,8 +80,9 @@ export class Connection {
       this.scopes.get(resource) ?? { ...UNKNOWN_SCOPE, resource }
     const owe = (write: PastWrite, error: CacheError): void =>
       this.#owe(write, scopeOf(write.resource), error)
+    const forget = (write: PastWrite): void => this.#hear(noticeOf(write))
     // A store inside this process has no replica.
-    this.#recovery = opened.direct ? undefined : new FailoverRecovery(opened, { scopeOf, owe })
+    this.#recovery = opened.direct ? undefined : new FailoverRecovery(opened, { scopeOf, owe, forget })
     const session = (this.session = withLag(this.#recovery?.session ?? opened))
     this.#runtime = runtime
     this.changes$ = this.#changes
@@ -147,17 +154,10 @@ export class Connection {
   }
 
   /** A write that could not be repeated after a failover is owed, like one that has failed. It still spares later values. */
-  #owe({ kind, resource, names, at }: PastWrite, scope: RecordScope, error: CacheError): void {
-    if (kind === 'all') {
-      this.failedWrites.addResource(scope, error, at)
-      this.#hear({ _tag: 'All', resource })
-    } else if (kind === 'tags') {
-      this.failedWrites.addTags(names, error, at)
-      this.#hear({ _tag: 'Tags', tags: names })
-    } else {
-      for (const id of names) this.failedWrites.addKey(scope, id, error, at)
-      this.#hear({ _tag: 'Keys', what: 'ended', resource, version: '', ids: names })
-    }
+  #owe({ kind, names, at }: PastWrite, scope: RecordScope, error: CacheError): void {
+    if (kind === 'all') this.failedWrites.addResource(scope, error, at)
+    else if (kind === 'tags') this.failedWrites.addTags(names, error, at)
+    else for (const id of names) this.failedWrites.addKey(scope, id, error, at)
   }
 
   #hear(notice: Notice): void {

@@ -24,6 +24,8 @@ export interface FailoverHost {
   scopeOf(resource: string): RecordScope
   /** The write could not be repeated, so the store may hold what it has invalidated. */
   owe(write: PastWrite, error: CacheError): void
+  /** Ends the local copies of what the write has invalidated. */
+  forget(write: PastWrite): void
 }
 
 export class FailoverRecovery {
@@ -79,7 +81,7 @@ export class FailoverRecovery {
   }
 
   hear(notice: Notice): void {
-    if (notice._tag === 'Failover') return this.#repeat(notice.since)
+    if (notice._tag === 'Failover') return this.#repeat(notice.since, notice.late)
     if (!('at' in notice) || notice.at === undefined) return
     const { at } = notice
     const note = (kind: PastWrite['kind'], resource: string, names: readonly string[]): void =>
@@ -138,7 +140,7 @@ export class FailoverRecovery {
     return firstError([...resources].map((resource) => this.#repeating.get(resource)))
   }
 
-  #repeat(since: number): void {
+  #repeat(since: number, late = false): void {
     this.#failovers++
     const groups = new Map<string, PastWrite[]>()
     for (const write of this.#journal.after(since)) {
@@ -147,15 +149,17 @@ export class FailoverRecovery {
     }
     for (const writes of groups.values()) {
       const { resource } = writes[0] as PastWrite
-      const repeating = firstError([this.#repeating.get(resource), this.#repeatGroup(writes)]).finally(() => {
-        if (this.#repeating.get(resource) === repeating) this.#repeating.delete(resource)
-      })
+      const repeating = firstError([this.#repeating.get(resource), this.#repeatGroup(writes, late)]).finally(
+        () => {
+          if (this.#repeating.get(resource) === repeating) this.#repeating.delete(resource)
+        },
+      )
       this.#repeating.set(resource, repeating)
     }
   }
 
   /** The writes are of one kind and one resource. */
-  async #repeatGroup(writes: readonly PastWrite[]): Promise<CacheError | undefined> {
+  async #repeatGroup(writes: readonly PastWrite[], late: boolean): Promise<CacheError | undefined> {
     const { kind, resource } = writes[0] as PastWrite
     const scope = this.#host.scopeOf(resource)
     const latest = new Map<string, number>()
@@ -175,9 +179,15 @@ export class FailoverRecovery {
       for (const name of kind === 'all' ? [resource] : write.names) {
         const result = resultOf.get(name) as number | CacheError
         if (typeof result === 'number') write.appliedAt = result
-        else this.#host.owe({ ...write, names: [name] }, result)
+        else this.#fail({ ...write, names: [name] }, result, late)
       }
     }
     return results.find((result) => result instanceof CacheError)
+  }
+
+  #fail(write: PastWrite, error: CacheError, late: boolean): void {
+    this.#host.owe(write, error)
+    // Only a failover that was noticed late can have put an old value in a copy, which could now not be checked.
+    if (late) this.#host.forget(write)
   }
 }

@@ -69,11 +69,13 @@ export class Heartbeat {
     this.#cancel?.()
   }
 
-  #schedule(): void {
+  /** Gives the time until the next tick. */
+  #schedule(): number {
     this.#cancel?.()
     this.#quick = this.#waiters.size > 0
     const delayMs = this.#quick ? QUICK_BEAT_MS : BEAT_MS
     this.#cancel = detached(() => this.#clock.timer(() => this.#tick(), delayMs, true))
+    return delayMs
   }
 
   #tick(): void {
@@ -85,11 +87,12 @@ export class Heartbeat {
     this.#stopped = now - this.#usedAt >= IDLE_MS
     if (this.#stopped) return
 
-    this.#schedule()
+    const nextAt = now + this.#schedule()
     void this.#beat()
     const { era, heartbeatEra, heartbeatAt } = this.#notices
     const confirmsAll = heartbeatEra === era && now < heartbeatAt + RECHECK_MS && !this.#requestFailed
-    if (now < this.#recheckedAt + (confirmsAll ? CONFIRMED_RECHECK_MS : BEAT_MS) - QUICK_BEAT_MS) return
+    // The ticks are uneven, so a recheck is left to the next one only if that comes in time.
+    if (nextAt < this.#recheckedAt + (confirmsAll ? CONFIRMED_RECHECK_MS : BEAT_MS) + QUICK_BEAT_MS) return
     this.#recheckedAt = now
     this.#requestFailed = false
     this.recheck$.next()

@@ -153,7 +153,7 @@ export class Connections {
     this.notices.next({ _tag: 'Warning', message: `Some keys cannot be cached for now. ${error.message}` })
     // Behind a single endpoint, this is the only sign that a shard may be changing its primary.
     if (this.topology.slots || !this.topology.sharded) return
-    this.notices.next({ _tag: 'Failover', since: 0 })
+    this.notices.next({ _tag: 'Failover', since: 0, late: true })
     this.#gap()
   }
 

@@ -35,7 +35,7 @@ export class HeartbeatKeys {
       this.#topology.script(commands, HEARTBEAT, [key], () => [...args, ...echo])
     const { intact, since } = await this.#write(commands, key, run)
     // A proxy can change the primary and keep the connection. If the key is gone, that was a flush or an eviction.
-    if (!intact && since > 0) this.#failover(since)
+    if (!intact && since > 0) this.#failover(since, true)
     if (!intact) this.#host.gap()
     return intact
   }
@@ -52,7 +52,7 @@ export class HeartbeatKeys {
       // Names that differ in their last letter are in different slots, and `classify` takes note of a refusal for that.
       topology.sharded || commands.run(PROBE, [`${name}a`, `${name}b`], []).catch(unlessRefused),
     ])
-    if (!first) this.#failover(finding?.since ?? 0)
+    if (!first) this.#failover(finding?.since ?? 0, false)
   }
 
   async #write(commands: Commands, key: string, run: (args: string[]) => Promise<unknown>): Promise<Finding> {
@@ -73,9 +73,9 @@ export class HeartbeatKeys {
     return { intact, since: Math.max(0, Math.min(Number(found), Number(expected ?? 0))) }
   }
 
-  #failover(since: number): void {
+  #failover(since: number, late: boolean): void {
     // Behind a single endpoint, the key speaks only for its own shard.
     const { sharded, slots } = this.#topology
-    this.#host.tell({ _tag: 'Failover', since: sharded && !slots ? 0 : since })
+    this.#host.tell({ _tag: 'Failover', since: sharded && !slots ? 0 : since, late })
   }
 }

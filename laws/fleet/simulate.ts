@@ -129,7 +129,7 @@ class Simulation {
   /** Waits for the faults and the bad loads to end, and then for as long as the laws allow for recovery. */
   async #heal(roundTripMs: number): Promise<void> {
     const { loadTimeout, leaseFor } = this.#world.scenario.settings
-    const stormEndMs = this.#clock.now()
+    const stormEndMs = this.#recorder.now()
     const recoveredMs = (): number => {
       let calmMs = stormEndMs
       for (const fact of this.#recorder.facts) {

@@ -72,8 +72,7 @@ export class SimulatedProcess {
       const remote = tap(client.session, process, recorder, () => client.primary.number)
       if (embedded) return remote
       const session = this.#link.carry(client, remote)
-      if (scenario.steps.some(({ action }) => action._tag === 'failover'))
-        session.notices$.subscribe((notice) => noteHearing(notice, process, recorder))
+      session.notices$.subscribe((notice) => noteHearing(notice, process, recorder))
       return session
     }
     this.#cache = world.createCache({

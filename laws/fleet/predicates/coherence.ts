@@ -62,9 +62,7 @@ export const readYourWrites: Predicate = (evidence) =>
   objections(evidence, (sighting, source) => {
     const { by, process, start } = sighting
     const madeAt = source._tag === 'Load' ? source.start : source.end
-    // A `refresh` that begins on the old primary cannot tell when a load on the new one began.
-    const straddles = evidence.losses.some(({ failover }) => overlaps(failover, start, start))
-    if (by._tag === 'Read' && by.mode === 'refresh' && madeAt < start && !straddles)
+    if (by._tag === 'Read' && by.mode === 'refresh' && madeAt < start)
       return 'whose load began before the call'
     // A write that failed counts too: it ends the local copy, and the key bypasses the store until its replay.
     const write = evidence
@@ -105,8 +103,14 @@ export const lagging = (evidence: Evidence, lost: boolean): Iterable<Breach> =>
 
 export const boundedLag: Predicate = (evidence) => lagging(evidence, false)
 
+/** A process that was blocked through a failover finds its requests unanswered, as if it had been cut off. */
+const sleptThroughFailover = (evidence: Evidence, { process, start, end }: Write): boolean =>
+  evidence.suffered(process, ['stall'], start, end) && evidence.suffered(process, ['failover'], start, end)
+
 /** Whether anything cut the writer off, other than one short stall of the store. */
-function mayFail(evidence: Evidence, { process, start, end }: Write): boolean {
+function mayFail(evidence: Evidence, write: Write): boolean {
+  const { process, start, end } = write
+  if (sleptThroughFailover(evidence, write)) return true
   const others = CUT_OFF.filter((kind) => kind !== 'storeStall' && kind !== 'bypass')
   if (evidence.suffered(process, [...others, 'close'], start, end)) return true
   if (!evidence.suffered(process, ['storeStall'], start, end)) return false
@@ -147,7 +151,7 @@ export const honestWrites: Predicate = function* (evidence) {
         (step.key ?? write.key) === write.key,
     )
     // With no later window, `markStale` is `invalidate`. So is a write that is replayed after a stall.
-    const replayed = evidence.suffered(process, CUT_OFF, start, end)
+    const replayed = evidence.suffered(process, CUT_OFF, start, end) || sleptThroughFailover(evidence, write)
     const stands = ({ op }: (typeof applied)[number]): boolean =>
       op === ops[kind] ||
       (op === 'ended' && kind === 'markStale') ||

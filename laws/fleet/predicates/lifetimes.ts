@@ -142,7 +142,7 @@ function isConfirmed(evidence: Evidence, { process, start, end }: Read, commit: 
   )
 }
 
-/** Whether the reader's process was waiting for a record that was then lost, so that its successor's commit sent no notice. */
+/** Whether the reader's process was waiting for a record whose end it missed. The commit of a new record sends no notice. */
 function waitsUnknown(
   { steps, faults, slackMs }: Evidence,
   { process, start }: Read,
@@ -156,7 +156,9 @@ function waitsUnknown(
   if (held?.answer !== 'Held' || start > held.end + CONFIRMED_MS + slackMs) return false
   return faults.some(
     (fault) =>
-      (fault.kind === 'flush' || (fault.kind === 'evict' && fault.key === key)) &&
+      (fault.kind === 'flush' ||
+        (fault.kind === 'evict' && fault.key === key) ||
+        (fault.kind === 'lostNotice' && fault.process === process)) &&
       fault.start >= held.start &&
       fault.start <= commit.start,
   )

@@ -2,7 +2,7 @@
 import { UNANSWERED_MS } from '../../../src/testing/network.js'
 import { ROUNDING_MS, SHORTEST_BACKOFF_MS } from '../contract.js'
 import { type Evidence, HAMPERED, overlaps, type Predicate, succeeded } from '../evidence.js'
-import type { Load, StoreStep } from '../history.js'
+import type { Fact, Load, StoreStep } from '../history.js'
 import { inProcess, ms } from '../wording.js'
 
 /** The grant under which a load began, if it had one. */
@@ -68,8 +68,15 @@ function mustShare(evidence: Evidence, first: Load, second: Load): boolean {
   const delayed =
     evidence.settings.batching && evidence.suffered(first.process, ['lostReply'], first.start, second.start)
   const since = first.start - evidence.slackMs - (delayed ? UNANSWERED_MS : 0)
+  // The repeat of a write can be the first that the process hears of it.
+  const hears = (fact: Fact): boolean =>
+    fact._tag === 'Hearing' &&
+    fact.process === first.process &&
+    (fact.keys?.includes(first.key) ?? true) &&
+    overlaps(fact, first.start, second.start)
   return (
     !evidence.writes.some((write) => overlaps(write, since, second.start)) &&
+    !evidence.history.facts.some(hears) &&
     !evidence.suffered(
       first.process,
       ['lateNotice', 'stall', 'lateRequest', 'resentRequest'],

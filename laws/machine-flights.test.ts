@@ -72,11 +72,6 @@ describe('a waiter', () => {
     equal(key.hear('committed'), 'Ask force after 7!')
     equal(key.reply('Hit', { stored: { stamp: 8 } }), 'End v8 to 3/3/3 from store')
   })
-
-  test('for a refresh starts again after a gap, since another primary has other holders', () => {
-    const key = waiting({}, { stamp: 7 }, 'new')
-    equal(key.send('Gap'), 'Ask force after Infinity!')
-  })
 })
 
 describe('a load', () => {

@@ -240,11 +240,15 @@ export class Interpreter {
     return this.#name(`stamp ${id} ${version}`, stamp)
   }
 
-  /** Which of the times each value that the key has had came before. */
-  #history({ createdAt, writtenAt, markedBeforeAt, refreshedAt }: History, id: string, version: string) {
-    const stamps = this.#grants
+  #stampsOf(id: string, version: string): number[] {
+    return this.#grants
       .filter((grant) => grant.id === id && grant.version === version)
       .map(({ lease }) => lease.stamp)
+  }
+
+  /** Which of the times each value that the key has had came before. */
+  #history({ createdAt, writtenAt, markedBeforeAt, refreshedAt }: History, id: string, version: string) {
+    const stamps = this.#stampsOf(id, version)
     return [createdAt, writtenAt, markedBeforeAt, refreshedAt].map((time) =>
       time === 0 || time === Infinity ? time : stamps.map((stamp) => stamp < time),
     )
@@ -277,6 +281,7 @@ export class Interpreter {
     if (reply._tag === 'BackingOff') return { ...common, waitHours: hours(reply.waitMs) }
     if (reply._tag !== 'Held') return common
     const round = this.#name(`round ${id} ${version}`, reply.round)
-    return { ...common, round, stamp: this.#stamp(id, version, reply.stamp), waitHours: hours(reply.waitMs) }
+    const later = this.#stampsOf(id, version).filter((stamp) => stamp > reply.stamp).length
+    return { ...common, round, later, waitHours: hours(reply.waitMs) }
   }
 }

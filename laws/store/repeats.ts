@@ -1,4 +1,4 @@
-// The part of the store port that lets a write survive a failover: the times of writes, and their repeats.
+// The part of the store port that lets a write survive a failover: the times of writes and replies, and repeats.
 import type { Notice } from '../../src/index.js'
 import { type Case, expectSame, type Handle, HOUR_MS, succeed, succeedAll } from './bench.js'
 
@@ -92,7 +92,24 @@ async function timesInNotices({ bench, mine, tag }: Case): Promise<void> {
   }
 }
 
+/** A `refresh` must tell the loads that began before it from later ones, also if another primary granted their leases. */
+async function timeOfHeld(given: Case): Promise<void> {
+  const { mine, theirs } = given
+  const lease = await mine.lease()
+  const earlier = await lostTime(given)
+  const held = await theirs.ask({ take: 'force' })
+  await mine.release(lease)
+  const next = await mine.lease()
+  await mine.release(next)
+  expectSame(
+    held._tag === 'Held' && earlier <= held.stamp && held.stamp < next.stamp,
+    true,
+    "that the stamp of 'Held' is the time of the reply",
+  )
+}
+
 export async function survivesFailover(given: Case): Promise<void> {
+  await timeOfHeld(given)
   await timesInNotices(given)
   for (const how of ['ended', 'marked', 'all'] as const) await repeatsOfKeys(given, how)
   await repeatsOfTags(given)

@@ -30,13 +30,6 @@ export function heard(next: Transition, change: Change): void {
   }
 }
 
-/** The store may be another primary now, where a lease that looks later than a `refresh` call was granted before it. */
-export function gap(next: Transition): void {
-  const main = mainOf(next)
-  if (main?.met) next.put({ ...main, met: 0 })
-  next.askAgain()
-}
-
 /** Applies a write, after which the key holds `copy`. Earlier flights may not fill the tier or serve later readers. */
 export function written(next: Transition, copy: Copy | undefined): void {
   next.copy = living(next, copy)

@@ -80,7 +80,10 @@ export type Reply = { readonly entry: Entry | undefined } & (
   | { readonly _tag: 'Hit' }
   /** `failures` counts the fleet's failed loads in a row. */
   | { readonly _tag: 'Granted'; readonly lease: Lease; readonly failures: number }
-  /** `round` changes when a holder ends by a write or a good load, and not by a failure or a crash. */
+  /**
+   * `stamp` is the store's time now: only a lease that is granted after this reply has a greater one. `round` changes
+   * when a holder ends by a write or a good load, and not by a failure or a crash.
+   */
   | { readonly _tag: 'Held'; readonly stamp: number; readonly round: string; readonly waitMs: number }
   | { readonly _tag: 'BackingOff'; readonly waitMs: number }
   /** The lease is free, and `take` did not call for it. */

@@ -178,7 +178,7 @@ function wait(
   const forced = asking.demand > before.met
   const flight: Flight = {
     ...before,
-    // This holder may have begun before `refresh` was called. Any later one began after.
+    // This holder may have begun before `refresh` was called. Any later one began after, also on another primary.
     after: forced ? held.stamp : (before.after ?? held.entry?.stamp ?? 0),
     met: forced ? asking.demand : before.met,
     round: held.round,

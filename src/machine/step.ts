@@ -2,7 +2,7 @@ import { wantsCheck } from './copy.js'
 import { CacheError } from './errors.js'
 import { committed, drop, failed, loaded, released, renewed, tendLoad } from './loading.js'
 import type { Copy, Effect, Flight, KeyEvent, KeyState, ReadDecision, StepContext } from './model.js'
-import { gap, heard, overtakeByTag } from './changes.js'
+import { heard, overtakeByTag } from './changes.js'
 import { abandon, giveUp, read } from './reading.js'
 import { replied } from './replies.js'
 import { mainOf, NOT_YET, Transition } from './transition.js'
@@ -97,7 +97,7 @@ function onKey(next: Transition, event: Exclude<KeyEvent, { flight: number } | {
       })
     case 'Gap':
     case 'Recheck':
-      if (event._tag === 'Gap') gap(next)
+      if (event._tag === 'Gap') next.askAgain()
       if (next.copy && wantsCheck(next.copy, next)) next.check()
       return
     case 'Watched':

@@ -103,7 +103,7 @@ export class MemoryRecords {
     if (record && lease && now < lease.until) {
       lease.awaited = true
       const round = `${record.generation}/${value?.stamp ?? 0}/${backoff?.failures === 0 ? backoff.stamp : 0}`
-      return { _tag: 'Held', entry, stamp: lease.stamp, round, waitMs: lease.until - now }
+      return { _tag: 'Held', entry, stamp: this.#time.stamp(), round, waitMs: lease.until - now }
     }
     if (backoff && now < backoff.until && take !== 'force')
       return { _tag: 'BackingOff', entry, waitMs: backoff.until - now }

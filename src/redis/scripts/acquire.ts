@@ -48,7 +48,7 @@ local function decide(key, head, size, take, after, flag)
   if servable and (after and stamp > after and not marked or not after and now < freshUntil) then return 'H' end
   if holder and now < leaseUntil + 0 then
     if flagged == '' then awaited[key] = { without(head, LEASE) .. LEASE .. item(head, LEASE) .. '!', size } end
-    return format('W %s %s %d', leaseStamp, round, leaseUntil - now)
+    return format('W %d %s %d', math.max(nowUs - 1, leaseStamp + 0), round, leaseUntil - now)
   end
   if now < backoffUntil + 0 then return format('B %d', backoffUntil - now) end
   if take == 'never' or (take == 'miss' and servable and not after) then return 'F' end

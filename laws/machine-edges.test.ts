@@ -173,3 +173,29 @@ test("watchers who are backing off only look for a peer's commit, and do not loa
   key.reply('Free', { slot: false })
   equal(key.at(1000).hear('committed'), 'Ask never!')
 })
+
+test('a copy needs a check of its own after 30 s, unless the store is inside the process', () => {
+  const key = new Key().holding()
+  deepEqual([key.at(29_999).shown, key.at(30_000).shown], ['Fresh v1', 'Expired'])
+  key.notices = { ...key.notices, heartbeatAt: Infinity }
+  equal(key.shown, 'Fresh v1')
+})
+
+test('a reader who first waits for a slot and then for a holder takes its value as fresh', () => {
+  const key = new Key({ staleMs: 1000 })
+  key.read('fresh')
+  key.reply('Free', { slot: false })
+  key.send('Admitted')
+  key.reply('Held')
+  key.read('fresh')
+  key.hear('committed')
+  equal(key.reply('Hit', { stored: { stamp: 5, freshMs: 0 } }), 'End v5 to 2/2/0 from store stale')
+})
+
+test("a check that finds the same value does not put off a watcher's reload", () => {
+  const key = new Key({ staleMs: 60_000 }).holding({ freshMs: 2000 })
+  key.send('Watched')
+  equal(key.at(1990).hear('unknown'), 'Ask never')
+  key.reply('Hit', { stored: { freshMs: 10 } })
+  equal(key.wakeAt, 2000)
+})

@@ -293,6 +293,7 @@ describe('on fake time', () => {
   })
 })
 
+/** Poll it: V8's background compiler can hold a function for a moment. */
 async function countAlive(refs: WeakRef<object>[]) {
   await new Promise(setImmediate)
   heapUsed()
@@ -308,7 +309,8 @@ test('a closure is not kept after its call, even by a timer that it left running
     await (n % 2 ? items.get(n, { load }) : cache.getOrSet(n, load, { freshFor: '1m' }))
     return new WeakRef(load)
   }
-  expect(await countAlive(await Promise.all(times(10, read)))).toBe(0)
+  const refs = await Promise.all(times(10, read))
+  await expect.poll(() => countAlive(refs), { timeout: 5000 }).toBe(0)
   timers.forEach(clearTimeout)
 })
 
@@ -319,6 +321,7 @@ test('thirty reloads keep only the first loader', async () => {
     await cache.define('item', { load, freshFor: 1000 + n }).get(n)
     return new WeakRef(load)
   }
-  expect(await countAlive(await Promise.all(times(30, reload)))).toBe(1)
+  const refs = await Promise.all(times(30, reload))
+  await expect.poll(() => countAlive(refs), { timeout: 5000 }).toBe(1)
   expect(cache.stats().resources.item.loads).toBe(30)
 })

@@ -155,7 +155,7 @@ export class Handle {
     return only(this.session.write(this.scope, this.#bench.unique(), [this.id]))
   }
 
-  async end(how: 'ended' | 'marked' | 'write' | 'all'): Promise<void> {
+  async end(how: 'ended' | 'marked' | 'refreshed' | 'write' | 'all'): Promise<void> {
     if (how === 'write') await this.release(await this.write())
     else if (how === 'all') await succeed(this.session.invalidateAll(this.scope))
     else await only(this.session.invalidate(this.scope, how, [this.id]))

@@ -261,6 +261,8 @@ async function notices({ bench, mine, theirs, tag }: Case): Promise<void> {
   await mine.release(await mine.lease(), { failures: 1, waitMs: 0 })
   await mine.store('v')
   await expectKeys('committed', 'a commit that ends a backoff')
+  await mine.end('refreshed')
+  await expectKeys('refreshed', 'a refresh')
   await mine.end('marked')
   await expectKeys('marked', 'a markStale')
   await mine.end('ended')

@@ -45,6 +45,18 @@ async function repeatsOfKeys(given: Case, how: Write): Promise<void> {
   await mine.end('all')
 }
 
+async function noticeOfRepeat(given: Case, how: 'ended' | 'marked'): Promise<void> {
+  const { bench, mine } = given
+  await mine.store('old', { staleMs: HOUR_MS })
+  const time = await send(mine, how, await lostTime(given))
+  const heard = await bench.hears(
+    (notice) =>
+      notice._tag === 'Keys' && notice.what === how && notice.at === time && notice.ids.includes(mine.id),
+  )
+  expectSame(heard, true, `that a repeat of '${how}' which changes a record is announced`)
+  await mine.end('ended')
+}
+
 async function repeatsOfTags(given: Case): Promise<void> {
   const { bench, mine, theirs } = given
   const tags = [`${mine.scope.resource}${given.tag}`]
@@ -112,5 +124,6 @@ export async function survivesFailover(given: Case): Promise<void> {
   await timeOfHeld(given)
   await timesInNotices(given)
   for (const how of ['ended', 'marked', 'all'] as const) await repeatsOfKeys(given, how)
+  for (const how of ['ended', 'marked'] as const) await noticeOfRepeat(given, how)
   await repeatsOfTags(given)
 }

@@ -1,6 +1,7 @@
 // What the scripts do where the memory store cannot be their model: TTLs, a full server and a clock that goes back.
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest'
 import { succeed } from '../../laws/store/bench.js'
+import { HEARTBEAT } from '../../src/redis/scripts/signals.js'
 import { connect, startRedis, until } from '../support/index.js'
 import { contentOf, itemsOf, keyOf, openSession, scope, tagsOf } from './session.js'
 
@@ -174,4 +175,13 @@ test('an invalidation that may not read its record is refused, and is not report
   const blind = await openSession(connect(server, { username: 'blind', password: 'secret' }))
   await store.fill(['1'])
   expect(tagsOf(await blind.invalidate(['1']))).toEqual(['StoreRefused'])
+})
+
+test('a heartbeat moves its key on only if that holds what was expected', async () => {
+  const beat = async (expected: string) => Number((await admin.eval(HEARTBEAT, 1, 'beat', expected))[1])
+  await admin.set('beat', 5)
+  expect(await beat('6')).toBe(5)
+  expect((await beat('5')) / 1000).toEqual(about(Date.now()))
+  await admin.del('beat')
+  expect((await beat('5')) / 1000).toEqual(about(-Date.now()))
 })

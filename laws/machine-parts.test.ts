@@ -27,9 +27,11 @@ test.each([
   deepEqual([key.at(599).shown, key.at(600).shown], ['Fresh new', shown])
 })
 
-test('a hit with a stale part is served as stale, and the next request names it', () => {
+test('a value that was waited for but has a stale part is served as stale, and then refreshed', () => {
   const key = new Key({ staleMs: 60_000 })
   key.read()
+  key.reply('Held')
+  key.hear('committed')
   equal(
     key.reply('Hit', { stored: { freshMs: 0, marked: true } }),
     'Offer v1 to 1/0/0 from store stale, Ask stale after 1',

@@ -1,7 +1,7 @@
 // How much work reaches the origin.
 import { UNANSWERED_MS } from '../../../src/testing/network.js'
 import { ROUNDING_MS, SHORTEST_BACKOFF_MS } from '../contract.js'
-import { type Evidence, HAMPERED, overlaps, type Predicate, succeeded } from '../evidence.js'
+import { type Evidence, FENCES, HAMPERED, overlaps, type Predicate, succeeded } from '../evidence.js'
 import type { Fact, Load, StoreStep } from '../history.js'
 import { inProcess, ms } from '../wording.js'
 
@@ -71,6 +71,7 @@ function mustShare(evidence: Evidence, first: Load, second: Load): boolean {
   // The repeat of a write can be the first that the process hears of it.
   const hears = (fact: Fact): boolean =>
     fact._tag === 'Hearing' &&
+    FENCES.includes(fact.op) &&
     fact.process === first.process &&
     (fact.keys?.includes(first.key) ?? true) &&
     overlaps(fact, first.start, second.start)

@@ -1,6 +1,6 @@
 // `npm run laws:soak`: fleet histories from fresh seeds, until a budget is spent or a law is broken.
 import { parseArgs } from 'node:util'
-import { toMs } from '../src/encoding/duration.js'
+import { toMs } from '../src/options/duration.js'
 import { scenarios, settings } from './fleet/arbitraries.js'
 import { noCoverage } from './fleet/coverage.js'
 import { explore } from './fleet/explore.js'

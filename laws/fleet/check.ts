@@ -1,5 +1,5 @@
 import fc from 'fast-check'
-import { toMs } from '../../src/encoding/duration.js'
+import { toMs } from '../../src/options/duration.js'
 import { CacheError, createCache, type Duration, type ResourceOptions } from '../../src/index.js'
 import { checkNestedLaws, NESTED_EVERY } from '../nested/check.js'
 import { planOf, type SearchOptions } from '../search.js'

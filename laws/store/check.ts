@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { inspect } from 'node:util'
 import { CacheError, memoryStore, type Notice, type RecordScope, type Store } from '../../src/index.js'
-import { systemClock } from '../../src/store/clock.js'
+import { systemClock } from '../../src/time/clock.js'
 import { type VirtualClock, virtualClock } from '../../src/testing/index.js'
 import { type Failure, planOf, search, type SearchOptions } from '../search.js'
 import type { StoreLaw } from '../violation.js'

@@ -1,4 +1,4 @@
-import { isList, Options } from '../encoding/options.js'
+import { isList, Options } from '../options/options.js'
 import { tagId } from '../encoding/tags.js'
 import { CacheError, closedError } from '../machine/errors.js'
 import { EVERYTHING } from '../store/port.js'

@@ -1,7 +1,7 @@
 // `cache.getOrSet`: one resource, whose every read brings its own loader, lifetimes and tags.
-import { describe } from '../encoding/duration.js'
-import { EntryFormat } from '../encoding/entry.js'
-import { Options } from '../encoding/options.js'
+import { describe } from '../options/duration.js'
+import { EntryFormat } from './entry/entry-format.js'
+import { Options } from '../options/options.js'
 import { unshare } from '../encoding/shared.js'
 import { CacheError } from '../machine/errors.js'
 import type { ReadOptions } from './api/resource.js'

@@ -1,5 +1,5 @@
 // `cache.memoize`: a resource whose keys are lists of arguments.
-import { describe } from '../encoding/duration.js'
+import { describe } from '../options/duration.js'
 import { CacheError } from '../machine/errors.js'
 import type { Memoized } from './api/memoize.js'
 import type { Resource } from './api/resource.js'

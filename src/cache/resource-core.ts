@@ -1,5 +1,5 @@
 // Builds the objects behind one resource, from the bottom up, and hands each what it needs.
-import { EntryFormat } from '../encoding/entry.js'
+import { EntryFormat } from './entry/entry-format.js'
 import type { TypeRegistry } from '../encoding/registry.js'
 import { ValueFormat } from '../encoding/value.js'
 import type { Policy } from '../machine/model.js'

@@ -2,7 +2,7 @@
 import * as E from 'fp-ts/lib/Either.js'
 import { type Observable, of, throwError } from 'rxjs'
 import { clone } from '../encoding/deserialize.js'
-import { isList } from '../encoding/options.js'
+import { isList } from '../options/options.js'
 import { unshare } from '../encoding/shared.js'
 import { CacheError, inResource, thrownFor } from '../machine/errors.js'
 import type { State } from '../machine/state.js'

@@ -1,4 +1,4 @@
-import { systemClock } from '../store/clock.js'
+import { systemClock } from '../time/clock.js'
 
 const FIRST_RETRY_MS = 250
 export const LONGEST_RETRY_MS = 5000

@@ -1,6 +1,6 @@
 import type { Decoder } from 'io-ts'
-import type { Duration } from '../encoding/duration.js'
-import { Options } from '../encoding/options.js'
+import type { Duration } from '../options/duration.js'
+import { Options } from '../options/options.js'
 import { registryOf, typesIn } from '../encoding/registry.js'
 import type { Types } from '../encoding/types.js'
 import { CacheError } from '../machine/errors.js'

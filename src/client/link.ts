@@ -1,7 +1,7 @@
 // One request and its stream. It uses `fetch`, because `EventSource` cannot send a body or headers.
 import { CacheError } from '../machine/errors.js'
 import type { Message, Refusal, WatchRequest } from '../sse/protocol.js'
-import { systemClock } from '../store/clock.js'
+import { systemClock } from '../time/clock.js'
 
 export interface Endpoint {
   readonly url: string | URL

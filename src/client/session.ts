@@ -4,7 +4,7 @@
 // opens a new link that names all keys, and the old link stays open until the new one has reported every key.
 import { CacheError } from '../machine/errors.js'
 import type { Message, Refusal, Wanted } from '../sse/protocol.js'
-import { systemClock } from '../store/clock.js'
+import { systemClock } from '../time/clock.js'
 import { Backoff, LONGEST_RETRY_MS } from './backoff.js'
 import { type Ending, type Endpoint, openLink, timedOut } from './link.js'
 import { isHidden, Tabs } from './tabs.js'

@@ -1,4 +1,4 @@
-import { systemClock } from '../store/clock.js'
+import { systemClock } from '../time/clock.js'
 import type { InTurn } from './turns.js'
 
 /** At most one timer for each name. */

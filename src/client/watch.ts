@@ -6,7 +6,7 @@ import { sharedFromText, valueFromText } from '../encoding/wire.js'
 import { CacheError } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
 import type { Payload, RefusedKey, Status } from '../sse/protocol.js'
-import { systemClock } from '../store/clock.js'
+import { systemClock } from '../time/clock.js'
 import type { InTurn } from './turns.js'
 
 export interface RemoteOptions {

@@ -1,7 +1,7 @@
 // The `types` option: which class instances a cache can carry, and how.
 import { CacheError } from '../machine/errors.js'
 import { classOf, usualKindOf } from './kinds.js'
-import type { Options } from './options.js'
+import type { Options } from '../options/options.js'
 import type { Types } from './types.js'
 
 export interface RegisteredType {

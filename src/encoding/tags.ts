@@ -1,8 +1,8 @@
 // The rules for tags.
 import { CacheError } from '../machine/errors.js'
 import { byteLength } from './bytes.js'
-import { describe } from './duration.js'
-import type { Options } from './options.js'
+import { describe } from '../options/duration.js'
+import type { Options } from '../options/options.js'
 
 const MAX_TAGS = 20_000
 const MAX_TAG_BYTES = 1024

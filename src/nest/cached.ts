@@ -1,5 +1,5 @@
 import type { NoInfer } from '../encoding/no-infer.js'
-import { Options } from '../encoding/options.js'
+import { Options } from '../options/options.js'
 import type { MemoizeOptions, Tag } from '../index.js'
 import { bindingOf } from './binding.js'
 import { type CachedMethod, declaredOn, type Method } from './declarations.js'

@@ -1,6 +1,6 @@
 import { isObservable } from 'rxjs'
 import type { NoInfer } from '../encoding/no-infer.js'
-import { Options } from '../encoding/options.js'
+import { Options } from '../options/options.js'
 import { tagId, tagsIn } from '../encoding/tags.js'
 import type { Tag } from '../index.js'
 import { type Binding, cachedMethod } from './binding.js'

@@ -6,7 +6,7 @@ import {
   trace,
   type TracerProvider,
 } from '@opentelemetry/api'
-import { Options } from '../encoding/options.js'
+import { Options } from '../options/options.js'
 import type { Cache } from '../index.js'
 import type { FeedStats } from '../postgres/events.js'
 import { FEED_METRICS } from './feed-metrics.js'

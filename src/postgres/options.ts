@@ -1,5 +1,5 @@
 import type { ClientConfig, QueryResultRow } from 'pg'
-import { Options } from '../encoding/options.js'
+import { Options } from '../options/options.js'
 import type { Duration } from '../index.js'
 
 /**

@@ -1,5 +1,5 @@
 import type { Cluster, Redis } from 'ioredis'
-import { Options } from '../encoding/options.js'
+import { Options } from '../options/options.js'
 import type { Store } from '../store/port.js'
 import { SILENCE_MS } from './connections/silence.js'
 import { type RedisAddress, type RedisStoreOptions, templateFor } from './options.js'

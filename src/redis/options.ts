@@ -2,8 +2,8 @@
 import { isIP } from 'node:net'
 import { checkServerIdentity, type ConnectionOptions } from 'node:tls'
 import { Cluster, type NatMap, Redis, type RedisOptions } from 'ioredis'
-import type { Duration } from '../encoding/duration.js'
-import { Options } from '../encoding/options.js'
+import type { Duration } from '../options/duration.js'
+import { Options } from '../options/options.js'
 import { CacheError } from '../machine/errors.js'
 import { parseUrl } from './url.js'
 

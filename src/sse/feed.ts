@@ -1,5 +1,5 @@
 // One open response. It keeps only the latest frame of each key, so a slow reader cannot make it grow.
-import { systemClock } from '../store/clock.js'
+import { systemClock } from '../time/clock.js'
 import type { Frame } from './frame.js'
 import type { HandlerSettings } from './options.js'
 import type { Message } from './protocol.js'

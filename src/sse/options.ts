@@ -1,5 +1,5 @@
-import type { Duration } from '../encoding/duration.js'
-import { Options } from '../encoding/options.js'
+import type { Duration } from '../options/duration.js'
+import { Options } from '../options/options.js'
 
 export interface HandlerOptions {
   /** The maximum number of keys in one request. Default: 1,000. */

@@ -1,7 +1,7 @@
 // A key is subscribed to once and each of its values is serialized once, however many connections watch it.
 import type { Subscription } from 'rxjs'
 import { CacheError } from '../machine/errors.js'
-import { systemClock } from '../store/clock.js'
+import { systemClock } from '../time/clock.js'
 import { type Frame, framer } from './frame.js'
 import type { Asked } from './request.js'
 

@@ -14,7 +14,7 @@ import type {
   RecordScope,
   LeaseStatus,
 } from './port.js'
-import type { Segment, Sieve } from './sieve.js'
+import type { Segment, Sieve } from '../collections/sieve.js'
 
 export interface MemoryRecord {
   generation: string

@@ -1,4 +1,4 @@
-import { type Clock, systemClock } from './clock.js'
+import { type Clock, systemClock } from '../time/clock.js'
 
 /** The memory store's time. Like a script's in Redis, it stands still during a task. */
 export class Time {

@@ -1,7 +1,7 @@
 import * as E from 'fp-ts/lib/Either.js'
 import { Subject } from 'rxjs'
-import { Options } from '../encoding/options.js'
-import type { Clock } from './clock.js'
+import { Options } from '../options/options.js'
+import type { Clock } from '../time/clock.js'
 import { type MemoryRecord, MemoryRecords } from './memory-records.js'
 import { MemoryTags } from './memory-tags.js'
 import { Time } from './memory-time.js'
@@ -14,7 +14,7 @@ import {
   type Store,
   type StoreTask,
 } from './port.js'
-import { Sieve } from './sieve.js'
+import { Sieve } from '../collections/sieve.js'
 
 export interface MemoryStoreOptions {
   /** The store's own time. Default: the clock of the first cache that opens it. */

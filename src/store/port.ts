@@ -12,7 +12,7 @@ import type {
   Reply,
   Tagging,
 } from '../machine/protocol.js'
-import type { Clock } from './clock.js'
+import type { Clock } from '../time/clock.js'
 
 export type * from '../machine/protocol.js'
 

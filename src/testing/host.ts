@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks'
-import type { Clock } from '../store/clock.js'
+import type { Clock } from '../time/clock.js'
 
 /** The event loop of one simulated process. It can stall and crash, and its clock can be off. */
 export class Host {

@@ -1,4 +1,4 @@
-import type { Clock } from '../store/clock.js'
+import type { Clock } from '../time/clock.js'
 import type { Session, Store, StoreTask } from '../store/port.js'
 
 export type CreateStore = (clock: Clock) => Store

@@ -1,10 +1,10 @@
 import { AsyncResource } from 'node:async_hooks'
 import { setImmediate } from 'node:timers'
-import { type Duration, toMs } from '../encoding/duration.js'
-import { Options } from '../encoding/options.js'
+import { type Duration, toMs } from '../options/duration.js'
+import { Options } from '../options/options.js'
 import { CacheError } from '../machine/errors.js'
-import type { Clock } from '../store/clock.js'
-import { TimerQueue } from '../store/timer-queue.js'
+import type { Clock } from '../time/clock.js'
+import { TimerQueue } from '../time/timer-queue.js'
 
 /** A clock that starts at 0 and moves only when it is told to. */
 export interface VirtualClock extends Clock {

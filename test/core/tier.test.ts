@@ -1,6 +1,6 @@
 import { fc, test as property } from '@fast-check/vitest'
 import { expect, test } from 'vitest'
-import { Sieve } from '../../src/store/sieve.js'
+import { Sieve } from '../../src/collections/sieve.js'
 import { define, pass, times, useFakeTime } from './rig.js'
 
 useFakeTime()

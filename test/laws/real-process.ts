@@ -8,7 +8,7 @@ import { KEYS } from '../../laws/fleet/scenario.js'
 import { tap } from '../../laws/fleet/tap.js'
 import { createCache } from '../../src/index.js'
 import { redisStore } from '../../src/redis/index.js'
-import { systemClock } from '../../src/store/clock.js'
+import { systemClock } from '../../src/time/clock.js'
 import { seededRandom } from '../../src/testing/random.js'
 
 const { number, port, cluster, file, settings, stallMs } = JSON.parse(process.argv[2])

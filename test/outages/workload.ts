@@ -10,7 +10,7 @@ import { TAG_COUNT, type Call, type Settings } from '../../laws/fleet/scenario.j
 import { timeline } from '../../laws/fleet/timeline.js'
 import { createCache } from '../../src/index.js'
 import { redisStore } from '../../src/redis/index.js'
-import { systemClock } from '../../src/store/clock.js'
+import { systemClock } from '../../src/time/clock.js'
 import { cleanUp, closeNow, drivers, until, type Driver } from '../support/index.js'
 
 const LOAD_MS = 10

@@ -39,7 +39,10 @@ test('no file imports itself, however indirectly', () => {
 
 // From the top down. Folders on one line do not import each other, and '' is the files beside the folders.
 test.each([
-  ['cache', [[''], ['read', 'write'], ['key'], ['load'], ['remote'], ['local'], ['runtime'], ['api']]],
+  [
+    'cache',
+    [[''], ['read', 'write'], ['key'], ['load'], ['remote'], ['local'], ['runtime'], ['api'], ['entry']],
+  ],
   [
     'redis',
     [
@@ -78,14 +81,30 @@ test.each([
 // No Node module and no ioredis among them, so the main entry runs in a browser.
 test.each([
   ['machine', []],
-  ['encoding', ['@standard-schema', 'io-ts', 'machine', 'ms']],
-  ['store', ['encoding', 'fp-ts', 'machine', 'rxjs']],
-  ['cache', ['@standard-schema', 'encoding', 'fp-ts', 'io-ts', 'machine', 'rxjs', 'store']],
+  ['collections', []],
+  ['time', []],
+  ['options', ['machine', 'ms']],
+  ['encoding', ['@standard-schema', 'io-ts', 'machine', 'options']],
+  ['store', ['collections', 'fp-ts', 'machine', 'options', 'rxjs', 'time']],
+  [
+    'cache',
+    [
+      '@standard-schema',
+      'collections',
+      'encoding',
+      'fp-ts',
+      'io-ts',
+      'machine',
+      'options',
+      'rxjs',
+      'store',
+      'time',
+    ],
+  ],
   [
     'redis',
     [
       'cluster-key-slot',
-      'encoding',
       'fp-ts',
       'io-ts',
       'ioredis',
@@ -96,14 +115,16 @@ test.each([
       'node:net',
       'node:timers',
       'node:tls',
+      'options',
       'rxjs',
       'store',
+      'time',
     ],
   ],
 ])('src/%s imports only from below it', (folder, allowed) => expect(importsOf(folder)).toEqual(allowed))
 
 // These may use the main entry, and the folders below the cache. The client shares its protocol with the handler.
-const core = ['encoding', 'index.ts', 'machine', 'store']
+const core = ['encoding', 'index.ts', 'machine', 'options', 'store', 'time']
 test.each([
   ['sse', ['fp-ts', 'io-ts', 'node:crypto', 'node:http', 'rxjs']],
   ['client', ['io-ts', 'rxjs', 'sse']],

@@ -1,7 +1,7 @@
 // Drives the store port directly, so that a test decides what a batch holds.
 import type { Cluster, Redis } from 'ioredis'
 import { redisStore } from '../../src/redis/index.js'
-import { systemClock } from '../../src/store/clock.js'
+import { systemClock } from '../../src/time/clock.js'
 import type { Ask, Batch, Content, Lease, RecordScope } from '../../src/store/port.js'
 import { cleanUp } from '../support/index.js'
 

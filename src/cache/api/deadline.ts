@@ -1,7 +1,7 @@
 import { type MonoTypeOperatorFunction, Observable, tap } from 'rxjs'
-import { type Duration, toMs } from '../../encoding/duration.js'
+import { type Duration, toMs } from '../../options/duration.js'
 import { CacheError } from '../../machine/errors.js'
-import { type Clock, systemClock } from '../../store/clock.js'
+import { type Clock, systemClock } from '../../time/clock.js'
 
 function hasNothingToServe(emission: unknown): boolean {
   const { _tag, loading } = Object(emission) as Record<string, unknown>

@@ -1,5 +1,5 @@
 import type { Decoder } from 'io-ts'
-import type { Duration } from '../../encoding/duration.js'
+import type { Duration } from '../../options/duration.js'
 import type { Served } from './readonly.js'
 
 /** A label by which `invalidateTag` finds values. A number, a bigint and their decimal text are one tag. */

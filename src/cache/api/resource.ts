@@ -1,7 +1,7 @@
 import type { TaskEither } from 'fp-ts/lib/TaskEither.js'
 import type { Decoder } from 'io-ts'
 import type { Observable } from 'rxjs'
-import type { Duration } from '../../encoding/duration.js'
+import type { Duration } from '../../options/duration.js'
 import type { Types } from '../../encoding/types.js'
 import type { ValueSchema } from '../../encoding/schema.js'
 import type { CacheError } from '../../machine/errors.js'

@@ -1,4 +1,4 @@
-import type { EntryFormat } from '../../encoding/entry.js'
+import type { EntryFormat } from '../entry/entry-format.js'
 import type { ResourceSettings } from '../api/settings.js'
 
 /**

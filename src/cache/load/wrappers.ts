@@ -1,4 +1,4 @@
-import { describe } from '../../encoding/duration.js'
+import { describe } from '../../options/duration.js'
 import { CacheError } from '../../machine/errors.js'
 import type { LoadWrapper } from '../api/cache.js'
 import type { Telemetry } from '../runtime/telemetry.js'

@@ -1,7 +1,7 @@
 import { isPlainHit } from '../../machine/copy.js'
 import type { Copy, NoticeStatus, Policy } from '../../machine/model.js'
 import { labelsOf } from '../../machine/parts.js'
-import type { Segment } from '../../store/sieve.js'
+import type { Segment } from '../../collections/sieve.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
 import { type Handle, handleOf } from './handle.js'

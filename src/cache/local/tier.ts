@@ -1,7 +1,7 @@
 // The local tier. A copy at rest is a row in a few arrays, which is smaller than an object and its boxed numbers.
 import type { Copy, CopyMeta } from '../../machine/model.js'
-import { withRoom } from '../../store/column.js'
-import { type Bounds, type Segment, Sieve } from '../../store/sieve.js'
+import { withRoom } from '../../collections/column.js'
+import { type Bounds, type Segment, Sieve } from '../../collections/sieve.js'
 import type { Handle } from './handle.js'
 
 /** The columns of a row, in an array of doubles and one of integers. */

@@ -1,5 +1,5 @@
 import type { Subscription } from 'rxjs'
-import type { EntryFormat } from '../../encoding/entry.js'
+import type { EntryFormat } from '../entry/entry-format.js'
 import { CacheError, circularLoad, closedError } from '../../machine/errors.js'
 import type { Answer, Copy, EncodedValue, Need, Seen } from '../../machine/model.js'
 import type { ActiveKey, Caller } from '../key/active-key.js'

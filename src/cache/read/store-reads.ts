@@ -1,5 +1,5 @@
 // The plain read of the store, which every key passes through unless this process already has work on it or can serve it.
-import type { EntryFormat } from '../../encoding/entry.js'
+import type { EntryFormat } from '../entry/entry-format.js'
 import { copyOfEntry, isPlainHit, isServable } from '../../machine/copy.js'
 import type { Copy, Need, NoticeStatus, Policy, Seen } from '../../machine/model.js'
 import { labelsOfEntry } from '../../machine/parts.js'

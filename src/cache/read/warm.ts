@@ -1,5 +1,5 @@
 import { defer, from, mergeMap, Observable, scan, startWith } from 'rxjs'
-import { Options } from '../../encoding/options.js'
+import { Options } from '../../options/options.js'
 import type { CacheError } from '../../machine/errors.js'
 import type { WarmProgress } from '../api/resource.js'
 import { PLAIN_READ } from '../api/settings.js'

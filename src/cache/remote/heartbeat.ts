@@ -2,7 +2,7 @@
 import { Subject } from 'rxjs'
 import { RECHECK_MS } from '../../machine/copy.js'
 import type { Draft, NoticeStatus } from '../../machine/model.js'
-import type { Clock } from '../../store/clock.js'
+import type { Clock } from '../../time/clock.js'
 import type { Session } from '../../store/port.js'
 import { detached } from '../runtime/async-context.js'
 

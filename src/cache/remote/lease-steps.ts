@@ -4,7 +4,7 @@ import { pipe } from 'fp-ts/lib/function.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import { CacheError } from '../../machine/errors.js'
 import type { EncodedValue, Shortened } from '../../machine/model.js'
-import type { Clock } from '../../store/clock.js'
+import type { Clock } from '../../time/clock.js'
 import type {
   Ask,
   Batch,

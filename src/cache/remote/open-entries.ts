@@ -1,7 +1,7 @@
 // Turns the store's entries into values, unless a tag or a part has invalidated them.
 import { pipe } from 'fp-ts/lib/function.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
-import type { EntryFormat, Opened } from '../../encoding/entry.js'
+import type { EntryFormat, Opened } from '../entry/entry-format.js'
 import { CacheError } from '../../machine/errors.js'
 import type { Copy } from '../../machine/model.js'
 import type { Entry, Sources, StoreTask, TagReport } from '../../store/port.js'

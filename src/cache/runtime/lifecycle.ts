@@ -1,4 +1,4 @@
-import type { Clock } from '../../store/clock.js'
+import type { Clock } from '../../time/clock.js'
 
 /** Whether the cache is open, and how much work `close` still has to wait for. */
 export class Lifecycle {

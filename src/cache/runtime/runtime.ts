@@ -1,4 +1,4 @@
-import type { Clock } from '../../store/clock.js'
+import type { Clock } from '../../time/clock.js'
 import type { CacheSettings } from '../api/settings.js'
 import { Lifecycle } from './lifecycle.js'
 import { Telemetry } from './telemetry.js'

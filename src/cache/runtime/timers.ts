@@ -1,5 +1,5 @@
-import type { Clock } from '../../store/clock.js'
-import { type Timer, TimerQueue } from '../../store/timer-queue.js'
+import type { Clock } from '../../time/clock.js'
+import { type Timer, TimerQueue } from '../../time/timer-queue.js'
 
 export interface TimerTarget {
   onTimer(): void

@@ -1,5 +1,5 @@
 // Reading records with no script: `MGET` on one server, and `GET`s in one write to each node of a Cluster.
-import { systemClock } from '../../store/clock.js'
+import { systemClock } from '../../time/clock.js'
 import type { Entry } from '../../store/port.js'
 import type { Commands } from '../connections/commands.js'
 import type { NodeConnection } from '../connections/node-connection.js'

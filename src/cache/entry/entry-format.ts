@@ -1,18 +1,15 @@
 // Between values and the store's entries: a value's encoding, lifetimes and tags, by the options of its resource.
-import { CacheError, inResource } from '../machine/errors.js'
-import type { Copy, Decoded, EncodedValue } from '../machine/model.js'
-import { bytesOfParts } from '../machine/parts.js'
-import type { Entry } from '../machine/protocol.js'
-import { type Jitter, jittered } from '../machine/timing.js'
-import { clone } from './deserialize.js'
-import { unshare } from './shared.js'
-import { FOR_EVER_MS, isTimestamp, toMs } from './duration.js'
-import { isPromise } from './kinds.js'
-import type { TypeRegistry } from './registry.js'
-import { ANY_TAG, tagIds } from './tags.js'
-import { invalidValue, type ValueFormat } from './value.js'
-
-type Lifetime = number | ((value: unknown) => unknown)
+import { CacheError, inResource } from '../../machine/errors.js'
+import type { Copy, Decoded, EncodedValue } from '../../machine/model.js'
+import { bytesOfParts } from '../../machine/parts.js'
+import type { Entry } from '../../machine/protocol.js'
+import { type Jitter, jittered } from '../../machine/timing.js'
+import { clone } from '../../encoding/deserialize.js'
+import type { TypeRegistry } from '../../encoding/registry.js'
+import { ANY_TAG, tagIds } from '../../encoding/tags.js'
+import { invalidValue, type ValueFormat } from '../../encoding/value.js'
+import { callOption } from './callback.js'
+import { freshMsLeft, type Lifetime, newMsOf, staleMsLeft } from './lifetimes.js'
 
 export interface EntryOptions {
   readonly name: string
@@ -83,7 +80,7 @@ export class EntryFormat {
     const options = this.#options
     const value = this.values.decode(text)
     const cacheable =
-      !shouldCache || Boolean(call('shouldCache', shouldCache, value, clone(key, this.#types)))
+      !shouldCache || Boolean(callOption('shouldCache', shouldCache, value, clone(key, this.#types)))
     let freshMs = cacheable ? options.missingMs : 0
     let staleMs = 0
     let errorMs = 0
@@ -116,9 +113,9 @@ export class EntryFormat {
     const missing = value == null
     const freshMs = Math.min(
       entry.freshMs,
-      missing ? this.#options.missingMs - entry.ageMs : this.#freshMsLeft(entry, value),
+      missing ? this.#options.missingMs - entry.ageMs : freshMsLeft(this.#options.freshFor, entry, value),
     )
-    const staleMs = missing ? 0 : Math.min(entry.staleMs, this.#staleMs(value, freshMs))
+    const staleMs = missing ? 0 : Math.min(entry.staleMs, staleMsLeft(this.#options.staleFor, value, freshMs))
     const errorMs = missing ? 0 : Math.min(entry.errorMs, this.#options.errorMs)
     let { tagging } = entry
     if (tagging && this.#options.tags) {
@@ -133,82 +130,12 @@ export class EntryFormat {
     return unchanged && tagging === entry.tagging ? entry : { ...entry, freshMs, staleMs, errorMs, tagging }
   }
 
-  #freshMsLeft({ ageMs, computedMs }: Entry, value: unknown): number {
-    const { freshFor } = this.#options
-    if (typeof freshFor === 'number') return freshFor - ageMs
-    const result = call('freshFor', freshFor, value)
-    const ms = msOf('freshFor', result, 0)
-    // `token.expiresAt - Date.now()` has fallen by the entry's age, which must not be taken off twice.
-    const countsDown = Math.abs(ms + ageMs - computedMs) < Math.min(2000, computedMs / 20)
-    return countsDown || isDate(result) ? ms : ms - ageMs
-  }
-
-  #staleMs(value: unknown, freshMs: number): number {
-    const { staleFor } = this.#options
-    if (typeof staleFor === 'number') return staleFor
-    return Math.max(0, msOf('staleFor', call('staleFor', staleFor, value), freshMs))
-  }
-
   #callTags(value: unknown, key: unknown): unknown {
-    return call(
+    return callOption(
       'tags',
       this.#options.tags as NonNullable<EntryOptions['tags']>,
       value,
       clone(key, this.#types),
     )
   }
-}
-
-const isDate = (result: unknown): result is Date =>
-  typeof result === 'object' && Object.prototype.toString.call(result) === '[object Date]'
-
-const refusal = (option: string, problem: string): CacheError =>
-  new CacheError(
-    'InvalidValue',
-    `The result of \`${option}\` is ${problem}. Return a duration, or the deadline as a Date.`,
-  )
-
-const DAY_SECONDS = 86_400
-
-/** The window of a new value. A stored one is not checked for seconds, as its countdown may pass that number. */
-function newMsOf(
-  option: string,
-  lifetime: (value: unknown) => unknown,
-  value: unknown,
-  startMs: number,
-): number {
-  const result = call(option, lifetime, value)
-  if (typeof result === 'number' && result > 1e9 && Math.abs(result - Date.now() / 1000) < DAY_SECONDS)
-    throw refusal(option, 'a time in seconds since 1970')
-  return Math.max(0, msOf(option, result, startMs))
-}
-
-/** The length of a window that begins in `startMs`. A Date is its end. It is negative if that has passed. */
-function msOf(option: string, result: unknown, startMs: number): number {
-  if (typeof result === 'number' && result < 0) return Math.floor(result)
-  if (isDate(result)) {
-    if (Number.isNaN(result.getTime())) throw refusal(option, 'an invalid Date')
-    const ms = result.getTime() - Date.now() - startMs
-    return ms > FOR_EVER_MS ? Infinity : ms
-  }
-  if (typeof result === 'number' && isTimestamp(result))
-    throw refusal(option, 'a time in milliseconds since 1970')
-  return Math.floor(toMs(result, `The result of \`${option}\``))
-}
-
-function call(
-  option: string,
-  run: (value: unknown, key: unknown) => unknown,
-  shared: unknown,
-  key?: unknown,
-): unknown {
-  let result: unknown
-  try {
-    result = run(unshare(shared), key)
-  } catch (cause) {
-    throw new CacheError('InvalidValue', `The \`${option}\` function threw; see the cause.`, cause)
-  }
-  if (!isPromise(result)) return result
-  result.catch(() => {})
-  throw new CacheError('InvalidValue', `The \`${option}\` function must not be async.`)
 }

@@ -10,7 +10,7 @@ import { CacheSlots } from './load/slots.js'
 import { LoadWrappers } from './load/wrappers.js'
 import { Tier } from './local/tier.js'
 import { memoize } from './memoize.js'
-import { Connection } from './remote/connection.js'
+import { StoreGateway } from './remote/store-gateway.js'
 import { type CacheDeps, definitionOf, resourceCore } from './resource-core.js'
 import { resourceOf } from './resource.js'
 import { Resources } from './resources.js'
@@ -33,22 +33,22 @@ export function createCache(options?: CacheOptions): Cache {
   const settings = cacheSettings(options)
   const resources = new Resources()
   const runtime = createRuntime(settings)
-  const connection = new Connection(settings.store, settings.prefix, runtime, () => resources.usage)
+  const gateway = new StoreGateway(settings.store, settings.prefix, runtime, () => resources.usage)
   const deps: CacheDeps = {
     leaseMs: settings.leaseMs,
     types: settings.registry,
     runtime,
-    connection,
+    gateway,
     tier: new Tier(settings),
     timers: new Timers(runtime.clock, false),
     // With a remote store, one weak timer is reused, since a new one for each read adds a tenth to a Redis hit.
     // The request or load that a read waits for keeps the process alive.
-    deadlines: new Timers(runtime.clock, !connection.direct),
+    deadlines: new Timers(runtime.clock, !gateway.direct),
     wrappers: new LoadWrappers(runtime.telemetry),
-    groupWrites: new GroupWrites(connection, runtime),
+    groupWrites: new GroupWrites(gateway, runtime),
     slots: new CacheSlots(settings.maxConcurrentLoads, PRIORITIES.length),
   }
-  connection.changes$.subscribe((change) => resources.passOn(change))
+  gateway.changes$.subscribe((change) => resources.passOn(change))
   let adHoc: ReturnType<typeof defineGetOrSet> | undefined
   let closed: Promise<void> | undefined
 
@@ -95,7 +95,7 @@ export function createCache(options?: CacheOptions): Cache {
       resources: Object.fromEntries(resources.all.map((each) => [each.scope.resource, each.stats()])),
       local: deps.tier.size,
       hottest: resources.hottest,
-      store: { healthy: connection.health.healthy, pendingWrites: connection.failedWrites.count },
+      store: { healthy: gateway.health.healthy, pendingWrites: gateway.failedWrites.count },
     }),
     wrapLoads: (wrapper) => deps.wrappers.add(wrapper),
     async close(given) {
@@ -107,14 +107,14 @@ export function createCache(options?: CacheOptions): Cache {
 
 /** Refuses new work at once, gives running work and owed writes `drainMs`, and then aborts the rest and frees its leases. */
 async function close(
-  { runtime, connection, deadlines }: CacheDeps,
+  { runtime, gateway, deadlines }: CacheDeps,
   resources: Resources,
   drainMs: number,
 ): Promise<void> {
   const { lifecycle, clock, telemetry } = runtime
   lifecycle.state = 'draining'
   for (const { keys } of resources.all) keys.close()
-  const { failedWrites } = connection
+  const { failedWrites } = gateway
   const until = clock.now() + drainMs
   await lifecycle.idle(clock, drainMs)
   if (failedWrites.count > 0) await failedWrites.drain(until)
@@ -122,7 +122,7 @@ async function close(
   for (const { keys } of resources.all) keys.close(closedError())
   // Only requests to the store remain, and those always settle.
   await lifecycle.idle(clock, Infinity)
-  await connection.close()
+  await gateway.close()
   deadlines.stop()
   telemetry.complete()
   const { count, lastError } = failedWrites

@@ -16,7 +16,7 @@ import { Copies } from './local/copies.js'
 import type { Tier } from './local/tier.js'
 import type { ReadDeps } from './read/read.js'
 import { StoreReads } from './read/store-reads.js'
-import type { Connection } from './remote/connection.js'
+import type { StoreGateway } from './remote/store-gateway.js'
 import { StoreClient } from './remote/store-client.js'
 import type { Runtime } from './runtime/runtime.js'
 import { Meter } from './runtime/telemetry.js'
@@ -29,7 +29,7 @@ export interface CacheDeps {
   readonly leaseMs: number
   readonly types: TypeRegistry
   readonly runtime: Runtime
-  readonly connection: Connection
+  readonly gateway: StoreGateway
   readonly tier: Tier
   readonly timers: Timers
   readonly deadlines: Timers
@@ -55,10 +55,10 @@ export function definitionOf(settings: ResourceSettings, { types, runtime }: Cac
 }
 
 export function resourceCore(settings: ResourceSettings, cache: CacheDeps): ResourceCore {
-  const { leaseMs, types, runtime, connection, tier, timers, deadlines, wrappers, groupWrites, slots } = cache
+  const { leaseMs, types, runtime, gateway, tier, timers, deadlines, wrappers, groupWrites, slots } = cache
   const { name, version, staleFor, errorMs, loadTimeoutMs, offlineMs, refreshAhead, abortWhenAbandoned } =
     settings
-  const { notices, writeLog } = connection
+  const { notices, recentWrites } = gateway
   const staleMs = typeof staleFor === 'number' ? staleFor : Infinity
   const meta = { staleMs, errorMs, marked: false, tags: undefined, offlineUntil: undefined }
   const policy: Policy = {
@@ -78,7 +78,7 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps): Reso
   const meter = new Meter(runtime.telemetry, name)
   const definition = definitionOf(settings, cache)
   const copies = new Copies(tier, policy, notices, runtime, meter)
-  const client = new StoreClient(connection, scope, settings, runtime)
+  const client = new StoreClient(gateway, scope, settings, runtime)
   const loader = { settings, types, commitWithinMs, wrappers, runtime, meter }
   const limiter = new LoadLimiter(loader, slots, timers)
   const keys = new KeyTable(policy, notices, copies, {
@@ -86,7 +86,7 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps): Reso
     definition,
     lagMs,
     client,
-    connection,
+    gateway,
     limiter,
     timers,
     runtime,
@@ -95,7 +95,7 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps): Reso
   const storeReads = new StoreReads({
     policy,
     notices,
-    writeLog,
+    recentWrites,
     client,
     copies,
     keys,
@@ -118,7 +118,7 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps): Reso
       meter,
       loadPrivately: (wanted, caller, own) => loadPrivately(wanted, caller, own, loader, timers),
     },
-    writes: { name, keys, client, notices, writeLog, sets: groupWrites.sets, meter },
+    writes: { name, keys, client, notices, recentWrites, sets: groupWrites.sets, meter },
     stats() {
       const active = keys.activeKeys()
       return {

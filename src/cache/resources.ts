@@ -3,7 +3,7 @@ import type { Change } from '../machine/model.js'
 import { keyLabel, resourceLabel } from '../machine/parts.js'
 import { EVERY_RESOURCE } from '../store/port.js'
 import type { CacheStats } from './api/events.js'
-import type { StoreChange } from './remote/connection.js'
+import type { StoreChange } from './remote/store-gateway.js'
 import type { ResourceCore } from './resource-core.js'
 
 const HOTTEST = 10

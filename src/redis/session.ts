@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers'
 import * as E from 'fp-ts/lib/Either.js'
 import { CacheError } from '../machine/errors.js'
 import type { Session, RecordScope, StoreTask } from '../store/port.js'
-import { Connections } from './connections/connections.js'
+import { Supervisor } from './connections/supervisor.js'
 import { beginGroupNotice } from './connections/notices.js'
 import type { Settings } from './connections/topology.js'
 import { tagTableKey } from './records/format.js'
@@ -16,8 +16,8 @@ import { CHECK_TAGS, INVALIDATE_TAGS } from './scripts/tags.js'
 const MOST_TAGS = 1000
 
 export function redisSession(settings: Settings): Session {
-  const connections = new Connections(settings)
-  const { topology } = connections
+  const supervisor = new Supervisor(settings)
+  const { topology } = supervisor
   const { prefix, sender } = topology
   const tagsKey = tagTableKey(prefix)
   const known = new WeakMap<RecordScope, Records>()
@@ -32,7 +32,7 @@ export function redisSession(settings: Settings): Session {
   const task =
     <A>(run: () => Promise<A | CacheError>): StoreTask<A> =>
     async () => {
-      const opening = connections.opened()
+      const opening = supervisor.opened()
       if (opening) await opening
       running++
       const result = await run()
@@ -42,7 +42,7 @@ export function redisSession(settings: Settings): Session {
 
   return {
     direct: false,
-    notices$: connections.notices.asObservable(),
+    notices$: supervisor.notices.asObservable(),
     // An idle connection sends at once. A busy one waits for the turn's I/O, so many HTTP requests share a script.
     defer: (flush) => (running === 0 ? process.nextTick(flush) : void setImmediate(flush)),
     read: (scope, ids) => task(() => recordsOf(scope).reader.read(ids)),
@@ -99,7 +99,7 @@ export function redisSession(settings: Settings): Session {
         return firstAt ?? 0
       }),
 
-    heartbeat: () => task(() => connections.heartbeat()),
-    close: () => connections.close(),
+    heartbeat: () => task(() => supervisor.heartbeat()),
+    close: () => supervisor.close(),
   }
 }

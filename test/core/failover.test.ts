@@ -1,6 +1,6 @@
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import { describe, expect, test } from 'vitest'
-import { Journal } from '../../src/cache/remote/journal.js'
+import { FailoverJournal } from '../../src/cache/remote/failover-journal.js'
 import { CacheError } from '../../src/index.js'
 import { times } from './rig.js'
 import { shop } from './simulated-rig.js'
@@ -174,7 +174,7 @@ describe('when the journal overflows', () => {
   })
 
   test('one write of the whole resource stands in for the dropped ones, and remembers its repeat', () => {
-    const journal = new Journal()
+    const journal = new FailoverJournal()
     for (const second of [10, 11, 12]) journal.add(write(second * SECOND, 60_000))
     const [standIn, ...kept] = journal.after(5 * SECOND)
     expect([standIn.kind, standIn.at, kept.map(({ at }) => at)]).toEqual(['all', 11 * SECOND, [12 * SECOND]])
@@ -187,7 +187,7 @@ describe('when the journal overflows', () => {
     ['writes that were only heard of', false, 5 * SECOND],
     ['a store that cannot tell what it has lost', true, 0],
   ])('no whole resource is invalidated for %s', (_, own, since) => {
-    const journal = new Journal()
+    const journal = new FailoverJournal()
     for (const second of [10, 11]) journal.add(write(second * SECOND, 60_000, own))
     expect(journal.after(since).map(({ kind }) => kind)).toEqual(['ended'])
   })

@@ -162,7 +162,7 @@ export class ActiveKey implements FlightOwner, WatchedKey, TimerTarget, Waiter {
     for (const effect of effects) {
       if (effect._tag === 'Report') {
         this.#deps.meter.note(effect.what, this.id)
-        if (effect.what === 'LeaseWait') this.#deps.connection.heartbeat.watchOver(this)
+        if (effect.what === 'LeaseWait') this.#deps.gateway.heartbeat.watchOver(this)
       } else if (effect._tag !== 'ShowOnce') {
         const runner = this.runner(effect.flight)
         if (effect._tag === 'Answer' && effect.answer.final && runner)

@@ -13,7 +13,7 @@ import {
 } from '../load/limiter.js'
 import { type Lineage, withLineage } from '../load/lineage.js'
 import type { LoaderCall } from '../load/loader-call.js'
-import type { Connection } from '../remote/connection.js'
+import type { StoreGateway } from '../remote/store-gateway.js'
 import type { Acquired } from '../remote/lease-steps.js'
 import type { StoreClient } from '../remote/store-client.js'
 import type { Runtime } from '../runtime/runtime.js'
@@ -25,7 +25,7 @@ export interface FlightDeps {
   readonly definition: Definition
   readonly lagMs: number
   readonly client: StoreClient
-  readonly connection: Pick<Connection, 'writeLog' | 'heartbeat'>
+  readonly gateway: Pick<StoreGateway, 'recentWrites' | 'heartbeat'>
   readonly limiter: LoadLimiter
   readonly runtime: Runtime
   readonly meter: Meter
@@ -184,7 +184,7 @@ export class FlightRunner implements LimitedLoad {
   }
 
   #ask({ take, copy, after, urgent }: Extract<Effect, { _tag: 'Ask' }>): void {
-    const { limiter, client, connection } = this.#deps
+    const { limiter, client, gateway } = this.#deps
     if (take === 'never' || this.#handlingReply) limiter.leave(this)
     this.#handlingReply = false
     // The first reader has left, and its loader may use a database connection that was released. So use the loader
@@ -204,7 +204,7 @@ export class FlightRunner implements LimitedLoad {
       after,
       done,
     } as const
-    this.#logPosition = connection.writeLog.position
+    this.#logPosition = gateway.recentWrites.position
     // The store may run a request before a write that was sent first, so a read waits for this process's writes.
     const writing = this.#owner.writesSettled()
     if (writing) void writing.then(() => client.acquire(request))
@@ -212,11 +212,11 @@ export class FlightRunner implements LimitedLoad {
   }
 
   #replied(result: Acquired | CacheError, slot: boolean): void {
-    const { limiter, connection, runtime } = this.#deps
+    const { limiter, gateway, runtime } = this.#deps
     const reply = result instanceof CacheError ? result : result.reply
-    if (result instanceof CacheError) connection.heartbeat.noteFailure()
+    if (result instanceof CacheError) gateway.heartbeat.noteFailure()
     const found = result instanceof CacheError ? undefined : this.#takeNote(result)
-    this.#logPosition = connection.writeLog.position
+    this.#logPosition = gateway.recentWrites.position
     this.#handlingReply = true
     this.#owner.dispatch({
       _tag: 'Replied',
@@ -243,10 +243,10 @@ export class FlightRunner implements LimitedLoad {
   }
 
   #commit({ lease, encoded }: Extract<Effect, { _tag: 'Commit' }>): void {
-    const { client, connection, runtime } = this.#deps
+    const { client, gateway, runtime } = this.#deps
     const done = (stored: boolean | Shortened | CacheError): void => {
       this.#catchUp(labelsOf(encoded))
-      if (stored instanceof CacheError) connection.heartbeat.noteFailure()
+      if (stored instanceof CacheError) gateway.heartbeat.noteFailure()
       this.#owner.dispatch({ _tag: 'Committed', flight: this.flight, stored, random: runtime.random() })
     }
     client.commit({
@@ -261,7 +261,7 @@ export class FlightRunner implements LimitedLoad {
 
   /** Dispatches `Overtaken` if one of these tags or parts was written since `#logPosition`. */
   #catchUp(labels: readonly string[] | undefined): void {
-    if (this.#deps.connection.writeLog.writtenSince(this.#logPosition, labels))
+    if (this.#deps.gateway.recentWrites.writtenSince(this.#logPosition, labels))
       this.#owner.dispatch({ _tag: 'Overtaken', flight: this.flight })
   }
 

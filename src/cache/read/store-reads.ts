@@ -7,7 +7,7 @@ import type { KeyTable } from '../key/key-table.js'
 import type { Copies } from '../local/copies.js'
 import { type Found, isOpened } from '../remote/open-entries.js'
 import type { PlainRead, ReadBatch, StoreClient } from '../remote/store-client.js'
-import type { WriteLog } from '../remote/write-log.js'
+import type { RecentWrites } from '../remote/recent-writes.js'
 import type { Lifecycle } from '../runtime/lifecycle.js'
 import { ShortLivedMap } from '../runtime/short-lived-map.js'
 
@@ -23,7 +23,7 @@ export interface StoreReader {
 export interface StoreReadDeps {
   readonly policy: Policy
   readonly notices: NoticeStatus
-  readonly writeLog: WriteLog
+  readonly recentWrites: RecentWrites
   readonly client: StoreClient
   readonly copies: Copies
   readonly keys: KeyTable
@@ -52,7 +52,7 @@ export class StoreReads {
 
   /** Starts or joins a plain read. False if the key must go to the machine instead. `attached`: batch it with the next. */
   add(reader: StoreReader, need: Need, attached: boolean): boolean {
-    const { keys, copies, client, writeLog, lifecycle } = this.#deps
+    const { keys, copies, client, recentWrites, lifecycle } = this.#deps
     const { id } = reader
     if (need === 'new' || !keys.isIdle(id) || client.bypasses(id)) return false
     const copy = copies.get(id)
@@ -60,7 +60,7 @@ export class StoreReads {
     const pending = this.#pending.get(id)
     if (pending) (pending.others ??= []).push(reader)
     else {
-      const read = new PendingRead(this, reader, copy, writeLog.position)
+      const read = new PendingRead(this, reader, copy, recentWrites.position)
       this.#pending.add(id, read)
       lifecycle.beginWork()
       client.read(read, attached)
@@ -69,11 +69,11 @@ export class StoreReads {
   }
 
   replied(read: PendingRead, found: Found, { sent, now }: ReadBatch): void {
-    const { policy, notices, writeLog, copies, lifecycle } = this.#deps
+    const { policy, notices, recentWrites, copies, lifecycle } = this.#deps
     const { id, first, others, logPosition } = read
     const current = this.#pending.get(id) === read && this.#pending.delete(id)
     const usable =
-      current && isOpened(found) && !writeLog.writtenSince(logPosition, labelsOfEntry(found.entry))
+      current && isOpened(found) && !recentWrites.writtenSince(logPosition, labelsOfEntry(found.entry))
     const copy = usable ? copyOfEntry(found, found.entry, sent, policy) : undefined
     if (copy && isPlainHit(copy, policy, notices, now)) {
       copies.put(id, copy)

@@ -10,7 +10,7 @@ import {
   type Session,
   type StoreTask,
 } from '../../store/port.js'
-import { Journal, type PastWrite } from './journal.js'
+import { FailoverJournal, type PastWrite } from './failover-journal.js'
 
 /** A task is run no more often than this, however many failovers come while it is under way. */
 const MOST_RUNS = 5
@@ -33,7 +33,7 @@ export class FailoverRecovery {
   readonly session: Session
   readonly #store: Session
   readonly #host: FailoverHost
-  readonly #journal = new Journal()
+  readonly #journal = new FailoverJournal()
   #failovers = 0
   /** For each resource, the repeats that are under way and the first error among them. Tags are under `EVERY_RESOURCE`. */
   readonly #repeating = new Map<string, Promise<CacheError | undefined>>()

@@ -4,7 +4,7 @@ import type { Sent, Shortened, WriteKind } from '../../machine/model.js'
 import type { Ask, Batch, Claim, LeaseStatus, Part, RecordScope, Release, Session } from '../../store/port.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { afterMicrotasks, Batcher } from './batcher.js'
-import type { Connection } from './connection.js'
+import type { StoreGateway } from './store-gateway.js'
 import { type Acquired, LeaseSteps, type Offer, type Reserved } from './lease-steps.js'
 import type { Found, Wanted } from './open-entries.js'
 
@@ -35,7 +35,7 @@ export interface PlainRead extends Wanted {
 const READ_BATCH_SIZE = 128
 
 export class StoreClient {
-  readonly #connection: Connection
+  readonly #gateway: StoreGateway
   readonly #scope: RecordScope
   readonly #runtime: Runtime
   readonly #steps: LeaseSteps
@@ -51,20 +51,20 @@ export class StoreClient {
   readonly writes: Batcher<WriteRequest>
 
   constructor(
-    connection: Connection,
+    gateway: StoreGateway,
     scope: RecordScope,
     { tagged, batchAcrossCallers }: { readonly tagged: boolean; readonly batchAcrossCallers: boolean },
     runtime: Runtime,
   ) {
-    const { session, failedWrites } = connection
-    const steps = new LeaseSteps(connection, scope, runtime.clock)
+    const { session, failedWrites } = gateway
+    const steps = new LeaseSteps(gateway, scope, runtime.clock)
     const defer = (flush: () => void): void => session.defer(flush)
     // A store in this process answers in a microtask, before the reads at a greater depth of `await` are made.
     const wholeTurn = batchAcrossCallers && session.direct
     const gather = wholeTurn ? afterMicrotasks : defer
     if (tagged) failedWrites.tagged.add(scope)
-    connection.scopes.set(scope.resource, scope)
-    this.#connection = connection
+    gateway.scopes.set(scope.resource, scope)
+    this.#gateway = gateway
     this.#scope = scope
     this.#runtime = runtime
     this.#steps = steps
@@ -99,7 +99,7 @@ export class StoreClient {
 
   /** Whether the store must not be asked about the key, because a write of it has failed. */
   bypasses(id: string): boolean {
-    return this.#connection.failedWrites.blocks(this.#scope, id) !== undefined
+    return this.#gateway.failedWrites.blocks(this.#scope, id) !== undefined
   }
 
   /** A read that is `attached` is sent with the next one. */
@@ -108,7 +108,7 @@ export class StoreClient {
   }
 
   acquire(request: Ask & Wanted & Done<Acquired>): void {
-    const { failedWrites, heartbeat, session } = this.#connection
+    const { failedWrites, heartbeat, session } = this.#gateway
     const error = failedWrites.blocks(this.#scope, request.id)
     heartbeat.start()
     if (error) session.defer(() => request.done(error))
@@ -130,7 +130,7 @@ export class StoreClient {
   noteRefresh(id: string, then: () => void): void {
     const { lifecycle } = this.#runtime
     const done = (): void => {
-      this.#connection.noteWrite(this.#scope.resource, [id], 'refreshed')
+      this.#gateway.noteWrite(this.#scope.resource, [id], 'refreshed')
       then()
       lifecycle.endWork()
     }
@@ -140,17 +140,17 @@ export class StoreClient {
 
   /** A write of this process is over. If it has failed, it is replayed later. */
   noteWrite(id: string, kind: WriteKind, error: CacheError | undefined): void {
-    if (error) this.#connection.failedWrites.addKey(this.#scope, id, error)
-    this.#connection.noteWrite(this.#scope.resource, [id], error ? 'ended' : kind, this.#scope)
+    if (error) this.#gateway.failedWrites.addKey(this.#scope, id, error)
+    this.#gateway.noteWrite(this.#scope.resource, [id], error ? 'ended' : kind, this.#scope)
   }
 
   /** Waits for the retry of a failed write. Gives `undefined` if the store recovers soon and accepts it, or else `error`. */
   outcomeOf(error: CacheError): Promise<CacheError | undefined> {
-    return this.#connection.failedWrites.outcomeOf(error)
+    return this.#gateway.failedWrites.outcomeOf(error)
   }
 
   async #read(items: readonly PlainRead[]): Promise<void> {
-    const { notices, heartbeat } = this.#connection
+    const { notices, heartbeat } = this.#gateway
     const { clock } = this.#runtime
     const sent = { at: Math.floor(clock.now()), era: notices.era }
     heartbeat.start()
@@ -161,7 +161,7 @@ export class StoreClient {
 
   async #write(items: readonly WriteRequest[]): Promise<void> {
     const runs: WriteRequest[][] = []
-    this.#connection.heartbeat.start()
+    this.#gateway.heartbeat.start()
     for (const item of items) {
       const run = runs.at(-1)
       if (run?.[0]?.kind === item.kind) run.push(item)
@@ -171,7 +171,7 @@ export class StoreClient {
       runs.map((run) => {
         const { kind } = run[0] as WriteRequest
         const ids = run.map(({ id }) => id)
-        const { session } = this.#connection
+        const { session } = this.#gateway
         return settle<Reserved | number>(
           run,
           kind === 'set'

@@ -1,6 +1,6 @@
 import { type CacheError, inResource } from '../../machine/errors.js'
 import type { RecordScope } from '../../store/port.js'
-import type { Connection } from '../remote/connection.js'
+import type { StoreGateway } from '../remote/store-gateway.js'
 import { Barrier } from '../runtime/barrier.js'
 import type { Runtime } from '../runtime/runtime.js'
 
@@ -8,23 +8,23 @@ import type { Runtime } from '../runtime/runtime.js'
 export class GroupWrites {
   /** The `set`s that are under way. A group write comes after those that were called before it. */
   readonly sets = new Barrier()
-  readonly #connection: Connection
+  readonly #gateway: StoreGateway
   readonly #runtime: Runtime
 
-  constructor(connection: Connection, runtime: Runtime) {
-    this.#connection = connection
+  constructor(gateway: StoreGateway, runtime: Runtime) {
+    this.#gateway = gateway
     this.#runtime = runtime
   }
 
   async invalidateAll(scope: RecordScope): Promise<void> {
-    const error = await this.#inOrder(() => this.#connection.invalidateAll(scope))
+    const error = await this.#inOrder(() => this.#gateway.invalidateAll(scope))
     if (error) throw scope.resource ? inResource(scope.resource, error) : error
     this.#runtime.telemetry.emit({ _tag: 'Write', kind: 'invalidateAll', resource: scope.resource })
   }
 
   async invalidateTags(tags: readonly string[]): Promise<void> {
     const error = await this.#inOrder(async () =>
-      tags.length > 0 ? this.#connection.invalidateTags(tags) : undefined,
+      tags.length > 0 ? this.#gateway.invalidateTags(tags) : undefined,
     )
     if (error) throw error
     for (const tag of tags) this.#runtime.telemetry.emit({ _tag: 'Write', kind: 'invalidateTag', tag })

@@ -7,7 +7,7 @@ import type { ActiveKey } from '../key/active-key.js'
 import type { KeyTable } from '../key/key-table.js'
 import type { Reserved } from '../remote/lease-steps.js'
 import type { StoreClient, WriteRequest } from '../remote/store-client.js'
-import type { WriteLog } from '../remote/write-log.js'
+import type { RecentWrites } from '../remote/recent-writes.js'
 import { Barrier, type Cohort } from '../runtime/barrier.js'
 import type { Meter } from '../runtime/telemetry.js'
 
@@ -16,7 +16,7 @@ export interface WriteDeps {
   readonly keys: KeyTable
   readonly client: StoreClient
   readonly notices: NoticeStatus
-  readonly writeLog: WriteLog
+  readonly recentWrites: RecentWrites
   /** The `set`s of the whole cache, which a later invalidation of a tag or a resource waits for. */
   readonly sets: Barrier
   readonly meter: Meter
@@ -56,7 +56,7 @@ export class KeyWrite implements WriteRequest {
     this.#encoded = typeof change === 'string' ? undefined : change
     this.#number = nextWrite(key.state)
     this.#era = deps.notices.era
-    this.#logPosition = deps.writeLog.position
+    this.#logPosition = deps.recentWrites.position
     this.#keyCohort = (key.writes ??= new Barrier()).enter()
     this.#setCohort = this.#encoded && deps.sets.enter()
     // Sent before watchers hear of it, so that a write from one of their callbacks comes after this one.
@@ -76,11 +76,11 @@ export class KeyWrite implements WriteRequest {
 
   /** The second half of a `set`. A refusal means that a later write has replaced it, which is no failure. */
   #commit(encoded: EncodedValue, { lease, checkpoint }: Reserved): void {
-    const { keys, client, writeLog } = this.#deps
+    const { keys, client, recentWrites } = this.#deps
     const sent = { at: keys.context().now, era: this.#era }
     const done = (stored: boolean | Shortened | CacheError): void => {
       if (stored instanceof CacheError) return void this.#fail(stored)
-      const stands = stored && !writeLog.writtenSince(this.#logPosition, encoded.tags)
+      const stands = stored && !recentWrites.writtenSince(this.#logPosition, encoded.tags)
       this.#end(
         stands
           ? { encoded: encoded.tags ? { ...encoded, checkpoint } : encoded, stamp: lease.stamp, sent }
@@ -100,16 +100,16 @@ export class KeyWrite implements WriteRequest {
 
   /** The write is now owed as an invalidation. Reads go on without the store, while the caller waits for a stall to end. */
   async #fail(error: CacheError): Promise<void> {
-    const { name, client, writeLog } = this.#deps
+    const { name, client, recentWrites } = this.#deps
     client.noteWrite(this.id, this.kind, error)
     this.#key.writes?.leave(this.#keyCohort)
-    const { position } = writeLog
+    const { position } = recentWrites
     // The store may have taken this write, while it still refuses another that is owed.
     const failure = (await client.outcomeOf(error)) && client.bypasses(this.id) ? error : undefined
     // A `set` still has its value to store, unless a later write has replaced it.
     const isReplaced =
       !isLatestWrite(this.#key.state, this.#number) ||
-      writeLog.writtenSince(position, [
+      recentWrites.writtenSince(position, [
         keyLabel(name, this.id),
         resourceLabel(name),
         resourceLabel(EVERY_RESOURCE),

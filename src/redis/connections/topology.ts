@@ -5,7 +5,7 @@ import type { Cluster, Redis } from 'ioredis'
 import type { CacheError } from '../../machine/errors.js'
 import { fromRejection, isRedirection, unavailable } from '../errors.js'
 import { Commands } from './commands.js'
-import { NodeConnection } from './node-connection.js'
+import { PrimaryClient } from './primary-client.js'
 import { Sentinels } from './sentinels.js'
 import { SlotMap } from './slot-map.js'
 import { assertOpen, copyOf, type Template } from './template.js'
@@ -60,7 +60,7 @@ export class Topology {
   readonly #settings: Settings
   readonly #host: TopologyHost
   readonly #db: number
-  readonly #nodes = new Map<string, NodeConnection>()
+  readonly #nodes = new Map<string, PrimaryClient>()
   readonly #slotChannels: string[] = []
   #closed = false
 
@@ -79,19 +79,19 @@ export class Topology {
     this.#host = host
   }
 
-  get nodes(): NodeConnection[] {
+  get nodes(): PrimaryClient[] {
     return [...this.#nodes.values()]
   }
 
-  nodeOf(key: string): NodeConnection {
+  nodeOf(key: string): PrimaryClient {
     return this.nodeAt(this.slots ? this.slots.ownerOf(slotOf(this.keyPrefix + key)) : '')
   }
 
   /** The node's connection, which is made on first use. One server has the empty address. */
-  nodeAt(address: string): NodeConnection {
+  nodeAt(address: string): PrimaryClient {
     const known = this.#nodes.get(address)
     if (known) return known
-    const node = new NodeConnection({
+    const node = new PrimaryClient({
       timeoutMs: this.#settings.timeoutMs,
       create: (failures) => this.clientOf(address, failures),
       verify: (commands) => this.#host.verify(address, commands),
@@ -155,11 +155,11 @@ export class Topology {
   byNode<I>(
     items: readonly I[],
     keyOf: (item: I) => string,
-    work: (node: NodeConnection, items: readonly I[]) => Promise<void>,
+    work: (node: PrimaryClient, items: readonly I[]) => Promise<void>,
   ): Promise<unknown> | undefined {
     if (items.length === 0) return undefined
     if (!this.slots) return work(this.nodeAt(''), items)
-    const groups = new Map<NodeConnection, I[]>()
+    const groups = new Map<PrimaryClient, I[]>()
     for (const item of items) {
       const node = this.nodeOf(keyOf(item))
       if (groups.get(node)?.push(item) === undefined) groups.set(node, [item])

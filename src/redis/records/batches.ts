@@ -1,7 +1,7 @@
 // Runs a script over many keys: in chunks on one server, and key by key on a Cluster, in one write to each node.
 import { CacheError } from '../../machine/errors.js'
 import type { Commands } from '../connections/commands.js'
-import type { NodeConnection } from '../connections/node-connection.js'
+import type { PrimaryClient } from '../connections/primary-client.js'
 import type { Topology } from '../connections/topology.js'
 import { ANNOUNCE } from '../scripts/signals.js'
 
@@ -90,7 +90,7 @@ function chunksOf<I extends Keyed, O>(job: Job<I, O>, mostKeys: number): Chunk<I
 async function runChunks<I extends Keyed, O>(
   topology: Topology,
   job: Job<I, O>,
-  node: NodeConnection,
+  node: PrimaryClient,
   chunks: readonly Chunk<I>[],
   results: Results<O>,
 ): Promise<void> {

@@ -2,7 +2,7 @@
 import { systemClock } from '../../time/clock.js'
 import type { Entry } from '../../store/port.js'
 import type { Commands } from '../connections/commands.js'
-import type { NodeConnection } from '../connections/node-connection.js'
+import type { PrimaryClient } from '../connections/primary-client.js'
 import type { Topology } from '../connections/topology.js'
 import { REPLY_BYTES } from '../scripts/acquire.js'
 import { entryInRecord, millisOf, valueItemOf } from './format.js'
@@ -38,7 +38,7 @@ export class PlainReader {
     const entries: (Entry | undefined)[] = ids.map(() => undefined)
     const indexes = ids.map((_, index) => index)
     const keyOf = (index: number): string => this.#stem + ids[index]
-    const readAt = (node: NodeConnection, some: readonly number[]) => this.#readAt(node, some, keyOf, entries)
+    const readAt = (node: PrimaryClient, some: readonly number[]) => this.#readAt(node, some, keyOf, entries)
     // Redis holds a reply in its memory until it is read, so large records are asked for a few at a time.
     while (indexes.length > 0)
       await this.#topology.byNode(
@@ -51,7 +51,7 @@ export class PlainReader {
 
   /** Straight to the node, so that the time is from the same clock as the records. */
   async #readAt(
-    node: NodeConnection,
+    node: PrimaryClient,
     indexes: readonly number[],
     keyOf: (index: number) => string,
     entries: (Entry | undefined)[],

@@ -1,7 +1,7 @@
 // `invalidateAll`: deleting a resource's records a page of SCAN at a time, so that reads pay nothing for it.
 import { CacheError } from '../../machine/errors.js'
 import type { Commands } from '../connections/commands.js'
-import type { NodeConnection } from '../connections/node-connection.js'
+import type { PrimaryClient } from '../connections/primary-client.js'
 import type { Topology } from '../connections/topology.js'
 import { messageOf, unavailable } from '../errors.js'
 import type { Records } from './records.js'
@@ -33,7 +33,7 @@ export async function sweep(
 
 async function sweepNode(
   topology: Topology,
-  node: NodeConnection,
+  node: PrimaryClient,
   records: Records,
   before: number | undefined,
 ): Promise<CacheError | undefined> {

@@ -31,8 +31,8 @@ function layoutOf(owners: readonly string[]): string {
   return layout
 }
 
-/** A session's connections: their opening, their health, and the notices that come over them. */
-export class Connections {
+/** Opens a session's connections, watches their health, and passes on the notices that come over them. */
+export class Supervisor {
   readonly notices = new Subject<Notice>()
   readonly topology: Topology
   readonly #settings: Settings

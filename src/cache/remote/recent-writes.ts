@@ -29,7 +29,7 @@ class Recent {
  * The tags and keys that this process knows to have been written lately. A value's tags and parts are not known until
  * it arrives, so a request notes `position` and asks afterwards what it missed.
  */
-export class WriteLog {
+export class RecentWrites {
   position = 0
   /** They are apart, so that a flood of writes of keys casts no doubt on values that only have tags. */
   readonly #tags = new Recent()

@@ -19,7 +19,7 @@ export interface PastWrite {
 }
 
 /** The writes of the last two minutes that this process made or heard of. A failover may lose them. */
-export class Journal {
+export class FailoverJournal {
   readonly #writes: (PastWrite | undefined)[] = []
   #first = 0
   #names = 0

@@ -1,4 +1,4 @@
-// The cache's one session with its store, and what is known about it.
+// The cache's one way to its store: the session, and what is known about it.
 import * as E from 'fp-ts/lib/Either.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import { type Observable, Subject } from 'rxjs'
@@ -12,9 +12,9 @@ import { FailedWrites } from './failed-writes.js'
 import { FailoverRecovery } from './failover.js'
 import { guarded } from './guarded-session.js'
 import { Heartbeat } from './heartbeat.js'
-import type { PastWrite } from './journal.js'
+import type { PastWrite } from './failover-journal.js'
 import { StoreHealth } from './store-health.js'
-import { WriteLog } from './write-log.js'
+import { RecentWrites } from './recent-writes.js'
 
 /** A change that the keys of the cache must hear of. */
 export type StoreChange =
@@ -54,12 +54,12 @@ function noticeOf({ kind, resource, names }: PastWrite): Notice {
   return { _tag: 'Keys', what: 'ended', resource, version: '', ids: names }
 }
 
-export class Connection {
+export class StoreGateway {
   /** For this folder only. */
   readonly session: Session
   readonly notices: Draft<NoticeStatus>
   readonly changes$: Observable<StoreChange>
-  readonly writeLog = new WriteLog()
+  readonly recentWrites = new RecentWrites()
   readonly failedWrites: FailedWrites
   readonly heartbeat: Heartbeat
   readonly health: StoreHealth
@@ -113,7 +113,7 @@ export class Connection {
 
   /** Tells the wholes that are built from these keys of a write, once the store has answered it. */
   noteWrite(resource: string, ids: readonly string[], kind: keyof typeof FOR_WHOLES, by?: RecordScope): void {
-    for (const id of ids) this.writeLog.addKey(resource, id)
+    for (const id of ids) this.recentWrites.addKey(resource, id)
     this.#changes.next({ _tag: 'Written', resource, ids, change: FOR_WHOLES[kind], by })
   }
 
@@ -168,8 +168,8 @@ export class Connection {
       if (this.health.reachable) void this.failedWrites.replay()
       return
     }
-    if (notice._tag === 'Tags') for (const tag of notice.tags) this.writeLog.add(tag)
-    if (notice._tag === 'All') this.writeLog.add(resourceLabel(notice.resource))
+    if (notice._tag === 'Tags') for (const tag of notice.tags) this.recentWrites.add(tag)
+    if (notice._tag === 'All') this.recentWrites.add(resourceLabel(notice.resource))
     if (notice._tag === 'Gap') {
       this.notices.era++
       this.notices.listening = notice.listening

@@ -14,7 +14,7 @@ const GIVE_UP_MS = 2750
 /** A request that has been on this many connections may be what breaks them. */
 const MOST_SENDS = 3
 
-export interface NodeHost {
+export interface PrimaryHost {
   /** How long a request may go without any reply, besides two round trips. */
   readonly timeoutMs: number
   create(failures: number): Redis
@@ -66,12 +66,12 @@ function fail(request: Request, error: CacheError): void {
  * The way to one Redis primary. Requests that lose their connection are sent again on the next one. A circuit breaker
  * opens when no reply at all is arriving, or no connection can be made.
  */
-export class NodeConnection {
+export class PrimaryClient {
   /** Set while the breaker is open. */
   error: CacheError | undefined
   /** Set while there is a connection. */
   commands: Commands | undefined
-  readonly #host: NodeHost
+  readonly #host: PrimaryHost
   readonly #client: ReconnectingClient
   readonly #pending = new Set<Pending>()
   /** The checks that are under way. */
@@ -82,7 +82,7 @@ export class NodeConnection {
   #giveUpTimer: NodeJS.Timeout | undefined
   #state: 'open' | 'retired' | 'closed' = 'open'
 
-  constructor(host: NodeHost) {
+  constructor(host: PrimaryHost) {
     let verified: Commands | undefined
     this.#host = host
     this.#client = new ReconnectingClient({

@@ -2,7 +2,7 @@
 import { CONFIRMED_MS, copyOfEntry, cutOff, isConfirmed, NO_ERA, staleUntil } from './copy.js'
 import { CacheError } from './errors.js'
 import { beginLoad, giveBack } from './loading.js'
-import type { NoLease, Answer, Copy, Flight, KeyEvent, Phase } from './model.js'
+import type { NoLease, Answer, Copy, Decoded, Flight, KeyEvent, Phase } from './model.js'
 import { fill } from './changes.js'
 import type { Entry, Reply } from './protocol.js'
 import { backoffMs, EXTRA_BACKOFF_MS } from './timing.js'
@@ -16,24 +16,31 @@ const MOST_LOST_ROUNDS = 2
 /** How often a waiter looks again while no notices are arriving. */
 const POLL_MS = 100
 
+/** What the entry in a reply is worth to this flight. */
+interface Verdict {
+  /** The entry as a copy, unless it is invalid or does not decode. */
+  readonly copy: Copy | undefined
+  /** The stamp of an entry that cannot end the flight, so that the next request must ask for a later one. */
+  readonly skippedStamp: number | undefined
+  readonly endsFlight: boolean
+}
+
 export function replied(next: Transition, flight: Flight, asking: Asking, event: Replied): void {
-  const { reply, found, slot } = event
+  const { reply } = event
   if (flight.role === 'dropped') {
     const granted = !(reply instanceof CacheError) && reply._tag === 'Granted'
     return granted ? giveBack(next, flight, reply.lease, undefined) : next.answer(flight, AGAIN)
   }
-  if (reply instanceof CacheError) {
-    return reply._tag === 'StoreRefused'
-      ? replied(next, flight, asking, { ...event, reply: { _tag: 'Denied', error: reply, entry: undefined } })
-      : unanswered(next, flight, event)
-  }
+  if (!(reply instanceof CacheError)) return answered(next, flight, asking, reply, event)
+  if (reply._tag !== 'StoreRefused') return unanswered(next, flight, event)
+  answered(next, flight, asking, { _tag: 'Denied', error: reply, entry: undefined }, event)
+}
 
-  const unusable = typeof found === 'string' ? reply.entry : undefined
-  const copy = reply.entry && !unusable ? copyOf(next, asking, reply.entry, event) : undefined
-  const rejected = unusable ?? outlived(next, flight, reply)
-  const hit = reply._tag === 'Hit' && !rejected
-  if (asking.cut === undefined) absorb(next, flight, copy, hit && copy?.stamp !== asking.known?.stamp)
-  const offer = copy ? offerOf(next, flight, asking, copy, hit) : NOT_YET
+function answered(next: Transition, flight: Flight, asking: Asking, reply: Reply, event: Replied): void {
+  const { found, slot, random } = event
+  const { copy, skippedStamp, endsFlight } = judge(next, flight, asking, reply, event)
+  if (asking.cut === undefined) absorb(next, flight, copy, endsFlight && copy?.stamp !== asking.known?.stamp)
+  const offer = copy ? offerOf(next, flight, asking, copy, endsFlight) : NOT_YET
 
   if (flight.role === 'check') {
     conclude(next, flight, offer)
@@ -41,24 +48,17 @@ export function replied(next: Transition, flight: Flight, asking: Asking, event:
     if (copy && !asking.known && main?.phase._tag === 'Queued') next.ask(main)
     return
   }
-  if (hit) return next.answer(flight, { ...offer, final: true })
+  if (endsFlight) return next.answer(flight, { ...offer, final: true })
 
   let updated = offered(flight, offer)
   if (flight.round !== undefined) updated = { ...updated, waited: flight.waited ?? asking.sent.joined }
-  if (rejected && rejected.stamp > (flight.after ?? -1)) {
-    updated = { ...updated, after: rejected.stamp }
-    // This counts the holder's round, so the next holder's must not count it again.
-    if (found === 'tagEnded' && flight.after !== undefined)
-      updated = { ...updated, lostRounds: updated.lostRounds + 1, round: undefined }
-    if (found === 'undecodable' && reply._tag !== 'Granted' && keepsFailingToDecode(next, event.random)) {
+  if (skippedStamp !== undefined && skippedStamp > (flight.after ?? -1)) {
+    updated = skipping(updated, skippedStamp, found === 'tagEnded')
+    if (found === 'undecodable' && reply._tag !== 'Granted' && keepsFailingToDecode(next, random)) {
       next.answer(updated, offer)
       // If it has to queue, it must meet the same entry again, and not take the lease to replace it.
-      return loadAlone(
-        next,
-        flight.after === undefined ? { ...updated, after: undefined } : updated,
-        'denied',
-        slot,
-      )
+      if (flight.after === undefined) updated = { ...updated, after: undefined }
+      return loadAlone(next, updated, 'denied', slot)
     }
   }
   if (reply._tag === 'BackingOff' && flight.demand === 0) return backOff(next, updated, offer, reply.waitMs)
@@ -66,26 +66,36 @@ export function replied(next: Transition, flight: Flight, asking: Asking, event:
   proceed(next, updated, asking, reply, slot)
 }
 
-/**
- * The entry, if the store kept the lease because of the windows that it was stored with, and this reader's shorter ones
- * have ended or one of its parts is stale. Unless the next request names it, the store would give the same reply again.
- */
-function outlived(next: Transition, { after }: Flight, { _tag, entry }: Reply): Entry | undefined {
-  if (!entry || (_tag !== 'Hit' && (_tag !== 'Free' || !next.mayLoad))) return undefined
-  if (_tag === 'Hit' && entry.marked) return entry
-  const staleMs = _tag === 'Hit' && after === undefined ? 0 : entry.staleMs
-  return entry.freshMs + staleMs <= 0 ? entry : undefined
+function judge(next: Transition, flight: Flight, asking: Asking, reply: Reply, { found }: Replied): Verdict {
+  const { entry } = reply
+  if (!entry) return { copy: undefined, skippedStamp: undefined, endsFlight: reply._tag === 'Hit' }
+  const copy = typeof found === 'object' ? copyOf(next, asking, entry, found) : undefined
+  if (typeof found === 'string' || isOutlived(next, flight, reply, entry))
+    return { copy, skippedStamp: entry.stamp, endsFlight: false }
+  return { copy, skippedStamp: undefined, endsFlight: reply._tag === 'Hit' }
 }
 
-function copyOf(
-  next: Transition,
-  { known, sent, changed }: Asking,
-  entry: Entry,
-  { found }: Replied,
-): Copy | undefined {
+/** The flight, now waiting for an entry later than `stamp`. A second entry that was invalidated is a lost round. */
+function skipping(flight: Flight, stamp: number, invalidated: boolean): Flight {
+  if (!invalidated || flight.after === undefined) return { ...flight, after: stamp }
+  // This counts the holder's round, so the next holder's must not count it again.
+  return { ...flight, after: stamp, lostRounds: flight.lostRounds + 1, round: undefined }
+}
+
+/**
+ * Whether the store kept the lease because of the windows that the entry was stored with, while this reader's shorter ones
+ * have ended or one of its parts is stale. Unless the next request names it, the store would give the same reply again.
+ */
+function isOutlived(next: Transition, { after }: Flight, { _tag }: Reply, entry: Entry): boolean {
+  if (_tag === 'Free') return next.mayLoad && entry.freshMs + entry.staleMs <= 0
+  if (_tag !== 'Hit') return false
+  const staleMs = after === undefined ? 0 : entry.staleMs
+  return entry.marked || entry.freshMs + staleMs <= 0
+}
+
+function copyOf(next: Transition, { known, sent, changed }: Asking, entry: Entry, decoded: Decoded): Copy {
   const same = known?.stamp === entry.stamp ? known : undefined
-  if (typeof found !== 'object') return undefined
-  const copy = copyOfEntry(found, entry, changed ? { ...sent, era: NO_ERA } : sent, next.policy)
+  const copy = copyOfEntry(decoded, entry, changed ? { ...sent, era: NO_ERA } : sent, next.policy)
   // Network delay makes each computed `freshUntil` a little early, so for the same entry the largest is kept.
   const unmoved = same && !entry.marked && same.freshUntil > copy.freshUntil
   return unmoved ? { ...copy, freshUntil: same.freshUntil } : copy
@@ -98,13 +108,20 @@ function absorb(next: Transition, flight: Flight, copy: Copy | undefined, recove
 }
 
 /** Which readers may take the entry. Those who joined after a write, or too long after the request, may not. */
-function offerOf(next: Transition, flight: Flight, { sent, cut }: Asking, copy: Copy, hit: boolean): Answer {
+function offerOf(
+  next: Transition,
+  flight: Flight,
+  { sent, cut }: Asking,
+  copy: Copy,
+  endsFlight: boolean,
+): Answer {
   const { now } = next
   if (now >= staleUntil(copy)) return NOT_YET
   const any = Math.min(cut ?? Infinity, now < sent.at + CONFIRMED_MS ? flight.joined : sent.joined)
   const stale = now >= copy.freshUntil
-  const justLoaded = hit && flight.round !== undefined ? Math.min(any, flight.waited ?? sent.joined) : 0
-  const reach = { any, fresh: stale ? justLoaded : any, new: hit ? Math.min(any, flight.met) : 0 }
+  const justLoaded =
+    endsFlight && flight.round !== undefined ? Math.min(any, flight.waited ?? sent.joined) : 0
+  const reach = { any, fresh: stale ? justLoaded : any, new: endsFlight ? Math.min(any, flight.met) : 0 }
   return { final: false, value: copy.value, copy, reach, hit: { tier: 'store', stale }, failure: undefined }
 }
 

@@ -31,16 +31,20 @@ local function others(key, head, size)
   return head, kept, leastMs
 end
 
--- Returns the outcome, whether the lease is held, and for a value to store the text before it and after it.
-local function plan(key, start, generation, token, stamp)
+-- Decides a commit, and returns a table. outcome is the key's line of the reply, and held says whether the lease is still
+-- this load's. A value that is to be stored goes between before and after, in a record that must live for leastMs.
+local function plan(key, start, lease)
+  local generation, token, stamp = match(lease, '^(%S+) (%S+) (%d+)')
   local head, size = headOf(key, start)
-  local status, lease = statusOf(head, generation, token)
-  if status == 'fenced' then return '0' end
+  local status, leaseItem = statusOf(head, generation, token)
+  if status == 'fenced' then return { outcome = '0' } end
+  stamp = stamp + 0
   local held, value = status == 'held', item(head, VALUE)
   local latest, stampMs = value and readValue(head, value) or 0, math.floor(stamp / 1000)
-  if latest >= stamp or now > stampMs + withinMs then return latest == stamp and '1' or '0', held end
+  if latest == stamp then return { outcome = '1', held = held } end
+  if latest > stamp or now > stampMs + withinMs then return { outcome = '0', held = held } end
 
-  local quiet = held and sub(lease, -1) ~= '!' and not value and not item(head, BACKOFF)
+  local quiet = held and sub(leaseItem, -1) ~= '!' and not value and not item(head, BACKOFF)
   local rest, bodies, leastMs = without(held and without(head, LEASE) or head, BACKOFF), '', nil
   if find(without(rest, VALUE), '{', 1, true) then
     rest, bodies, leastMs = others(key, rest, size)
@@ -49,35 +53,39 @@ local function plan(key, start, generation, token, stamp)
     rest, leastMs = without(rest, VALUE), not quiet and call('PTTL', key) or nil
   end
   local stampHex = format('%013x', stamp)
-  local before = format('%s,%x,', stampHex == sub(head, 3, 15) and '' or stampHex, math.max(0, now - stampMs))
-  return quiet and 'Q' or '1', held, rest .. VALUE .. before, bodies, leastMs
+  local times = format('%s,%x,', stampHex == sub(head, 3, 15) and '' or stampHex, math.max(0, now - stampMs))
+  return { outcome = quiet and 'Q' or '1', held = held, before = rest .. VALUE .. times, after = bodies, leastMs = leastMs }
 end
 
-local outcomes, heard, unfreed = {}, {}, {}
-local generation, token, stamp, planned, outcome, held, before, after, leastMs
-for index = 1, #KEYS do
-  local key, lease, ttl = KEYS[index], ARGV[3 * index], ARGV[3 * index + 1]
-  if lease ~= '' then
-    generation, token, stamp = match(lease, '^(%S+) (%S+) (%d+)')
-    planned = nil
-  end
-  -- The placeholders of one batch are all alike, and share one plan. Long ones may differ beyond their start.
+-- The new records of one lease are all alike, so they share a plan. Long ones may differ beyond their start.
+local shared = {}
+local function planOf(key, lease)
   local start = peek(key)
-  if start ~= planned then
-    outcome, held, before, after, leastMs = plan(key, start, generation, token, stamp + 0)
-    planned = outcome == 'Q' and not leastMs and sub(start, -1) == '}' and start
+  if start == shared.start and lease == shared.lease then return shared end
+  local made = plan(key, start, lease)
+  if made.outcome == 'Q' and not made.leastMs and sub(start, -1) == '}' then
+    made.start, made.lease, shared = start, lease, made
   end
+  return made
+end
 
-  local result, stored = outcome, false
-  if before then
-    if leastMs and ttl ~= '' then ttl = leastMs == math.huge and '' or format('%d', math.max(ttl + 0, leastMs)) end
-    local text = before .. ARGV[3 * index + 2] .. after
-    local set = ttl == '' and try('SET', key, text) or try('SET', key, text, 'PX', ttl)
-    if set.err then result = 'E ' .. set.err else stored = true end
-  end
-  if held and not stored then unfreed[#unfreed + 1] = key end
-  if result ~= 'Q' then heard[#heard + 1] = key end
-  outcomes[index] = result
+-- Returns the error, if Redis refuses.
+local function store(key, planned, ttl, tail)
+  local text, leastMs = planned.before .. tail .. planned.after, planned.leastMs
+  if ttl == '' or leastMs == math.huge then return try('SET', key, text).err end
+  return try('SET', key, text, 'PX', leastMs and format('%d', math.max(ttl + 0, leastMs)) or ttl).err
+end
+
+local outcomes, heard, unfreed, lease = {}, {}, {}, nil
+for index = 1, #KEYS do
+  if ARGV[3 * index] ~= '' then lease = ARGV[3 * index] end
+  local key = KEYS[index]
+  local planned = planOf(key, lease)
+  local err = planned.before and store(key, planned, ARGV[3 * index + 1], ARGV[3 * index + 2])
+  local outcome = err and 'E ' .. err or planned.outcome
+  if planned.held and (err or not planned.before) then unfreed[#unfreed + 1] = key end
+  if outcome ~= 'Q' then heard[#heard + 1] = key end
+  outcomes[index] = outcome
 end
 
 if #heard > 0 then

@@ -30,6 +30,8 @@ export interface CheckHost {
 /** A whole extends the TTL of its parts' records by at most this much, even if the whole itself never expires. */
 const LONGEST_KEEP_MS = 30 * 86_400_000
 
+const NO_PARTS: readonly Part[] = []
+
 export const NO_REPORT: TagReport = { checkpoint: '', valid: [], sinceMs: [] }
 
 function validityOf(
@@ -81,37 +83,19 @@ export class SourceChecks {
 
   /** With `lifeMs`, the values are about to be stored for that long, and what they depend on is kept as long. */
   validities(values: readonly Sources[], lifeMs?: number): StoreTask<readonly Validity[]> {
-    // The values of one `loadMany` share their list.
-    const lists = new Set(values.map(({ parts }) => parts ?? []))
-    const parts = [...lists].flat()
+    // The values of one `loadMany` share their list, which is judged once.
+    const lists = [...new Set(values.map(({ parts }) => parts ?? NO_PARTS))]
+    const parts = [...new Set(lists.flat())]
     const taggings = [...values, ...parts].flatMap(({ tagging }) => tagging ?? [])
-    const keepMs = lifeMs === undefined ? 0 : Math.min(lifeMs, LONGEST_KEEP_MS) + this.#scope.commitWithinMs
     return pipe(
-      both(
-        taggings.length > 0 ? this.#checkTags(taggings, lifeMs ?? 0) : TE.right(NO_REPORT),
-        parts.length > 0 ? this.#histories(parts, keepMs) : TE.right([]),
-      ),
-      TE.map(([{ valid }, histories]) => {
-        let next = 0
-        const byTags = ({ tagging }: Pick<Sources, 'tagging'>): Validity =>
-          !tagging || valid[next++] || tagging.tags.length === 0 ? 'valid' : 'invalid'
-        const own = values.map(byTags)
-        const ofParts = parts.map((part, index) =>
-          worse(
-            byTags(part),
-            this.#host.failedWrites.concerns(part)
-              ? 'invalid'
-              : validityOf(part, histories[index] as History),
-          ),
-        )
-        this.#host.doubt(parts.filter((_, index) => ofParts[index] === 'invalid'))
-        let at = 0
-        const ofLists = new Map(
-          [...lists].map((list) => [list, validityOfAll(list, ofParts.slice(at, (at += list.length)))]),
-        )
-        return values.map(({ parts: list }, index) =>
-          worse(own[index] as Validity, (list && ofLists.get(list)) ?? 'valid'),
-        )
+      both(this.#invalidTaggings(taggings, lifeMs ?? 0), this.#validitiesByRecord(parts, lifeMs)),
+      TE.map(([invalid, byRecord]) => {
+        const byTags = ({ tagging }: Sources): Validity =>
+          tagging && invalid.has(tagging) ? 'invalid' : 'valid'
+        const ofPart = (part: Part): Validity => worse(byTags(part), byRecord.get(part) as Validity)
+        const ofList = new Map(lists.map((list) => [list, validityOfAll(list, list.map(ofPart))]))
+        this.#host.doubt(parts.filter((part) => ofPart(part) === 'invalid'))
+        return values.map((value) => worse(byTags(value), ofList.get(value.parts ?? NO_PARTS) as Validity))
       }),
     )
   }
@@ -140,6 +124,28 @@ export class SourceChecks {
             writtenAt ? Math.floor((now - writtenAt) / 1000) : Infinity,
           ),
         ),
+      ),
+    )
+  }
+
+  #invalidTaggings(taggings: readonly Tagging[], lifeMs: number): StoreTask<ReadonlySet<Tagging>> {
+    if (taggings.length === 0) return TE.right(new Set())
+    return pipe(
+      this.#checkTags(taggings, lifeMs),
+      TE.map(({ valid }) => new Set(taggings.filter(({ tags }, index) => tags.length > 0 && !valid[index]))),
+    )
+  }
+
+  /** Judges each part by the writes of its key, leaving its tags aside. */
+  #validitiesByRecord(parts: readonly Part[], lifeMs?: number): StoreTask<ReadonlyMap<Part, Validity>> {
+    if (parts.length === 0) return TE.right(new Map())
+    const keepMs = lifeMs === undefined ? 0 : Math.min(lifeMs, LONGEST_KEEP_MS) + this.#scope.commitWithinMs
+    const judge = (part: Part, history: History): Validity =>
+      this.#host.failedWrites.concerns(part) ? 'invalid' : validityOf(part, history)
+    return pipe(
+      this.#histories(parts, keepMs),
+      TE.map(
+        (histories) => new Map(parts.map((part, index) => [part, judge(part, histories[index] as History)])),
       ),
     )
   }

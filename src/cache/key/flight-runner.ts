@@ -48,8 +48,8 @@ export class FlightRunner implements LimitedLoad {
   /** Whose loader it calls, in whose async context. */
   caller: LoadCaller
   /**
-   * This is single-flight. Every reader subscribes here, `shareReplay` gives them all one subscription to the flight's
-   * answers, and the flight is abandoned when the last of them has left.
+   * The machine decides that there is one flight, and which readers an answer is good for. This only fans the answers
+   * out to the readers, and tells the machine when the last of them has left.
    */
   readonly answers = new Multicast(
     new Observable<Answer>((subscriber) => {

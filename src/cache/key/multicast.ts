@@ -7,8 +7,9 @@ const replayLatest = shareReplay({ bufferSize: 1, refCount: true }) as <A>(
 ) => Observable<A>
 
 /**
- * One subscription to `source` for any number of observers, under `shareReplay`. A Subject searches an array to
- * remove an observer, so observers are split into groups of 256. Removing n of them then takes O(n), not O(n²).
+ * Fans `source` out under `shareReplay`: a late observer gets the latest item, and `source` is unsubscribed when the
+ * last observer leaves. A Subject searches an array to remove an observer, so observers are split into groups of 256.
+ * Removing n of them then takes O(n), not O(n²).
  */
 export class Multicast<A> {
   readonly #root: Observable<A>

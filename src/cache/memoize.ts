@@ -1,4 +1,5 @@
 // `cache.memoize`: a resource whose keys are lists of arguments.
+import { keyArgumentsOf } from '../encoding/arguments.js'
 import { describe } from '../options/duration.js'
 import { CacheError } from '../machine/errors.js'
 import type { Memoized } from './api/memoize.js'
@@ -6,8 +7,20 @@ import type { Resource } from './api/resource.js'
 
 type Args = unknown[]
 
-/** A later parameter that has a default, or a rest parameter. `fn.length` counts neither. */
-const OPTIONAL_PARAMETER = /^(?:(?!=>)[^(])*\([^)]*,[^)]*(?:=|\.\.\.)/
+/** A function that tests `this` first can do without it. */
+const NEEDS_THIS = /^(?![^]*\bthis\s*(?:\?|&&|\|\||[!=]=))[^]*\bthis\b/
+
+/** `this` is not in the key, so two objects would share values. The function gets one that refuses to be used. */
+function receiverFor(name: string, fn: object): object | undefined {
+  if (!NEEDS_THIS.test(Function.prototype.toString.call(fn))) return undefined
+  const refuse = (): never => {
+    throw new CacheError(
+      'InvalidOption',
+      `The function of "${name}" uses \`this\`, which \`memoize\` does not pass on. Give it \`fn.bind(object)\` or an arrow function.`,
+    )
+  }
+  return new Proxy({}, { get: refuse, set: refuse })
+}
 
 export function memoize(
   define: (name: string, options: object) => Resource<unknown, unknown>,
@@ -25,22 +38,17 @@ export function memoize(
       'InvalidOption',
       '`memoize` takes neither `load` nor `loadMany`: the function is the loader.',
     )
-  const resource = define(name, { frozen: false, ...options, load: (args: Args) => fn(...args) })
+  const receiver = receiverFor(name, fn)
+  const resource = define(name, { frozen: false, ...options, load: (args: Args) => fn.apply(receiver, args) })
+  const keyArguments = keyArgumentsOf(fn)
 
-  const takesOne = fn.length === 1 && !OPTIONAL_PARAMETER.test(String(fn))
-
-  /** `f(1)` and `f(1, undefined)` are one call, and so is `[1].map(f)` if `f` takes one argument. */
   function keyOf(args: Args): Args {
     if (!Array.isArray(args))
       throw new CacheError(
         'InvalidKey',
         `Resource "${name}": give the arguments as an array; they are ${describe(args)}.`,
       )
-    const index = args[1]
-    const list = args[2]
-    if (takesOne && typeof index === 'number' && Array.isArray(list) && list[index] === args[0])
-      return keyOf([args[0]])
-    return args.length > 0 && args[args.length - 1] === undefined ? keyOf(args.slice(0, -1)) : args
+    return keyArguments(args)
   }
 
   const keysOf = (calls: Iterable<Args>): Args[] => Array.from(calls, keyOf)

@@ -1,9 +1,10 @@
 // The id of a key, which is its canonical text. Text and numbers stand for themselves, and the rest starts with `~`.
 import { CacheError } from '../machine/errors.js'
 import { byteLength } from './bytes.js'
-import { classOf, HOLES, MAX_DEPTH, showPath, uncopiedPartOf, unusualKindOf, usualKindOf } from './kinds.js'
+import { classOf, HOLES, MAX_DEPTH, showPath, unkeyedPartOf, unusualKindOf, usualKindOf } from './kinds.js'
 import { registryOf, type TypeRegistry, unregistered } from './registry.js'
 import { type Shape, shapeOf } from './shapes.js'
+import { isSortOrder } from './sort-order.js'
 
 export const MAX_KEY_BYTES = 4096
 const TILDE = '~'.charCodeAt(0)
@@ -88,8 +89,8 @@ class KeyText {
     if (kind !== 'object' && kind !== 'array' && kind !== 'Date')
       throw this.refusal(`is an instance of ${classOf(part)}`)
     if (kind === 'array' && (part as unknown[]).length > MAX_KEY_BYTES) throw tooLong()
-    const uncopied = uncopiedPartOf(part, kind)
-    if (uncopied) throw this.refusal(`${uncopied}, which a key cannot hold`)
+    const unkeyed = unkeyedPartOf(part, kind)
+    if (unkeyed) throw this.refusal(unkeyed)
     if (kind === 'array') return this.#appendArray(before, part as unknown[])
     if (kind === 'object') return this.#appendRecord(before, part as Record<string, unknown>)
     if (Number.isNaN((part as Date).getTime())) throw this.refusal('is an invalid Date')
@@ -106,8 +107,17 @@ class KeyText {
   }
 
   #appendRecord(before: string, parts: Record<string, unknown>): string {
+    const shape = shapeOf(parts)
+    const sorted = (shape.keyFields ??= fieldsOf(shape.names.toSorted()))
+    // This comes first, because it refuses an object that is too large to look through.
+    const text = this.#appendFields(before, parts, sorted)
+    const keepsOrder = sorted.length > 1 && isSortOrder(parts, this.#path)
+    return keepsOrder ? this.#appendFields(before, parts, fieldsOf(shape.names)) : text
+  }
+
+  #appendFields(before: string, parts: Record<string, unknown>, fields: Fields): string {
     let text = before
-    for (const { name, first, later } of fieldsOf(shapeOf(parts))) {
+    for (const { name, first, later } of fields) {
       const part = parts[name]
       if (part !== undefined) text = this.#appendChild(text + (text === before ? first : later), part, name)
     }
@@ -122,12 +132,14 @@ class KeyText {
   }
 }
 
-const fieldsOf = (shape: Shape): NonNullable<Shape['keyFields']> =>
-  (shape.keyFields ??= shape.names.toSorted().map((name) => {
+type Fields = NonNullable<Shape['keyFields']>
+
+const fieldsOf = (names: readonly string[]): Fields =>
+  names.map((name) => {
     // A name past the limit is only refused if it has a value, and needs no more than this to be.
     const label = `${quote(name.slice(0, MAX_KEY_BYTES))}:`
     return { name, first: `(${label}`, later: `,${label}` }
-  }))
+  })
 
 const quote = (text: string): string =>
   NEEDS_ESCAPING.test(text)

@@ -1,5 +1,5 @@
 // The arguments of a call, as a key and as a copy. Nest's pipes make instances of DTO classes, which a key cannot hold.
-import { classOf, MAX_DEPTH, unusualKindOf, usualKindOf } from '../encoding/kinds.js'
+import { classOf, MAX_DEPTH, unkeyedPartOf, unusualKindOf, usualKindOf } from '../encoding/kinds.js'
 import { TypeRegistry } from '../encoding/registry.js'
 import { CacheError } from '../index.js'
 
@@ -43,11 +43,12 @@ function copy(part: unknown, types: TypeRegistry, asKey: boolean, depth: number)
   if (depth > MAX_DEPTH)
     throw new CacheError('InvalidKey', 'An argument is circular. Use `key` to say what identifies the call.')
   const kind = kindOf(part, types)
+  if ((kind === 'Date' || kind === 'array') && unkeyedPartOf(part, kind)) return part
   if (kind === 'Date') return new Date(part as Date)
   if (kind === 'array') return (part as unknown[]).map((item) => copy(item, types, asKey, depth + 1))
   if (kind !== 'object' && kind !== 'data' && kind !== 'methods') return part
   const fields: Record<PropertyKey, unknown> = { ...part }
-  for (const name of Object.getOwnPropertyNames(part)) {
+  for (const name of Reflect.ownKeys(part)) {
     const value = copy(Reflect.get(part, name), types, asKey, depth + 1)
     if (Object.hasOwn(fields, name)) fields[name] = value
     else Object.defineProperty(fields, name, { value, writable: true, configurable: true, enumerable: asKey })
@@ -62,7 +63,3 @@ export const asKey = (data: unknown, types: TypeRegistry): unknown => copy(data,
 
 export const copyOf = (args: unknown[], types: TypeRegistry): unknown[] =>
   copy(args, types, false, 0) as unknown[]
-
-/** `find(1)` and `find(1, undefined)` are one call. */
-export const withoutOmitted = (args: unknown[]): unknown[] =>
-  args.slice(0, args.findLastIndex((arg) => arg !== undefined) + 1)

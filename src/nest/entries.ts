@@ -1,10 +1,11 @@
 // The resource behind a `@Cached` method. It has no loader of its own, because only a call has `this` and arguments.
 import { defer, finalize, type Observable } from 'rxjs'
+import { keyArgumentsOf } from '../encoding/arguments.js'
 import { keyId } from '../encoding/key.js'
 import { registryOf, type TypeRegistry } from '../encoding/registry.js'
 import { type Cache, CacheError, type Resource } from '../index.js'
 import { inResource } from '../machine/errors.js'
-import { asKey, copyOf, withoutOmitted } from './arguments.js'
+import { asKey, copyOf } from './arguments.js'
 import type { CachedMethod } from './declarations.js'
 import { onlyValueOf } from './results.js'
 
@@ -18,6 +19,7 @@ export class Entries {
   readonly resource: Resource<unknown, unknown>
   readonly #method: CachedMethod
   readonly #types: TypeRegistry
+  readonly #keyArguments: (args: unknown[]) => unknown[]
   /** The calls of the subscribers, by id. A stream takes no loader, so the resource's looks here. */
   readonly #watched = new Map<string, Set<Call>>()
   /** A read may have joined the load of a subscriber who then leaves. */
@@ -27,12 +29,13 @@ export class Entries {
     const define = cache.define as (name: string, options: object) => Resource<unknown, unknown>
     this.resource = define(name, { ...method.options, load: (key: unknown) => this.#reload(key) })
     this.#method = method
+    this.#keyArguments = keyArgumentsOf(method.original)
     this.#types = registryOf(this.resource.codecs.types)
   }
 
   keyOf(instance: object, args: unknown[]): unknown {
     const { key } = this.#method
-    const data = key ? key.apply(instance, args) : withoutOmitted(args)
+    const data = key ? key.apply(instance, args) : this.#keyArguments(args)
     return this.#named(() => asKey(data, this.#types))
   }
 
@@ -49,7 +52,7 @@ export class Entries {
     const run = (given: unknown[]): unknown =>
       onlyValueOf(original.apply(instance, given), this.resource.name)
     if (!hasKey) {
-      const kept = copyOf(args, this.#types)
+      const kept = copyOf(this.#keyArguments(args), this.#types)
       return { key, load: () => run(copyOf(kept, this.#types)) }
     }
     // These arguments may be connections or requests, which cannot be copied.

@@ -206,6 +206,11 @@ const RESOURCE_READ_OPTIONS = [...READ_OPTIONS, 'load']
 /** `third` is the call's third argument. With an array there, the call is from `keys.map(resource.get)`. */
 export function readSettings(given: unknown, owner: string, third?: unknown): ReadSettings {
   if (given === undefined || (typeof given === 'number' && Array.isArray(third))) return PLAIN_READ
+  if (typeof given === 'number')
+    throw new CacheError(
+      'InvalidOption',
+      `The options of ${owner} must be an object; they are ${describe(given)}. If that is the index that a callback gets, write \`(key) => resource.get(key)\`.`,
+    )
   return readSettingsIn(new Options(given, owner, RESOURCE_READ_OPTIONS))
 }
 

@@ -95,7 +95,7 @@ export function createCache(options?: CacheOptions): Cache {
       resources: Object.fromEntries(resources.all.map((each) => [each.scope.resource, each.stats()])),
       local: deps.tier.size,
       hottest: resources.hottest,
-      store: { healthy: gateway.health.healthy, pendingWrites: gateway.failedWrites.count },
+      store: { healthy: gateway.health.healthy, pendingWrites: gateway.pendingWrites.count },
     }),
     wrapLoads: (wrapper) => deps.wrappers.add(wrapper),
     async close(given) {
@@ -114,10 +114,10 @@ async function close(
   const { lifecycle, clock, telemetry } = runtime
   lifecycle.state = 'draining'
   for (const { keys } of resources.all) keys.close()
-  const { failedWrites } = gateway
+  const { pendingWrites } = gateway
   const until = clock.now() + drainMs
   await lifecycle.idle(clock, drainMs)
-  if (failedWrites.count > 0) await failedWrites.drain(until)
+  if (pendingWrites.count > 0) await pendingWrites.drain(until)
   lifecycle.endDrain()
   for (const { keys } of resources.all) keys.close(closedError())
   // Only requests to the store remain, and those always settle.
@@ -125,7 +125,7 @@ async function close(
   await gateway.close()
   deadlines.stop()
   telemetry.complete()
-  const { count, lastError } = failedWrites
+  const { count, lastError } = pendingWrites
   if (count === 0) return
   throw new CacheError(
     lastError?._tag ?? 'StoreUnavailable',

@@ -165,16 +165,25 @@ export type Notice =
     }
   | { readonly _tag: 'All'; readonly resource: string; readonly at?: number | undefined }
   | { readonly _tag: 'Tags'; readonly tags: readonly string[]; readonly at?: number | undefined }
-  /**
-   * The store may have lost the writes after its time `since`, which is 0 if it cannot tell. It must come before any reply
-   * of the new primary, or else be marked as `late`.
-   */
-  | { readonly _tag: 'Failover'; readonly since: number; readonly late?: boolean }
+  | Failover
   /** Notices or records may have been lost. It also reports whether notices are arriving now. */
   | { readonly _tag: 'Gap'; readonly listening: boolean }
   /** The store, or a part of it, stopped answering; without `error`, all of it answers again. */
   | { readonly _tag: 'Health'; readonly error: CacheError | undefined }
   | { readonly _tag: 'Warning'; readonly message: string }
+
+/** The store may have lost writes. It must come before any reply of the new primary, or else be marked as `late`. */
+export interface Failover {
+  readonly _tag: 'Failover'
+  /** The store has all writes up to this time of its clock. It is 0 if the store cannot tell. */
+  readonly since: number
+  readonly late?: boolean
+  /**
+   * Set if the server is known to be another one, with a copy of the data. That copy goes up to the time `to`, which is 0 if
+   * it has no trace of this session. The session had heard every notice from `heardFrom` until it lost the old server.
+   */
+  readonly restored?: { readonly to: number; readonly heardFrom: number } | undefined
+}
 
 /** The tag table forgets its oldest tags beyond this many, which ends the entries that are older still. */
 export const MAX_TRACKED_TAGS = 100_000

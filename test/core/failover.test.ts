@@ -120,6 +120,84 @@ test.each([
   expect([writer.cache.stats().store.pendingWrites, writer.prices.peek(7).value]).toEqual([1, value])
 })
 
+test('a mark whose repeat fails is still a mark', async () => {
+  const outage = { on: true }
+  const { clock, origin, failOver, start } = shop()
+  const writer = start(failingRepeats(outage), { staleFor: '1h' })
+  await writer.get(7)
+  await clock.advance('5s')
+  origin.price = 444
+  await clock.run(writer.prices.markStale(7))
+  await failOver(500)
+  await clock.advance('20ms')
+  outage.on = false
+  await clock.advance('1s')
+  const reader = start(undefined, { staleFor: '1h' })
+  expect(await reader.get(7)).toBe(100)
+  await clock.advance('20ms')
+  expect(await reader.get(7)).toBe(444)
+})
+
+test('so is a mark that succeeds after a stall', async () => {
+  const { clock, origin, start } = shop()
+  const writer = start(undefined, { staleFor: '1h' })
+  await writer.get(7)
+  origin.price = 444
+  writer.network.partition()
+  const marking = writer.prices.markStale(7)
+  await clock.advance('1s')
+  writer.network.heal()
+  await clock.run(marking)
+  const reader = start(undefined, { staleFor: '1h' })
+  expect(await reader.get(7)).toBe(100)
+  await clock.advance('20ms')
+  expect(await reader.get(7)).toBe(444)
+})
+
+describe('with thousands of writes to repeat', () => {
+  const KEYS = times(3000, (key) => key)
+
+  /** A fleet whose first process has invalidated every key. Nobody has loaded them since, and a failover loses that. */
+  async function lost(processes) {
+    const rig = shop()
+    const sent = { keys: 0 }
+    const counting = (session) => ({
+      invalidate: (...args) => ((sent.keys += args[3]?.length ?? 0), session.invalidate(...args)),
+    })
+    const fleet = times(processes, () => rig.start(counting))
+    await rig.clock.run(fleet[0].prices.getMany(KEYS))
+    await rig.clock.advance('5s')
+    rig.origin.price = 444
+    await rig.clock.run(fleet[0].prices.invalidateMany(KEYS))
+    await rig.clock.advance('10ms')
+    await rig.failOver(500)
+    return { ...rig, fleet, sent }
+  }
+
+  test('the fleet shares them, and each is applied', async () => {
+    const { clock, sent, start } = await lost(8)
+    await clock.advance('1s')
+    expect(sent.keys).toBeGreaterThanOrEqual(KEYS.length)
+    expect(sent.keys).toBeLessThan(KEYS.length + 8 * 128 + 1)
+    expect(new Set(await clock.run(start().prices.getMany(KEYS)))).toEqual(new Set([444]))
+  })
+
+  test('a read waits only for the repeat of its own key', async () => {
+    const { clock, fleet, sent } = await lost(1)
+    await clock.advance('4ms')
+    expect(await fleet[0].get(0)).toBe(444)
+    expect(sent.keys).toBeLessThan(KEYS.length)
+  })
+
+  test('another process takes over from one that dies in the middle', async () => {
+    const { clock, fleet, start } = await lost(2)
+    await clock.advance('7ms')
+    fleet[0].crash()
+    await clock.advance('3s')
+    expect(new Set(await clock.run(start().prices.getMany(KEYS)))).toEqual(new Set([444]))
+  })
+})
+
 test('a write that the old primary takes during a planned failover survives', async () => {
   const { clock, failOver, writer, newcomer } = await changed()
   await failOver(0, [10_000])
@@ -154,8 +232,6 @@ test('a process keeps its copies when others repeat an invalidateAll that it kno
 
 describe('when the journal overflows', () => {
   const SECOND = 1_000_000
-  const write = (at, count, own = true) =>
-    ({ kind: 'ended', resource: 'price', names: Array(count).fill('k'), at, appliedAt: at, own }) as const
 
   test('a dropped write of the process itself survives, through two failovers', async () => {
     let hear
@@ -173,22 +249,37 @@ describe('when the journal overflows', () => {
     expect(await newcomer().get(7)).toBe(444)
   })
 
-  test('one write of the whole resource stands in for the dropped ones, and remembers its repeat', () => {
+  const journalOf = (seconds, own) => {
     const journal = new FailoverJournal()
-    for (const second of [10, 11, 12]) journal.add(write(second * SECOND, 60_000))
-    const [standIn, ...kept] = journal.after(5 * SECOND)
-    expect([standIn.kind, standIn.at, kept.map(({ at }) => at)]).toEqual(['all', 11 * SECOND, [12 * SECOND]])
-    expect(journal.after(20 * SECOND)).toEqual([])
-    standIn.appliedAt = 30 * SECOND
-    expect(journal.after(20 * SECOND)).toEqual([standIn])
+    for (const second of seconds) journal.add('ended', 'price', Array(60_000).fill('k'), second * SECOND, own)
+    return journal
+  }
+  /** The kinds and times of the repeats after a failover. */
+  const repeats = (journal, since, restored?) => [
+    ...new Set(
+      journal
+        .repeatsFor({ _tag: 'Failover', since: since * SECOND, restored })
+        .map(({ kind, before }) => `${kind} ${before / SECOND}`),
+    ),
+  ]
+
+  test('one write of the whole resource stands in for the dropped ones, and remembers its repeat', () => {
+    const journal = journalOf([10, 11, 12], true)
+    expect(repeats(journal, 20)).toEqual([])
+    expect(repeats(journal, 5)).toEqual(['ended 12', 'all 11'])
+    journal.noteRepeated(30 * SECOND)
+    expect([repeats(journal, 40), repeats(journal, 20)]).toEqual([[], ['ended 12', 'all 11']])
   })
 
   test.each([
-    ['writes that were only heard of', false, 5 * SECOND],
+    ['writes that were only heard of', false, 5],
     ['a store that cannot tell what it has lost', true, 0],
-  ])('no whole resource is invalidated for %s', (_, own, since) => {
-    const journal = new FailoverJournal()
-    for (const second of [10, 11]) journal.add(write(second * SECOND, 60_000, own))
-    expect(journal.after(since).map(({ kind }) => kind)).toEqual(['ended'])
+  ])('a new connection invalidates no whole resource for %s', (_, own, since) => {
+    expect(repeats(journalOf([10, 11], own), since)).toEqual(['ended 11'])
+  })
+
+  test.each([true, false])('a server that is known to lack them does (own: %s)', (own) => {
+    const restored = { to: 5 * SECOND, heardFrom: SECOND }
+    expect(repeats(journalOf([10, 11], own), 0, restored)).toEqual(['ended 11', 'all 10'])
   })
 })

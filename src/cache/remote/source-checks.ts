@@ -14,14 +14,14 @@ import type {
   TagReport,
   Tagging,
 } from '../../store/port.js'
-import type { FailedWrites } from './failed-writes.js'
+import type { PendingWrites } from './pending-writes.js'
 
 /** A number is for how many ms one of the value's parts has been stale. */
 export type Validity = 'valid' | 'invalid' | number
 
 export interface CheckHost {
   readonly session: Session
-  readonly failedWrites: FailedWrites
+  readonly pendingWrites: PendingWrites
   token(): string
   /** These parts have been written or lost, and this process may still have copies of them. */
   doubt(parts: readonly Part[]): void
@@ -141,7 +141,7 @@ export class SourceChecks {
     if (parts.length === 0) return TE.right(new Map())
     const keepMs = lifeMs === undefined ? 0 : Math.min(lifeMs, LONGEST_KEEP_MS) + this.#scope.commitWithinMs
     const judge = (part: Part, history: History): Validity =>
-      this.#host.failedWrites.concerns(part) ? 'invalid' : validityOf(part, history)
+      this.#host.pendingWrites.concerns(part) ? 'invalid' : validityOf(part, history)
     return pipe(
       this.#histories(parts, keepMs),
       TE.map(

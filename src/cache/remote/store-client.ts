@@ -56,13 +56,13 @@ export class StoreClient {
     { tagged, batchAcrossCallers }: { readonly tagged: boolean; readonly batchAcrossCallers: boolean },
     runtime: Runtime,
   ) {
-    const { session, failedWrites } = gateway
+    const { session, pendingWrites } = gateway
     const steps = new LeaseSteps(gateway, scope, runtime.clock)
     const defer = (flush: () => void): void => session.defer(flush)
     // A store in this process answers in a microtask, before the reads at a greater depth of `await` are made.
     const wholeTurn = batchAcrossCallers && session.direct
     const gather = wholeTurn ? afterMicrotasks : defer
-    if (tagged) failedWrites.tagged.add(scope)
+    if (tagged) pendingWrites.tagged.add(scope)
     gateway.scopes.set(scope.resource, scope)
     this.#gateway = gateway
     this.#scope = scope
@@ -99,7 +99,7 @@ export class StoreClient {
 
   /** Whether the store must not be asked about the key, because a write of it has failed. */
   bypasses(id: string): boolean {
-    return this.#gateway.failedWrites.blocks(this.#scope, id) !== undefined
+    return this.#gateway.pendingWrites.blocks(this.#scope, id) !== undefined
   }
 
   /** A read that is `attached` is sent with the next one. */
@@ -108,8 +108,8 @@ export class StoreClient {
   }
 
   acquire(request: Ask & Wanted & Done<Acquired>): void {
-    const { failedWrites, heartbeat, session } = this.#gateway
-    const error = failedWrites.blocks(this.#scope, request.id)
+    const { pendingWrites, heartbeat, session } = this.#gateway
+    const error = pendingWrites.blocks(this.#scope, request.id)
     heartbeat.start()
     if (error) session.defer(() => request.done(error))
     else this.#asks.add(request)
@@ -138,15 +138,19 @@ export class StoreClient {
     this.#refreshes.add({ id, done })
   }
 
-  /** A write of this process is over. If it has failed, it is replayed later. */
+  /** Has a write that failed sent again, until the store takes it. */
+  owe(id: string, kind: 'ended' | 'marked', error: CacheError): void {
+    this.#gateway.pendingWrites.addFailed(kind, this.#scope.resource, [id], error)
+  }
+
+  /** A write of this process is over. */
   noteWrite(id: string, kind: WriteKind, error: CacheError | undefined): void {
-    if (error) this.#gateway.failedWrites.addKey(this.#scope, id, error)
     this.#gateway.noteWrite(this.#scope.resource, [id], error ? 'ended' : kind, this.#scope)
   }
 
   /** Waits for the retry of a failed write. Gives `undefined` if the store recovers soon and accepts it, or else `error`. */
   outcomeOf(error: CacheError): Promise<CacheError | undefined> {
-    return this.#gateway.failedWrites.outcomeOf(error)
+    return this.#gateway.pendingWrites.outcomeOf(error)
   }
 
   async #read(items: readonly PlainRead[]): Promise<void> {

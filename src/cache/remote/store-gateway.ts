@@ -6,13 +6,22 @@ import { ANY_TAG } from '../../encoding/tags.js'
 import type { CacheError } from '../../machine/errors.js'
 import type { Change, Draft, NoticeStatus } from '../../machine/model.js'
 import { resourceLabel } from '../../machine/parts.js'
-import type { Notice, Part, RecordScope, Session, Store } from '../../store/port.js'
+import {
+  EVERY_RESOURCE,
+  EVERYTHING,
+  type Notice,
+  type Part,
+  type RecordScope,
+  type Session,
+  type Store,
+} from '../../store/port.js'
 import type { Runtime } from '../runtime/runtime.js'
-import { FailedWrites } from './failed-writes.js'
-import { FailoverRecovery } from './failover.js'
+import { FailoverJournal } from './failover-journal.js'
+import { failoverSession } from './failover-session.js'
 import { guarded } from './guarded-session.js'
 import { Heartbeat } from './heartbeat.js'
-import type { PastWrite } from './failover-journal.js'
+import type { Invalidation } from './invalidations.js'
+import { type PendingHost, PendingWrites } from './pending-writes.js'
 import { StoreHealth } from './store-health.js'
 import { RecentWrites } from './recent-writes.js'
 
@@ -48,24 +57,25 @@ const withLag = (session: Session): Session => ({
       : session.invalidateAll(scope, before),
 })
 
-function noticeOf({ kind, resource, names }: PastWrite): Notice {
+function noticeOf({ kind, resource, name }: Invalidation): Notice {
   if (kind === 'all') return { _tag: 'All', resource }
-  if (kind === 'tags') return { _tag: 'Tags', tags: names }
-  return { _tag: 'Keys', what: 'ended', resource, version: '', ids: names }
+  if (kind === 'tags') return { _tag: 'Tags', tags: [name] }
+  return { _tag: 'Keys', what: 'ended', resource, version: '', ids: [name] }
 }
 
-export class StoreGateway {
+export class StoreGateway implements PendingHost {
   /** For this folder only. */
   readonly session: Session
   readonly notices: Draft<NoticeStatus>
   readonly changes$: Observable<StoreChange>
   readonly recentWrites = new RecentWrites()
-  readonly failedWrites: FailedWrites
+  readonly pendingWrites: PendingWrites
   readonly heartbeat: Heartbeat
   readonly health: StoreHealth
   /** The scope of each resource that has been defined. */
-  readonly scopes = new Map<string, RecordScope>()
-  readonly #recovery: FailoverRecovery | undefined
+  readonly scopes = new Map([[EVERY_RESOURCE, EVERYTHING]])
+  readonly #journal = new FailoverJournal()
+  #noticedLate = false
   readonly #runtime: Runtime
   readonly #changes = new Subject<StoreChange>()
   // Not from the injected `random`: caches that were given equal seeds must still hold different leases.
@@ -76,14 +86,9 @@ export class StoreGateway {
   constructor(store: Store, prefix: string, runtime: Runtime, usage: () => number) {
     this.health = new StoreHealth(runtime)
     const opened = guarded(store.open({ prefix, clock: runtime.clock }), this.health)
-    const scopeOf = (resource: string): RecordScope =>
-      this.scopes.get(resource) ?? { ...UNKNOWN_SCOPE, resource }
-    const owe = (write: PastWrite, error: CacheError): void =>
-      this.#owe(write, scopeOf(write.resource), error)
-    const forget = (write: PastWrite): void => this.#hear(noticeOf(write))
     // A store inside this process has no replica.
-    this.#recovery = opened.direct ? undefined : new FailoverRecovery(opened, { scopeOf, owe, forget })
-    const session = (this.session = withLag(this.#recovery?.session ?? opened))
+    const safe = opened.direct ? opened : failoverSession(opened, this.#journal, () => this.pendingWrites)
+    const session = (this.session = withLag(safe))
     this.#runtime = runtime
     this.changes$ = this.#changes
     this.notices = {
@@ -92,12 +97,12 @@ export class StoreGateway {
       heartbeatEra: 0,
       heartbeatAt: session.direct ? Infinity : -Infinity,
     }
-    this.failedWrites = new FailedWrites(session, this.health, runtime)
+    this.pendingWrites = new PendingWrites(this, runtime)
     this.heartbeat = new Heartbeat(session, this.notices, runtime.clock, usage)
     this.heartbeat.recheck$.subscribe(() => this.#changes.next({ _tag: 'Recheck' }))
     session.notices$.subscribe((notice) => {
-      if (this.#recovery?.knows(notice)) return
-      this.#recovery?.hear(notice)
+      if (this.#journal.knows(notice)) return
+      if (!session.direct) this.#journal.hear(notice)
       this.#hear(notice)
     })
   }
@@ -126,46 +131,54 @@ export class StoreGateway {
   async invalidateAll(scope: RecordScope): Promise<CacheError | undefined> {
     this.heartbeat.start()
     const result = await this.session.invalidateAll(scope)()
-    if (E.isLeft(result)) this.failedWrites.addResource(scope, result.left)
+    if (E.isLeft(result)) this.pendingWrites.addFailed('all', scope.resource, [''], result.left)
     this.#hear({ _tag: 'All', resource: scope.resource })
-    const isOwed = (): boolean => this.failedWrites.owesResource(scope.resource)
-    return E.isLeft(result) ? this.failedWrites.outcomeOf(result.left, isOwed) : undefined
+    const isOwed = (): boolean => this.pendingWrites.owesResource(scope.resource)
+    return E.isLeft(result) ? this.pendingWrites.outcomeOf(result.left, isOwed) : undefined
   }
 
   async invalidateTags(given: readonly string[]): Promise<CacheError | undefined> {
     const tags = [...given, ANY_TAG]
     this.heartbeat.start()
     const result = await this.session.invalidateTags(tags)()
-    if (E.isLeft(result)) this.failedWrites.addTags(tags, result.left)
+    if (E.isLeft(result)) this.pendingWrites.addFailed('tags', EVERY_RESOURCE, tags, result.left)
     this.#hear({ _tag: 'Tags', tags })
     return E.isLeft(result)
-      ? this.failedWrites.outcomeOf(result.left, () => this.failedWrites.owesTags())
+      ? this.pendingWrites.outcomeOf(result.left, () => this.pendingWrites.owesTags())
       : undefined
   }
 
   /** Gives the writes that are owed a last try, and releases everything. */
   async close(): Promise<void> {
-    await this.#recovery?.settled
-    await this.failedWrites.replay()
-    this.failedWrites.stop()
+    await this.pendingWrites.close()
     this.heartbeat.stop()
     this.health.stop()
     this.session.close()
   }
 
-  /** A write that could not be repeated after a failover is owed, like one that has failed. It still spares later values. */
-  #owe({ kind, names, at }: PastWrite, scope: RecordScope, error: CacheError): void {
-    if (kind === 'all') this.failedWrites.addResource(scope, error, at)
-    else if (kind === 'tags') this.failedWrites.addTags(names, error, at)
-    else for (const id of names) this.failedWrites.addKey(scope, id, error, at)
+  scopeOf(resource: string): RecordScope {
+    return this.scopes.get(resource) ?? { ...UNKNOWN_SCOPE, resource }
+  }
+
+  onRepeated(at: number): void {
+    this.#noticedLate = false
+    this.#journal.noteRepeated(at)
+  }
+
+  /** Only a failover that was noticed late can have put an old value in a copy, which could now not be checked. */
+  onRepeatFailed(repeat: Invalidation): void {
+    if (this.#noticedLate) this.#hear(noticeOf(repeat))
   }
 
   #hear(notice: Notice): void {
-    if (notice._tag === 'Failover') return
+    if (notice._tag === 'Failover') {
+      this.#noticedLate ||= notice.late === true
+      return this.pendingWrites.addRepeats(this.#journal.repeatsFor(notice))
+    }
     if (notice._tag === 'Warning') return this.#runtime.telemetry.warn(notice.message)
     if (notice._tag === 'Health') {
       this.health.noteOutage(notice.error)
-      if (this.health.reachable) void this.failedWrites.replay()
+      if (this.health.reachable) void this.pendingWrites.retry()
       return
     }
     if (notice._tag === 'Tags') for (const tag of notice.tags) this.recentWrites.add(tag)

@@ -98,28 +98,41 @@ export class KeyWrite implements WriteRequest {
     this.#settle(undefined)
   }
 
-  /** The write is now owed as an invalidation. Reads go on without the store, while the caller waits for a stall to end. */
+  /** The write is now owed. Reads go on without the store, while the caller waits for a stall to end. */
   async #fail(error: CacheError): Promise<void> {
-    const { name, client, recentWrites } = this.#deps
+    const { client, recentWrites } = this.#deps
+    client.owe(this.id, this.kind === 'marked' ? 'marked' : 'ended', error)
     client.noteWrite(this.id, this.kind, error)
     this.#key.writes?.leave(this.#keyCohort)
     const { position } = recentWrites
-    // The store may have taken this write, while it still refuses another that is owed.
-    const failure = (await client.outcomeOf(error)) && client.bypasses(this.id) ? error : undefined
-    // A `set` still has its value to store, unless a later write has replaced it.
-    const isReplaced =
-      !isLatestWrite(this.#key.state, this.#number) ||
-      recentWrites.writtenSince(position, [
-        keyLabel(name, this.id),
-        resourceLabel(name),
-        resourceLabel(EVERY_RESOURCE),
-        ...(this.#encoded?.tags ?? []),
-      ])
-    const unstored = failure || isReplaced ? undefined : this.#encoded
-    const retry = unstored && !this.#isRetry ? new KeyWrite(this.#deps, this.id, unstored, true) : undefined
+
+    const somethingIsOwed = (await client.outcomeOf(error)) !== undefined
+    // The store may have taken this write, while it still refuses another.
+    if (somethingIsOwed && client.bypasses(this.id)) {
+      // A mark that is applied much later would start the stale window anew.
+      if (this.kind === 'marked') client.owe(this.id, 'ended', error)
+      return this.#endFailed(error)
+    }
+    // The store has invalidated the key. Only a `set` has more to do.
+    if (!this.#encoded || this.#isReplacedSince(position)) return this.#endFailed(undefined)
+    if (this.#isRetry) return this.#endFailed(error)
+    const retry = new KeyWrite(this.#deps, this.id, this.#encoded, true)
     this.#key.dispatch({ _tag: 'Written', outcome: 'failed' })
-    if (retry) await retry.result.then(this.#resolve, this.#reject).then(() => this.#leaveSets())
-    else this.#settle(failure ?? (unstored && error))
+    await retry.result.then(this.#resolve, this.#reject)
+    this.#leaveSets()
+  }
+
+  /** Whether a later write of the key, its resource or one of its tags has come after that position of `recentWrites`. */
+  #isReplacedSince(position: number): boolean {
+    const { name, recentWrites } = this.#deps
+    if (!isLatestWrite(this.#key.state, this.#number)) return true
+    const labels = [keyLabel(name, this.id), resourceLabel(name), resourceLabel(EVERY_RESOURCE)]
+    return recentWrites.writtenSince(position, labels.concat(this.#encoded?.tags ?? []))
+  }
+
+  #endFailed(error: CacheError | undefined): void {
+    this.#key.dispatch({ _tag: 'Written', outcome: 'failed' })
+    this.#settle(error)
   }
 
   #settle(error: CacheError | undefined): void {

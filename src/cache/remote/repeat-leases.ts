@@ -1,0 +1,57 @@
+// Every process knows nearly the same writes, so repeating them all would cost the square of the fleet. Instead each cuts
+// them into the same batches, and a batch is repeated under a lease, as a key is loaded.
+import * as E from 'fp-ts/lib/Either.js'
+import { hashOf } from '../../collections/hash.js'
+import { CacheError } from '../../machine/errors.js'
+import type { RecordScope, Session } from '../../store/port.js'
+import type { Invalidation, Outcome } from './invalidations.js'
+
+const MEAN_BATCH = 256
+/** No resource has this name. */
+const SCOPE: RecordScope = { resource: ':repeats', version: '1', leaseMs: 2000, commitWithinMs: 30_000 }
+const REMEMBERED = { freshMs: 30_000, staleMs: 0, errorMs: 0, loadMs: 0, computedMs: 0, tagging: undefined }
+
+export interface RepeatBatch<I> {
+  /** A digest of the items. */
+  readonly id: string
+  readonly items: readonly I[]
+}
+
+/** A batch ends where an item's hash says so. A process that knows a few writes more still gets the same other batches. */
+export function batchesOf<I extends Invalidation>(sorted: readonly I[]): RepeatBatch<I>[] {
+  const batches: RepeatBatch<I>[] = []
+  let start = 0
+  let digest = 0
+  sorted.forEach(({ kind, resource, name, before }, index) => {
+    const hash = hashOf(`${kind}:${resource}:${name}:${before}`)
+    digest += hash
+    if (hash % MEAN_BATCH !== 0 && index + 1 < sorted.length) return
+    batches.push({ id: `${before}-${digest}`, items: sorted.slice(start, index + 1) })
+    start = index + 1
+    digest = 0
+  })
+  return batches
+}
+
+/**
+ * Calls `send`, unless another process has repeated the batch after the store's time `after`, or is doing so. It gives the
+ * time at which the batch was applied, by whichever process.
+ */
+export async function repeatOnce(
+  session: Session,
+  token: string,
+  id: string,
+  after: number,
+  send: () => Promise<Outcome>,
+): Promise<Outcome | 'held'> {
+  const replies = await session.acquire(SCOPE, token, [{ id, take: 'stale', known: 0, after }])()
+  const reply = E.isRight(replies) ? replies.right[0] : undefined
+  if (reply?._tag === 'Hit') return Number(reply.entry?.text)
+  if (reply?._tag === 'Held') return 'held'
+  const outcome = await send()
+  if (reply?._tag === 'Granted' && !(outcome instanceof CacheError))
+    await session.commit(SCOPE, [
+      { id, lease: reply.lease, content: { ...REMEMBERED, text: String(outcome) } },
+    ])()
+  return outcome
+}

@@ -71,13 +71,21 @@ export function uncopiedPartOf(node: object, kind: Kind): string | undefined {
   return count > length ? `has the extra property "${Object.keys(node).at(-1)?.slice(0, 60)}"` : undefined
 }
 
+/** Hits pass through here, and each kind has the quickest way to count its properties. */
+function hasOnlyData(node: object, kind: Kind): boolean {
+  if (kind === 'Date') return Reflect.ownKeys(node).length === 0
+  if (typeof (node as { toJSON?: unknown }).toJSON === 'function') return false
+  if (kind === 'array') return Reflect.ownKeys(node).length === (node as unknown[]).length + 1
+  const hasSymbols = Object.getOwnPropertySymbols(node).length > 0
+  return !hasSymbols && Object.getOwnPropertyNames(node).length === Object.keys(node).length
+}
+
 /** Says what a key would lack, if anything. Two keys must not differ only there, so hidden properties count too. */
 export function unkeyedPartOf(node: object, kind: Kind): string | undefined {
+  if (hasOnlyData(node, kind)) return undefined
   const uncopied = uncopiedPartOf(node, kind)
   if (uncopied) return `${uncopied}, which a key cannot hold`
   const names = Reflect.ownKeys(node)
-  const shown = kind === 'array' ? (node as unknown[]).length + 1 : Object.keys(node).length
-  if (names.length === shown) return undefined
   const hidden = names.findLast((name) => !Object.prototype.propertyIsEnumerable.call(node, name))
   const label = typeof hidden === 'string' ? `"${hidden.slice(0, 60)}"` : String(hidden)
   return `has the property ${label}, which is not enumerable. Make it enumerable, or use a copy without it`

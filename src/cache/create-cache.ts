@@ -1,5 +1,5 @@
 import { isList, Options } from '../options/options.js'
-import { tagId } from '../encoding/tags.js'
+import { ANY_TAG, tagId } from '../encoding/tags.js'
 import { CacheError, closedError } from '../machine/errors.js'
 import { EVERYTHING } from '../store/port.js'
 import type { Cache, CacheOptions } from './api/cache.js'
@@ -7,6 +7,7 @@ import { cacheSettings, resourceSettings, sharedSettings } from './api/settings.
 import { GET_OR_SET, GET_OR_SET_OPTIONS, getOrSetOf } from './get-or-set.js'
 import { PRIORITIES } from './load/limiter.js'
 import { CacheSlots } from './load/slots.js'
+import { EVERY_VALUE } from './load/transaction-scope.js'
 import { LoadWrappers } from './load/wrappers.js'
 import { Tier } from './local/tier.js'
 import { memoize } from './memoize.js'
@@ -84,10 +85,19 @@ export function createCache(options?: CacheOptions): Cache {
     getOrSet: ((key, load, given) => (adHoc ??= defineGetOrSet()).get(key, load, given)) as Cache['getOrSet'],
     invalidate: (key) => (adHoc ??= defineGetOrSet()).invalidate(key),
     memoize: memoize.bind(undefined, define) as Cache['memoize'],
-    invalidateAll: async () => sendOrHold(runtime, () => deps.groupWrites.invalidateAll(EVERYTHING)),
+    invalidateAll: async () =>
+      sendOrHold(
+        runtime,
+        () => [EVERY_VALUE],
+        () => deps.groupWrites.invalidateAll(EVERYTHING),
+      ),
     async invalidateTag(given: unknown) {
       const tags = Array.from(isList(given) ? given : [given], (tag) => tagId(tag, 'InvalidKey'))
-      await sendOrHold(runtime, () => deps.groupWrites.invalidateTags([...new Set(tags)]))
+      await sendOrHold(
+        runtime,
+        () => (tags.length > 0 ? [...tags, ANY_TAG] : []),
+        () => deps.groupWrites.invalidateTags([...new Set(tags)]),
+      )
     },
     transaction: (work) => transaction(runtime, work),
     events$: runtime.telemetry.events$,

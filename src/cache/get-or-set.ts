@@ -1,5 +1,6 @@
 // `cache.getOrSet`: one resource, whose every read brings its own loader, lifetimes and tags.
 import { describe } from '../options/duration.js'
+import type { CallTerms } from './entry/call-terms.js'
 import { EntryFormat } from './entry/entry-format.js'
 import { Options } from '../options/options.js'
 import { unshare } from '../encoding/shared.js'
@@ -38,13 +39,16 @@ export function getOrSetOf(reads: ReadDeps) {
     const options = new Options(given, GET_OR_SET, OPTIONS)
     const stored = entrySettings(GET_OR_SET, options)
     const entries = new EntryFormat(stored, definition.entries.values, types, runtime.random)
-    return readSettingsIn(options, (_key, context) => load(context), entries)
+    return {
+      ...readSettingsIn(options, (_key, context) => load(context), entries),
+      terms: given as CallTerms,
+    }
   }
 
-  return (key: unknown, load: unknown, options: ReadOptions | undefined): Promise<unknown> => {
+  return (key: unknown, load: unknown, options: (ReadOptions & CallTerms) | undefined): Promise<unknown> => {
     try {
       const handle = handleFor(key)
-      const held = typeof load === 'function' ? hit(handle, options?.signal) : NO_HIT
+      const held = typeof load === 'function' && options ? hit(handle, options.signal, options) : NO_HIT
       return held === NO_HIT
         ? promiseOf(key, handle, settingsOf(load, options))
         : Promise.resolve(unshare(held))

@@ -5,6 +5,7 @@ import { clone } from '../encoding/deserialize.js'
 import { isList } from '../options/options.js'
 import { unshare } from '../encoding/shared.js'
 import { CacheError, inResource, thrownFor } from '../machine/errors.js'
+import { keyLabel, resourceLabel } from '../machine/parts.js'
 import type { State } from '../machine/state.js'
 import { view } from '../machine/view.js'
 import type { Resource } from './api/resource.js'
@@ -50,6 +51,7 @@ export function resourceOf(
       // The value of a `set` in a transaction may have been rolled back.
       return sendOrHold(
         runtime,
+        () => [keyLabel(name, id)],
         (held) => new KeyWrite(writes, id, held && kind === 'set' ? 'ended' : change).result,
       )
     } catch (error) {
@@ -142,8 +144,9 @@ export function resourceOf(
 
     peek(key?: unknown) {
       const id = idOf(key)
-      if (currentTransaction(runtime)?.hasWritten) return { _tag: 'Expired', loading: false }
       const known = keys.stateOf(id)
+      if (currentTransaction(runtime)?.reaches(name, id, known.copy))
+        return { _tag: 'Expired', loading: false }
       const state = view(known, keys.context())
       if (state._tag === 'Expired') return reads.storeReads.has(id) ? { ...state, loading: true } : state
       const load = currentLoad()
@@ -157,19 +160,27 @@ export function resourceOf(
 
     async invalidateMany(given: unknown) {
       const ids = new Set(listKeys(given).map(idOf))
-      await sendOrHold(runtime, async () => {
-        const results = await Promise.allSettled(
-          Array.from(ids, (id) => new KeyWrite(writes, id, 'ended').result),
-        )
-        for (const result of results) if (result.status === 'rejected') throw result.reason
-      })
+      await sendOrHold(
+        runtime,
+        () => Array.from(ids, (id) => keyLabel(name, id)),
+        async () => {
+          const results = await Promise.allSettled(
+            Array.from(ids, (id) => new KeyWrite(writes, id, 'ended').result),
+          )
+          for (const result of results) if (result.status === 'rejected') throw result.reason
+        },
+      )
     },
 
     async invalidateAll() {
-      await sendOrHold(runtime, async () => {
-        await groupWrites.invalidateAll(scope)
-        meter.counts.writes++
-      })
+      await sendOrHold(
+        runtime,
+        () => [resourceLabel(name)],
+        async () => {
+          await groupWrites.invalidateAll(scope)
+          meter.counts.writes++
+        },
+      )
     },
 
     warm(given, options) {

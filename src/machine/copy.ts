@@ -92,6 +92,7 @@ const BLANK: Copy = {
   value: undefined,
   bytes: 0,
   stamp: 0,
+  committedAt: 0,
   freshUntil: 0,
   checkedAt: 0,
   era: 0,
@@ -101,7 +102,14 @@ const BLANK: Copy = {
 
 export function newCopy(
   { value, bytes }: Decoded,
-  { freshMs, staleMs, errorMs, loadMs }: Windows,
+  {
+    freshMs,
+    staleMs,
+    errorMs,
+    loadMs,
+    computedMs,
+    ageMs = 0,
+  }: Windows & Partial<Pick<Entry, 'computedMs' | 'ageMs'>>,
   origin: { readonly stamp: number } & Omit<CopyMeta, 'staleMs' | 'errorMs' | 'offlineUntil'>,
   sent: Sent,
   policy: Policy,
@@ -109,12 +117,39 @@ export function newCopy(
   const { stamp, marked, tags, checkpoint, parts, provisional } = origin
   const usual = staleMs + errorMs === 0 ? NO_WINDOWS : policy.meta
   const meta =
-    !marked && !tags && !parts && !provisional && staleMs === usual.staleMs && errorMs === usual.errorMs
+    !marked &&
+    !tags &&
+    !parts &&
+    !provisional &&
+    !computedMs &&
+    staleMs === usual.staleMs &&
+    errorMs === usual.errorMs
       ? usual
-      : { staleMs, errorMs, marked, tags, checkpoint, parts, provisional, offlineUntil: undefined }
+      : {
+          staleMs,
+          errorMs,
+          marked,
+          tags,
+          checkpoint,
+          parts,
+          provisional,
+          computedMs,
+          offlineUntil: undefined,
+        }
   // A spread, and no literal, keeps V8 from allocating copies in the old generation, where they would hold on to dead values.
   const { at, era } = sent
-  return { ...BLANK, value, bytes, stamp, freshUntil: at + freshMs, checkedAt: at, era, loadMs, meta }
+  return {
+    ...BLANK,
+    value,
+    bytes,
+    stamp,
+    committedAt: at - ageMs,
+    freshUntil: at + freshMs,
+    checkedAt: at,
+    era,
+    loadMs,
+    meta,
+  }
 }
 
 export function copyOfEntry(decoded: Decoded, entry: Entry, sent: Sent, policy: Policy): Copy {

@@ -42,6 +42,7 @@ export interface Copy {
   readonly bytes: number
   /** 0 for a value that is not in the store. */
   readonly stamp: number
+  readonly committedAt: number
   readonly freshUntil: number
   /** When the last request that vouched for it was sent, and in which era of the notices. */
   readonly checkedAt: number
@@ -60,6 +61,8 @@ export interface CopyMeta {
   readonly checkpoint?: string | undefined
   readonly parts?: Content['parts']
   readonly provisional?: Content['provisional']
+  /** What a `freshFor` function gave, if there was one. */
+  readonly computedMs?: number | undefined
   /** Set once the store has failed to confirm the copy. */
   readonly offlineUntil: number | undefined
 }
@@ -194,6 +197,8 @@ export interface Seen {
   readonly copy: Copy | undefined
   /** The stamp of an entry that one of its tags has invalidated. */
   readonly endedStamp: number | undefined
+  /** The key's copy does not fit this reader's own lifetimes or tags, so the store must decide. */
+  readonly unfit?: true
 }
 
 /** What a flight tells its readers. If a `final` answer does not cover a reader's ticket, that reader starts again. */

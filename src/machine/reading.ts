@@ -9,6 +9,7 @@ export function read(
   next: Transition,
   { need, seen, random }: Extract<KeyEvent, { _tag: 'Read' }>,
 ): ReadDecision {
+  if (seen?.unfit) next.copy = undefined
   if (seen?.copy && next.now < deadAt(seen.copy)) next.copy = seen.copy
   if (need === 'new') next.loadBackoff = undefined
   const { copy, now, backingOff, policy } = next

@@ -98,7 +98,7 @@ function copyOf(next: Transition, { known, sent, changed }: Asking, entry: Entry
   const copy = copyOfEntry(decoded, entry, changed ? { ...sent, era: NO_ERA } : sent, next.policy)
   // Network delay makes each computed `freshUntil` a little early, so for the same entry the largest is kept.
   const unmoved = same && !entry.marked && same.freshUntil > copy.freshUntil
-  return unmoved ? { ...copy, freshUntil: same.freshUntil } : copy
+  return unmoved ? { ...copy, committedAt: same.committedAt, freshUntil: same.freshUntil } : copy
 }
 
 function absorb(next: Transition, flight: Flight, copy: Copy | undefined, recovered: boolean): void {

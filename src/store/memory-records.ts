@@ -14,6 +14,7 @@ import type {
   RecordScope,
   LeaseStatus,
 } from './port.js'
+import { MOST_OTHER_VERSIONS } from './port.js'
 import type { Segment, Sieve } from '../collections/sieve.js'
 
 export interface MemoryRecord {
@@ -56,6 +57,17 @@ const newRecord = (stamp: number): MemoryRecord => ({
 
 const versionOf = (record: MemoryRecord | undefined, { version }: RecordScope): Version | undefined =>
   record?.versions.find(({ name }) => name === version)
+
+/** Puts the version that has committed last, and drops the surplus ones that have begun no load since `busyAt`. */
+function withLatest(versions: readonly Version[], latest: Version, busyAt: number): Version[] {
+  const others = versions.filter((version) => version !== latest)
+  const isBusy = ({ value, lease }: Version): boolean =>
+    Math.max(value?.stamp ?? 0, lease?.stamp ?? 0) / 1000 >= busyAt
+  return [
+    ...others.filter((version, index) => index >= others.length - MOST_OTHER_VERSIONS || isBusy(version)),
+    latest,
+  ]
+}
 
 const bytesOf = ({ versions }: MemoryRecord): number =>
   versions.reduce(
@@ -156,6 +168,8 @@ export class MemoryRecords {
       marked: false,
     }
     version.backoff = undefined
+    if (record.versions.length > 1)
+      record.versions = withLatest(record.versions, version, now - scope.commitWithinMs)
     this.#keep(record, content.freshMs + content.staleMs + content.errorMs)
     this.#sieve.put(this.#segment, id, record, bytesOf(record))
     return quiet ? 'stored' : 'awaited'

@@ -187,3 +187,6 @@ export interface Failover {
 
 /** The tag table forgets its oldest tags beyond this many, which ends the entries that are older still. */
 export const MAX_TRACKED_TAGS = 100_000
+
+/** A commit keeps the latest this many other versions in its record, and older ones only while they may be loading. */
+export const MOST_OTHER_VERSIONS = 3

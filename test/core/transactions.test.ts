@@ -263,3 +263,36 @@ test('an inner transaction sees what the outer one has written, and the other wa
   await read()
   expect(await inTransaction(() => here.cache.transaction(() => write(2)).then(read))).toBe(2)
 })
+
+test.each([
+  ['a key', ({ prices }) => prices.invalidate(7), [7, 7, 7]],
+  ['a list of keys', ({ prices }) => prices.invalidateMany([7, 9]), [7, 7, 7]],
+  ['a tag', ({ cache }) => cache.invalidateTag('price:7'), [7, 7, 7]],
+  ['a whole', ({ pages }) => pages.invalidate(7), []],
+  ['a resource', ({ prices }) => prices.invalidateAll(), [7, 7, 7, 8, 8, 8]],
+  ['everything', ({ cache }) => cache.invalidateAll(), [7, 7, 7, 8, 8, 8]],
+])('after a write of %s, only the values that it reaches skip the cache', async (_, write, loaded) => {
+  for (const where of ['here', 'there'] as const) {
+    const { load, inTransaction, ...processes } = shop({ tags: (_price, id) => [`price:${id}`] })
+    const [here, there] = [processes.here, processes.there].map((each) => ({
+      ...each,
+      books: each.cache.define('book', { load: (id: number) => each.pages.get(id), freshFor: '1h' }),
+    }))
+    await { here, there }[where].books.getMany([7, 8])
+    load.mockClear()
+    await inTransaction(async () => {
+      await write(here)
+      for (const id of [7, 8]) for (const each of [here.prices, here.pages, here.books]) await each.get(id)
+      expect(here.prices.peek(8)._tag).toBe(loaded.includes(8) ? 'Expired' : 'Fresh')
+    })
+    expect(load.mock.calls.map(([id]) => id)).toEqual(loaded)
+  }
+})
+
+test('a missing value skips the cache after any tag is invalidated, since its row may have that tag', async () => {
+  let row: string | undefined
+  const { cache, items } = define({ load: (_id) => row, tags: (name) => [name] })
+  await items.get(7)
+  row = 'new'
+  expect(await cache.transaction(() => cache.invalidateTag('new').then(() => items.get(7)))).toBe('new')
+})

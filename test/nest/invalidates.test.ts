@@ -198,3 +198,26 @@ test('an invalidation that Redis misses is logged and retried, and the call succ
   proxy.heal()
   await until(async () => (await reader.find(1)) === 11)
 })
+
+test('methods that hold all of a pool get hits for the values that they do not invalidate', async () => {
+  class Orders extends Prices {
+    free = 10
+
+    @Cached(MINUTE)
+    async rate() {
+      if (this.free === 0) throw new Error('The pool is empty.')
+      return 3
+    }
+
+    @Invalidates({ method: 'find', args: (id) => [id], tags: (id) => [`order:${id}`] })
+    async place(_id: number) {
+      this.free--
+      await firstValueFrom(timer(1))
+      return this.rate()
+    }
+  }
+  const orders = await provide(Orders)
+  await orders.rate()
+  const ids = Array.from({ length: 10 }, (_, id) => id)
+  expect(await Promise.all(ids.map((id) => orders.place(id)))).toEqual(Array(10).fill(3))
+})

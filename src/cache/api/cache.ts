@@ -27,6 +27,8 @@ export interface CacheOptions {
   readonly maxConcurrentLoads?: number | undefined
   /** The default of the resources' `originLag`. Default: `0`. */
   readonly originLag?: Duration | undefined
+  /** The default of the resources' `version`, such as a build id. Each version reads only its own values. Default: `1`. */
+  readonly version?: number | string | undefined
   /** For serverless hosts: receives a promise for each background task, so that the host can wait for it. */
   readonly waitUntil?: ((work: Promise<void>) => void) | undefined
   /** Lets a name be defined again, as hot reloading and Next.js do. Default: `false`. */

@@ -1,5 +1,7 @@
 // Checks what users pass, and fills in the defaults.
 import { describe, isOverdue } from '../../options/duration.js'
+import type { CallTerms } from '../entry/call-terms.js'
+import { MISSING_MS } from '../entry/lifetimes.js'
 import type { EntryFormat, EntryOptions } from '../entry/entry-format.js'
 import { Options } from '../../options/options.js'
 import { registryOf, typesIn } from '../../encoding/registry.js'
@@ -37,6 +39,7 @@ export function cacheSettings(given: unknown) {
     'types',
     'maxConcurrentLoads',
     'originLag',
+    'version',
     'redefine',
   ]
   const options = new Options(given, 'createCache', known)
@@ -58,6 +61,7 @@ export function cacheSettings(given: unknown) {
     redefine: options.flag('redefine'),
     maxConcurrentLoads: options.count('maxConcurrentLoads', 1),
     lagMs: lagOf(options) ?? 0,
+    version: versionOf(options) ?? '1',
     leaseMs: options.finiteDuration('leaseFor', 1) ?? 3000,
     waitUntil: options.callback<CacheOptions['waitUntil']>('waitUntil'),
     clock:
@@ -78,7 +82,7 @@ export type ResourceSettings = ReturnType<typeof resourceSettings>
 export function resourceSettings(
   name: string,
   given: unknown,
-  { types, lagMs }: Pick<CacheSettings, 'types' | 'lagMs'>,
+  { types, lagMs, version }: Pick<CacheSettings, 'types' | 'lagMs' | 'version'>,
 ) {
   if (!isName(name)) {
     throw new CacheError(
@@ -92,7 +96,6 @@ export function resourceSettings(
     options.callback<(keys: unknown[], context: LoadManyContext<unknown>) => unknown>('loadMany')
   if (!load && !loadMany) throw options.refusal('load', 'is required, unless there is `loadMany`')
 
-  const isVersion = (version: unknown): boolean => Number.isFinite(version) || isName(version)
   const isOnAbandon = (setting: unknown): boolean => setting === 'finish' || setting === 'abort'
   const codecs: Codecs = {
     types,
@@ -115,7 +118,7 @@ export function resourceSettings(
     codecs,
     maxBatch: options.count('maxBatch', 1) ?? 500,
     batchAcrossCallers: options.flag('batchAcrossCallers'),
-    version: String(options.get<number | string>('version', `a number, or ${NAME_RULE}`, isVersion) ?? 1),
+    version: versionOf(options) ?? version,
     softTimeoutMs: options.finiteDuration('softTimeout'),
     offlineMs: options.finiteDuration('offlineFor') ?? 30_000,
     refreshAhead: options.flag('refreshAhead'),
@@ -144,7 +147,7 @@ export function entrySettings(name: string, options: Options): EntryOptions {
     freshFor,
     staleFor: lifetime('staleFor') ?? 0,
     errorMs: options.duration('staleIfErrorFor') ?? 0,
-    missingMs: options.duration('missingFor') ?? Math.min(fixedFreshMs, 30_000),
+    missingMs: options.duration('missingFor') ?? Math.min(fixedFreshMs, MISSING_MS),
     jitter: jitterOf(options, fixedFreshMs),
     tags: Array.isArray(tags) ? () => listed : tags,
     shouldCache: options.callback('shouldCache'),
@@ -160,6 +163,11 @@ const OWN_SETTINGS = ['codecs', 'freshFor', 'staleFor', 'errorMs', 'missingMs', 
 /** A flag that is true by default. */
 const isOn = (options: Options, name: string): boolean =>
   options.raw(name) === undefined || options.flag(name)
+
+function versionOf(options: Options): string | undefined {
+  const isVersion = (version: unknown): boolean => Number.isFinite(version) || isName(version)
+  return options.get<number | string>('version', `a number, or ${NAME_RULE}`, isVersion)?.toString()
+}
 
 function lagOf(options: Options): number | undefined {
   const lagMs = options.finiteDuration('originLag')
@@ -190,6 +198,7 @@ export interface ReadSettings {
   /** The call's own loader, and its own lifetimes and tags. */
   readonly load: ResourceSettings['load']
   readonly entries: EntryFormat | undefined
+  readonly terms?: CallTerms
 }
 
 export const PLAIN_READ: ReadSettings = {

@@ -7,8 +7,15 @@ import { callOption } from './callback.js'
 /** Milliseconds, or the user's function from a value to a duration or a Date. */
 export type Lifetime = number | ((value: unknown) => unknown)
 
+/** The longest that `null` and `undefined` are kept by default. */
+export const MISSING_MS = 30_000
+
 /** For how much longer this reader's `freshFor` lets a stored value be fresh. */
-export function freshMsLeft(freshFor: Lifetime, { ageMs, computedMs }: Entry, value: unknown): number {
+export function freshMsLeft(
+  freshFor: Lifetime,
+  { ageMs, computedMs }: Pick<Entry, 'ageMs' | 'computedMs'>,
+  value: unknown,
+): number {
   if (typeof freshFor === 'number') return freshFor - ageMs
   const result = callOption('freshFor', freshFor, value)
   const ms = msOf('freshFor', result, 0)

@@ -1,6 +1,11 @@
 // The transactions that the running code is inside.
+import type { Copy } from '../../machine/model.js'
+import { keyLabel, labelsOf, resourceLabel } from '../../machine/parts.js'
 import { AsyncValue } from '../runtime/async-context.js'
 import { CallerContext } from './caller-context.js'
+
+/** The label of a write that reaches all resources. None has an empty name. */
+export const EVERY_VALUE = resourceLabel('')
 
 /** Innermost first. */
 const transactions = new AsyncValue<readonly Transaction[]>()
@@ -21,15 +26,15 @@ export class Transaction {
   /** Jobs that must not run inside it. They run in `outside` once its writes are done. */
   readonly afterwards: (() => void)[] = []
   readonly #outer: Transaction | undefined
-  readonly #outermost: Transaction
-  #hasWritten = false
+  /** The labels of the held writes. Inner and outer ones may be one transaction of the database, so they share these. */
+  readonly #written: Set<string>
 
   constructor(owner: object) {
     const outer = currentTransaction(owner)
     this.owner = owner
     this.outside = outer?.outside ?? new CallerContext()
     this.#outer = outer
-    this.#outermost = outer ? outer.#outermost : this
+    this.#written = outer ? outer.#written : new Set()
   }
 
   /** Whether it is running, or belongs to one that is. */
@@ -37,17 +42,19 @@ export class Transaction {
     return this.running || this.#outer?.open === true
   }
 
-  /** Inner and outer ones may be the same transaction of the database, so a write in any of them counts. */
-  get hasWritten(): boolean {
-    return this.#outermost.#hasWritten
+  /** Whether a held write will reach the key, by its name, or by a tag or a part of its copy. */
+  reaches(resource: string, id: string, copy: Copy | undefined): boolean {
+    if (this.#written.size === 0) return false
+    const own = [EVERY_VALUE, resourceLabel(resource), keyLabel(resource, id)]
+    return own.concat((copy && labelsOf(copy.meta)) ?? []).some((label) => this.#written.has(label))
   }
 
   run<A>(work: () => A): A {
     return transactions.begin([this, ...(transactions.current ?? []).filter(({ running }) => running)], work)
   }
 
-  hold(send: () => Promise<unknown>): void {
-    this.#outermost.#hasWritten = true
+  hold(labels: readonly string[], send: () => Promise<unknown>): void {
+    for (const label of labels) this.#written.add(label)
     this.writes.push(send)
   }
 

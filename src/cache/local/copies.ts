@@ -2,6 +2,7 @@ import { isPlainHit } from '../../machine/copy.js'
 import type { Copy, NoticeStatus, Policy } from '../../machine/model.js'
 import { labelsOf } from '../../machine/parts.js'
 import type { Segment } from '../../collections/sieve.js'
+import { type CallTerms, fits } from '../entry/call-terms.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
 import { type Handle, handleOf } from './handle.js'
@@ -34,15 +35,17 @@ export class Copies {
   }
 
   /** The local hit: a look-up, a reading of the clock, and no machine. It gives a shared value, or `NO_HIT`. */
-  hit(handle: Handle): unknown {
+  hit(handle: Handle, terms?: CallTerms): unknown {
     const row = this.#segment.rows.get(handle)
     if (row === undefined) return NO_HIT
     const now = this.#runtime.clock.now()
     const copy = this.#tier.viewAt(row)
     if (!isPlainHit(copy, this.#policy, this.#notices, now)) return NO_HIT
+    const { value } = copy
+    if (terms && !fits(terms, copy, now)) return NO_HIT
     this.#tier.countRead(row)
     this.#meter.hit(handle, 'local', false)
-    return copy.value
+    return value
   }
 
   /** Counts a use of the copy that the machine has decided on. */

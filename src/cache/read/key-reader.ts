@@ -1,5 +1,6 @@
 import type { Subscription } from 'rxjs'
 import type { EntryFormat } from '../entry/entry-format.js'
+import { isServable } from '../../machine/copy.js'
 import { CacheError, circularLoad, closedError } from '../../machine/errors.js'
 import type { Answer, Copy, EncodedValue, Need, Seen } from '../../machine/model.js'
 import type { ActiveKey, Caller } from '../key/active-key.js'
@@ -9,8 +10,7 @@ import type { Definition } from '../load/definition.js'
 import type { AwaitedKey, LoadScope } from '../load/load-scope.js'
 import type { PrivateKey } from '../load/private-loads.js'
 import type { Transaction } from '../load/transaction-scope.js'
-import { type Copies, NO_HIT } from '../local/copies.js'
-import { handleOf } from '../local/handle.js'
+import type { Copies } from '../local/copies.js'
 import type { StoreClient } from '../remote/store-client.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
@@ -38,6 +38,8 @@ export interface ParentRead extends Caller {
   /** Whether it is made by a loader, and has not opted out of tracking. */
   readonly isPart: boolean
   readonly transaction: Transaction | undefined
+  /** Whether the copy fits the lifetimes and tags that the call has brought. */
+  accepts(copy: Copy): boolean
   /** Has the loader called for this key of a transaction. */
   loadAlone(reader: KeyReader): void
   /** The error that forbids a retry: the cache is closed, or the deadline has passed. */
@@ -56,6 +58,8 @@ function circleThrough(scopes: readonly LoadScope[], load: LoadScope): AwaitedKe
   return paths.includes(undefined) ? undefined : paths.at(-1)
 }
 
+const NOTHING_SEEN: Seen = { copy: undefined, endedStamp: undefined }
+const LOCAL_HIT: Answer['hit'] = { tier: 'local', stale: false }
 const STORE_HIT: Answer['hit'] = { tier: 'store', stale: false }
 
 /** One key of a read: first the plain read of the store, and then the machine for as many rounds as it takes. */
@@ -106,19 +110,23 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
   start(attached: boolean): void {
     const { deps, need, transaction } = this.#read
     if (transaction) {
-      // Once it has written, only the loader can see what it has done.
-      if (transaction.hasWritten) return this.#read.loadAlone(this)
-      const held = need === 'new' ? undefined : deps.copies.get(this.id)
-      if (held && deps.copies.hit(handleOf(this.id)) !== NO_HIT) {
-        this.#counted = true
-        return this.#succeed(held.value, held, undefined)
+      const held = need === 'new' ? undefined : deps.keys.stateOf(this.id).copy
+      if (this.#isWritten(held)) return this.#read.loadAlone(this)
+      if (held && isServable(held, 'fresh', deps.keys.context()) && this.accepts(held)) {
+        deps.copies.countRead(this.id)
+        return this.#succeed(held.value, held, LOCAL_HIT)
       }
     }
     if (!deps.storeReads.add(this, need, attached)) this.#enter(undefined, 'local')
   }
 
+  accepts(copy: Copy): boolean {
+    return this.#read.accepts(copy)
+  }
+
   storeHit(copy: Copy): void {
-    this.#succeed(copy.value, copy, STORE_HIT)
+    if (this.#isWritten(copy)) this.#read.loadAlone(this)
+    else this.#succeed(copy.value, copy, STORE_HIT)
   }
 
   loadedAlone(outcome: EncodedValue | CacheError): void {
@@ -135,6 +143,10 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
   next({ final, value, copy, reach, hit, failure }: Answer): void {
     if (this.#done) return
     if (this.#ticket <= reach[this.#need]) {
+      if (hit && copy && this.#runner?.definition !== this.#read.definition && !this.accepts(copy)) {
+        this.#subscription?.unsubscribe()
+        return this.#goRound()
+      }
       if (this.#read.need !== 'new') this.#succeed(value, copy, hit)
       else this.#refreshed(value, copy, hit)
       if (!final) this.#subscription?.unsubscribe()
@@ -169,6 +181,12 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     this.#subscription?.unsubscribe()
   }
 
+  /** Whether the reader's transaction holds a write that reaches the value. Only the loader can see what that has done. */
+  #isWritten(copy: Copy | undefined): boolean {
+    const { transaction, deps } = this.#read
+    return transaction?.reaches(deps.settings.name, this.id, copy) ?? false
+  }
+
   /** `tier` is where a copy that the machine serves at once has come from. */
   #enter(seen: Seen | undefined, tier: 'local' | 'store'): void {
     if (this.#done) return
@@ -179,7 +197,9 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     // The key is at its limit of loads. If all of them wait for this reader's loader, waiting would deadlock.
     const blocked = read.load && !active.fallback && circleThrough(active.blockingScopes, read.load)
     if (blocked) return this.fail(circularLoad([this, ...blocked, this].map(({ name }) => name)))
-    const decision = active.read(this.#need, seen, read)
+    const held = active.state.copy
+    const unfit = held !== undefined && !read.accepts(held)
+    const decision = active.read(this.#need, unfit ? { ...NOTHING_SEEN, ...seen, unfit } : seen, read)
     if (decision._tag === 'Reject') return this.fail(decision.error)
     if (decision._tag === 'Serve') {
       if (tier === 'local' && !this.#counted) read.deps.copies.countRead(this.id)

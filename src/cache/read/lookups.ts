@@ -3,6 +3,7 @@ import { isProbablyOwnId, keyId } from '../../encoding/key.js'
 import { unshare } from '../../encoding/shared.js'
 import { CacheError, inResource, thrownFor } from '../../machine/errors.js'
 import type { ReadSettings } from '../api/settings.js'
+import type { CallTerms } from '../entry/call-terms.js'
 import { NO_HIT } from '../local/copies.js'
 import { type Handle, handleOf, isOwnHandle } from '../local/handle.js'
 import { needsTracking, Read, type ReadDeps, type Receiver } from './read.js'
@@ -46,8 +47,8 @@ export function lookupsOf(reads: ReadDeps) {
     isOwnHandle(key) ? key : handleOf(isProbablyOwnId(key) ? key : idOf(key))
 
   /** A shared value, or `NO_HIT`. */
-  const hit = (handle: Handle, signal: AbortSignal | null | undefined): unknown =>
-    signal?.aborted || needsTracking(runtime) ? NO_HIT : copies.hit(handle)
+  const hit = (handle: Handle, signal: AbortSignal | null | undefined, terms?: CallTerms): unknown =>
+    signal?.aborted || needsTracking(runtime) ? NO_HIT : copies.hit(handle, terms)
 
   /** Reads a key that the local tier could not answer. */
   function readOne(key: unknown, handle: Handle, reading: ReadSettings, receiver: Receiver): void {

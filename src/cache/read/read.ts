@@ -6,6 +6,7 @@ import { confirmedAt, deadAt } from '../../machine/copy.js'
 import { CacheError, closedError } from '../../machine/errors.js'
 import type { Copy, Need } from '../../machine/model.js'
 import type { ReadSettings, ResourceSettings } from '../api/settings.js'
+import { fits } from '../entry/call-terms.js'
 import { CallerContext } from '../load/caller-context.js'
 import { type Definition, keysPerLoad } from '../load/definition.js'
 import { currentLoad, type LoadScope } from '../load/load-scope.js'
@@ -132,6 +133,11 @@ export class Read implements ParentRead, TimerTarget {
     if (signal?.aborted) this.abort()
     else if (signal) this.#stopListening = onAbort(signal, () => this.abort())
     return this
+  }
+
+  accepts(copy: Copy): boolean {
+    const { terms } = this.#settings
+    return !terms || fits(terms, copy, Math.floor(this.deps.runtime.clock.now()))
   }
 
   loadAlone(reader: KeyReader): void {

@@ -15,6 +15,8 @@ export interface StoreReader {
   readonly id: string
   readonly key: unknown
   readonly entries: EntryFormat
+  /** Whether a copy that another reader has fetched fits this one's lifetimes and tags. */
+  accepts(copy: Copy): boolean
   storeHit(copy: Copy): void
   /** The key must enter the machine. `found` says whether the store had a value for it. */
   storeMiss(seen: Seen | undefined, found: boolean): void
@@ -29,6 +31,8 @@ export interface StoreReadDeps {
   readonly keys: KeyTable
   readonly lifecycle: Lifecycle
 }
+
+const NOBODY: readonly StoreReader[] = []
 
 export class StoreReads {
   readonly #deps: StoreReadDeps
@@ -56,7 +60,7 @@ export class StoreReads {
     const { id } = reader
     if (need === 'new' || !keys.isIdle(id) || client.bypasses(id)) return false
     const copy = copies.get(id)
-    if (copy && isServable(copy, need, keys.context())) return false
+    if (copy && isServable(copy, need, keys.context()) && reader.accepts(copy)) return false
     const pending = this.#pending.get(id)
     if (pending) (pending.others ??= []).push(reader)
     else {
@@ -78,10 +82,13 @@ export class StoreReads {
     if (copy && isPlainHit(copy, policy, notices, now)) {
       copies.put(id, copy)
       first.storeHit(copy)
-      if (others) for (const reader of others) reader.storeHit(copy)
+      for (const reader of others ?? NOBODY) {
+        if (reader.accepts(copy)) reader.storeHit(copy)
+        else reader.storeMiss(undefined, usable)
+      }
     } else {
       first.storeMiss({ copy, endedStamp: current && typeof found === 'number' ? found : undefined }, usable)
-      if (others) for (const reader of others) reader.storeMiss(undefined, usable)
+      for (const reader of others ?? NOBODY) reader.storeMiss(undefined, usable)
     }
     lifecycle.endWork()
   }

@@ -7,14 +7,18 @@ import type { Runtime } from '../runtime/runtime.js'
 const SENT_EARLY =
   'A transaction was still running when the cache closed. Its invalidations were sent before its commit, so old values may be cached again. Give `close` a longer `drain`.'
 
-/** Sends a write now, or else when the running transaction has settled. Throws if the cache is closing. */
-export function sendOrHold(runtime: Runtime, send: (held: boolean) => Promise<void>): Promise<void> {
+/** Sends a write now, or else when the running transaction has settled. `labels` names what it reaches. Throws if the cache is closing. */
+export function sendOrHold(
+  runtime: Runtime,
+  labels: () => readonly string[],
+  send: (held: boolean) => Promise<void>,
+): Promise<void> {
   const open = currentTransaction(runtime)
   const { state } = runtime.lifecycle
   // `close` waits for a transaction that is running, so that its writes are not lost.
   if (open ? state === 'closed' : state !== 'open') throw closedError()
   if (!open) return send(false)
-  open.hold(() => send(true))
+  open.hold(labels(), () => send(true))
   return Promise.resolve()
 }
 

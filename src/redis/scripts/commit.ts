@@ -1,3 +1,4 @@
+import { MOST_OTHER_VERSIONS } from '../../store/port.js'
 import { ANNOUNCE_KEYS, ITEMS, READ_BODIES, READ_HEAD, READ_VALUE, SAVE_HEAD, TIME } from './prelude.js'
 
 /**
@@ -12,13 +13,31 @@ import { ANNOUNCE_KEYS, ITEMS, READ_BODIES, READ_HEAD, READ_VALUE, SAVE_HEAD, TI
 export const COMMIT = /* lua */ `${TIME}${READ_HEAD}${ITEMS}${READ_VALUE}${READ_BODIES}
 local withinMs = ARGV[2] + 0
 
+-- The versions that have to make room, as a set. The latest items are last in a head.
+local function surplusOf(head)
+  local items, busy, surplus, seen, count = {}, {}, {}, { [ARGV[1]] = true }, 0
+  for version, kind, rest in string.gmatch(head, '{([^:]*):(%a)([^{]*)') do
+    local stamp = kind == 'v' and readValue(head, rest) or kind == 'l' and tonumber(match(rest, ',(%d+)')) or 0
+    items[#items + 1], busy[version] = version, busy[version] or now <= stamp / 1000 + withinMs
+  end
+  for index = #items, 1, -1 do
+    local version = items[index]
+    if not seen[version] then
+      seen[version], count = true, count + 1
+      surplus[version] = count > ${MOST_OTHER_VERSIONS} and not busy[version]
+    end
+  end
+  return surplus
+end
+
 -- Keeps the other versions' values whose windows are open. Returns the head, their bodies and the ms that it must live.
 local function others(key, head, size)
   local kept, bodies, index, leastMs = '', nil, 0, call('PTTL', key)
+  local surplus = surplusOf(head)
   for name, value in string.gmatch(head, '({[^:]*:v)([^{]*)') do
     local _, _, _, deadAt = readValue(head, value)
     index = index + 1
-    if name == VALUE or deadAt + withinMs <= now then
+    if name == VALUE or surplus[sub(name, 2, -3)] or deadAt + withinMs <= now then
       head = without(head, name)
     elseif deadAt <= now then
       -- Its stamp must still refuse the commit of an older load.
@@ -28,6 +47,7 @@ local function others(key, head, size)
       kept, leastMs = '\\255' .. (bodies[index] or '') .. kept, math.max(leastMs, deadAt - now)
     end
   end
+  head = string.gsub(head, '{([^:]*):[^{]*', function(version) return surplus[version] and '' end)
   return head, kept, leastMs
 end
 

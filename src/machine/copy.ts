@@ -165,11 +165,11 @@ export const unconfirmed = (copy: Copy, { notices, now }: StepContext): Copy => 
   era: NO_ERA,
 })
 
-export const markedStale = (copy: Copy, now: number): Copy => ({
-  ...copy,
-  freshUntil: Math.min(copy.freshUntil, now),
-  meta: { ...copy.meta, marked: true },
-})
+/** A copy that has outlived its record no longer has the windows that a mark would start, so nothing is left of it. */
+export const markedStale = (copy: Copy, now: number): Copy | undefined =>
+  copy.meta.reloadAt === undefined
+    ? { ...copy, freshUntil: Math.min(copy.freshUntil, now), meta: { ...copy.meta, marked: true } }
+    : undefined
 
 /** The copy after the store failed to answer for it. The jitter keeps a fleet's copies from lapsing together. */
 export function cutOff(copy: Copy, { notices, now, policy }: StepContext, random: number): Copy {

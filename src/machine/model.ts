@@ -65,6 +65,8 @@ export interface CopyMeta {
   readonly computedMs?: number | undefined
   /** Set once the store has failed to confirm the copy. */
   readonly offlineUntil: number | undefined
+  /** Set once a restart of the store has lost the record. The copy is stale, and is not reloaded before this time. */
+  readonly reloadAt?: number | undefined
 }
 
 export interface Retry {
@@ -234,6 +236,8 @@ export type KeyEvent =
       readonly found: Decoded | 'undecodable' | 'tagEnded' | undefined
       /** Whether the flight holds a slot. Without one it asked for no lease. */
       readonly slot: boolean
+      /** After a restart of the store, the key's place in the order of reloads. */
+      readonly turn?: number | undefined
       readonly random: number
     }
   | {
@@ -318,6 +322,8 @@ export interface NoticeStatus {
   /** The last heartbeat that vouched for an era's copies. */
   readonly heartbeatEra: number
   readonly heartbeatAt: number
+  /** Set while no notice has been lost since the store restarted: when that was learnt, and the status until then. */
+  readonly restart?: { readonly at: number; readonly before: NoticeStatus } | undefined
 }
 
 export interface StepContext {

@@ -3,6 +3,7 @@ import { deadAt, isConfirmed, isDueEarly, isServable, staleUntil, wantsCheck } f
 import { CacheError } from './errors.js'
 import { drop } from './loading.js'
 import type { Copy, Draft, Flight, KeyEvent, Need, ReadDecision } from './model.js'
+import { survivesRestart } from './restart.js'
 import { inPhase, mainOf, type Transition } from './transition.js'
 
 export function read(
@@ -18,12 +19,15 @@ export function read(
 
   if (confirmed && (isServable(copy, need, next) || (need === 'any' && backingOff))) {
     const stale = now >= copy.freshUntil
-    const due = stale || (policy.refreshAhead && isDueEarly(copy, now, random))
+    const due = stale
+      ? now >= (copy.meta.reloadAt ?? now)
+      : policy.refreshAhead && isDueEarly(copy, now, random)
     if (due && !main && !backingOff) next.refresh()
     else if (wantsCheck(copy, next)) next.check()
     return { _tag: 'Serve', value: copy.value, stale }
   }
 
+  if (need === 'any' && copy && survivesRestart(copy, next)) return join(next, checker(next), need)
   const error = next.loadBackoff?.error
   if (error && backingOff && !main) {
     const storeMayServe = copy ? !confirmed : policy.meta.staleMs + policy.meta.errorMs > 0

@@ -5,6 +5,7 @@ import { beginLoad, giveBack } from './loading.js'
 import type { NoLease, Answer, Copy, Decoded, Flight, KeyEvent, Phase } from './model.js'
 import { fill } from './changes.js'
 import type { Entry, Reply } from './protocol.js'
+import { afterRestart } from './restart.js'
 import { backoffMs, EXTRA_BACKOFF_MS } from './timing.js'
 import { AGAIN, inPhase, mainOf, NOBODY, NOT_YET, type Transition } from './transition.js'
 
@@ -38,7 +39,8 @@ export function replied(next: Transition, flight: Flight, asking: Asking, event:
 
 function answered(next: Transition, flight: Flight, asking: Asking, reply: Reply, event: Replied): void {
   const { found, slot, random } = event
-  const { copy, skippedStamp, endsFlight } = judge(next, flight, asking, reply, event)
+  const { copy: stored, skippedStamp, endsFlight } = judge(next, flight, asking, reply, event)
+  const copy = stored ?? (next.copy && afterRestart(next.copy, next, asking.sent, event.turn ?? 0))
   if (asking.cut === undefined) absorb(next, flight, copy, endsFlight && copy?.stamp !== asking.known?.stamp)
   const offer = copy ? offerOf(next, flight, asking, copy, endsFlight) : NOT_YET
 

@@ -26,7 +26,8 @@ export function view(state: KeyState, context: StepContext): State<unknown> {
     phase?._tag === 'Waiting' ? phase.on === 'holder' : phase?._tag === 'Asking' && main?.round !== undefined
   if (waitedForPeer) return { _tag: 'Refreshing', value, by: 'peer' }
   if (now < copy.freshUntil) return { _tag: 'Fresh', value }
-  return { _tag: 'Stale', value, reason: copy.meta.marked ? 'marked' : 'age', ...failure }
+  const reason = copy.meta.reloadAt !== undefined ? 'disconnected' : copy.meta.marked ? 'marked' : 'age'
+  return { _tag: 'Stale', value, reason, ...failure }
 }
 
 /** Watchers who already see a copy go on seeing it while it is checked, for as long as the lag is in bounds. */

@@ -11,6 +11,7 @@ const HEAD_START_MS = 50
 function refreshAt({ copy, loadBackoff }: KeyState, watch: Watch, policy: Policy): number {
   const earliest = Math.max(watch.loadAfter, watch.restUntil, loadBackoff?.retryAt ?? -Infinity)
   if (!copy) return earliest
+  if (copy.meta.reloadAt !== undefined) return Math.max(earliest, copy.meta.reloadAt)
   const leadMs = 2 * copy.loadMs + HEAD_START_MS
   const byAge = copy.freshUntil - (copy.meta.staleMs === 0 || policy.refreshAhead ? leadMs : 0)
   return Math.max(earliest, Math.min(byAge, (copy.meta.offlineUntil ?? Infinity) - leadMs))

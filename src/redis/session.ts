@@ -3,7 +3,13 @@ import * as E from 'fp-ts/lib/Either.js'
 import { CacheError } from '../machine/errors.js'
 import type { Session, RecordScope, StoreTask } from '../store/port.js'
 import { Supervisor } from './connections/supervisor.js'
-import { beginGroupNotice } from './connections/notices.js'
+import {
+  allNotice,
+  beginGroupNotice,
+  keysNotice,
+  type NoticeBody,
+  tagsNotice,
+} from './connections/notices.js'
 import type { Settings } from './connections/topology.js'
 import { tagTableKey } from './records/format.js'
 import { histories } from './records/history.js'
@@ -40,6 +46,17 @@ export function redisSession(settings: Settings): Session {
       return result instanceof CacheError ? E.left(result) : E.right(result)
     }
 
+  /** A write, of which the restart log may have to hear first. */
+  const write = <A>(
+    notice: () => NoticeBody,
+    isRepeat: boolean,
+    run: () => Promise<A | CacheError>,
+  ): StoreTask<A> =>
+    task(() => {
+      const logging = supervisor.restartLog.add(() => JSON.stringify([sender, ...notice()]), isRepeat)
+      return logging ? logging.then(run) : run()
+    })
+
   return {
     direct: false,
     notices$: supervisor.notices.asObservable(),
@@ -50,22 +67,32 @@ export function redisSession(settings: Settings): Session {
     renew: (scope, claims) => task(() => recordsOf(scope).renew(claims)),
     commit: (scope, commits) => task(() => recordsOf(scope).commit(commits)),
     release: (scope, releases) => task(() => recordsOf(scope).release(releases)),
-    write: (scope, token, ids) => task(() => recordsOf(scope).write(token, ids)),
-    invalidate: (scope, how, ids, before) => task(() => recordsOf(scope).invalidate(how, ids, before)),
+    write: (scope, token, ids) =>
+      write(
+        () => keysNotice(scope, 'ended', ids),
+        false,
+        () => recordsOf(scope).write(token, ids),
+      ),
+    invalidate: (scope, how, ids, before) =>
+      write(
+        () => keysNotice(scope, how, ids, before),
+        before !== undefined,
+        () => recordsOf(scope).invalidate(how, ids, before),
+      ),
 
     invalidateAll: (scope, before) =>
-      task<number>(async () => {
-        const records = recordsOf(scope)
-        const error = await sweep(topology, records, before)
-        // Even after a failure, since some records may be gone.
-        const notice = beginGroupNotice(sender, 'all', scope.resource)
-        const at = await topology.runOne(ANNOUNCE_NOW, records.stem, (channel) => [
-          notice,
-          channel,
-          String(before ?? ''),
-        ])
-        return error ?? (at as number | CacheError)
-      }),
+      write<number>(
+        () => allNotice(scope, before),
+        false,
+        async () => {
+          const records = recordsOf(scope)
+          const error = await sweep(topology, records, before)
+          // Even after a failure, since some records may be gone.
+          const notice = beginGroupNotice(sender, ...allNotice(scope, before))
+          const at = await topology.runOne(ANNOUNCE_NOW, records.stem, (channel) => [notice, channel])
+          return error ?? (at as number | CacheError)
+        },
+      ),
 
     history: (keys, keepMs) => task(() => histories(topology, keys, keepMs)),
 
@@ -81,23 +108,27 @@ export function redisSession(settings: Settings): Session {
       }),
 
     invalidateTags: (tags, before) =>
-      task<number>(async () => {
-        let firstAt: number | undefined
-        for (let start = 0; start < tags.length; start += MOST_TAGS) {
-          const some = tags.slice(start, start + MOST_TAGS)
-          const times = before ? JSON.stringify(before.slice(start, start + MOST_TAGS)) : ''
-          const notice = beginGroupNotice(sender, 'tags', some)
-          const at = await topology.runOne(INVALIDATE_TAGS, tagsKey, (channel) => [
-            notice,
-            channel,
-            times,
-            ...some,
-          ])
-          if (at instanceof CacheError) return at
-          firstAt ??= at as number
-        }
-        return firstAt ?? 0
-      }),
+      write<number>(
+        () => tagsNotice(tags, before),
+        before !== undefined,
+        async () => {
+          let firstAt: number | undefined
+          for (let start = 0; start < tags.length; start += MOST_TAGS) {
+            const some = tags.slice(start, start + MOST_TAGS)
+            const times = before ? JSON.stringify(before.slice(start, start + MOST_TAGS)) : ''
+            const notice = beginGroupNotice(sender, 'tags', some)
+            const at = await topology.runOne(INVALIDATE_TAGS, tagsKey, (channel) => [
+              notice,
+              channel,
+              times,
+              ...some,
+            ])
+            if (at instanceof CacheError) return at
+            firstAt ??= at as number
+          }
+          return firstAt ?? 0
+        },
+      ),
 
     heartbeat: () => task(() => supervisor.heartbeat()),
     close: () => supervisor.close(),

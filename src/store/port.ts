@@ -166,8 +166,11 @@ export type Notice =
   | { readonly _tag: 'All'; readonly resource: string; readonly at?: number | undefined }
   | { readonly _tag: 'Tags'; readonly tags: readonly string[]; readonly at?: number | undefined }
   | Failover
-  /** Notices or records may have been lost. It also reports whether notices are arriving now. */
-  | { readonly _tag: 'Gap'; readonly listening: boolean }
+  /**
+   * Notices or records may have been lost. It also reports whether notices are arriving now. With `restarted`, records
+   * were lost because the server restarted, and the session has been told of every write since its last heartbeat before that.
+   */
+  | { readonly _tag: 'Gap'; readonly listening: boolean; readonly restarted?: boolean }
   /** The store, or a part of it, stopped answering; without `error`, all of it answers again. */
   | { readonly _tag: 'Health'; readonly error: CacheError | undefined }
   | { readonly _tag: 'Warning'; readonly message: string }

@@ -69,6 +69,7 @@ export function simulatedFleet(given?: FleetOptions): SimulatedFleet {
   const fair: Weather = {
     vouches: true,
     queues: false,
+    identifiesServer: true,
     latencyMs: () => latencyMs,
     request: () => undefined,
     notice: () => [0],

@@ -5,7 +5,7 @@ import { CacheError } from '../machine/errors.js'
 import type { Clock } from '../time/clock.js'
 import type { Notice, Session, StoreTask } from '../store/port.js'
 import type { Host } from './host.js'
-import type { Beat, Client, Server } from './server.js'
+import type { Beat, Client, Contact, Finding, Server } from './server.js'
 
 /** An unanswered task fails after this long, as it does on Redis. */
 export const UNANSWERED_MS = 250
@@ -25,6 +25,8 @@ export interface Weather {
   readonly vouches: boolean
   /** Whether requests that a partition swallowed are applied when it heals, as ioredis's queue makes them. */
   readonly queues: boolean
+  /** Whether a new connection can tell that it leads to another server, as with Redis's `INFO`. */
+  readonly identifiesServer?: boolean
   latencyMs(): number
   request(): Mishap | undefined
   /** For each time that a notice arrives, how much later than usual. None: it is lost. */
@@ -76,6 +78,9 @@ export class Network {
   readonly #pending = new Set<Pending>()
   /** The heartbeats that have been answered. */
   readonly #beats: Beat[] = []
+  #contact: Contact | undefined
+  /** Whether every notice has arrived since a restart. */
+  #hasCaughtUp = false
   #client: Client | undefined
   /** Goes up when a failover breaks the connection. What was on its way is then lost. */
   #connection = 0
@@ -117,7 +122,7 @@ export class Network {
       client.events$.subscribe((event) => (event === 'moved' ? this.#break() : (this.#missed = true))),
     )
     this.#client = client
-    this.#beats.push(client.beat())
+    this.#listenFrom(client.beat(), client.primary.number)
     const over =
       <Args extends unknown[], A>(method: (...args: Args) => StoreTask<A>) =>
       (...args: Args): StoreTask<A> =>
@@ -149,11 +154,22 @@ export class Network {
   }
 
   #vouch(beat: Beat): boolean {
+    const contact = this.#contact as Contact
+    if (this.#missed) {
+      this.#listenFrom(beat, contact.primary)
+      this.#hasCaughtUp = this.#missed = false
+      if (this.#weather.vouches) this.#gap()
+      return false
+    }
     this.#beats.push(beat)
-    if (!this.#weather.vouches) return false
-    if (!this.#missed) return this.#outstandingNotices === 0
-    this.#gap()
-    return false
+    if (this.#outstandingNotices > 0) return false
+    this.#contact = { ...contact, heardUntil: beat }
+    return this.#weather.vouches
+  }
+
+  #listenFrom(beat: Beat, primary: number): void {
+    this.#beats.push(beat)
+    this.#contact = { primary, beats: this.#beats, heardFrom: beat, heardUntil: beat }
   }
 
   #request<A>(task: StoreTask<A>): Promise<Result<A>> {
@@ -211,6 +227,7 @@ export class Network {
     const error = unavailable()
     if (this.#breakerOpen) return error
     this.#breakerOpen = true
+    this.#hasCaughtUp = false
     this.#gap()
     this.#tell({ _tag: 'Health', error })
     if (!this.#partitioned) this.#reconnect()
@@ -226,12 +243,22 @@ export class Network {
   /** As with Redis, a new connection cannot know that it leads to the same primary, so it always reports a failover. */
   #reconnect(): void {
     const connection = this.#connection
-    const connected = (since: number, beat: Beat): void => {
+    const connected = (
+      client: Client,
+      { failover, isRestart }: Finding,
+      beat: Beat,
+      primary: number,
+    ): void => {
       if (this.#partitioned) return
       const wasOpen = this.#breakerOpen
       this.#breakerOpen = false
-      this.#beats.push(beat)
-      this.#tell({ _tag: 'Failover', since })
+      this.#listenFrom(beat, primary)
+      this.#missed = false
+      const { identifiesServer = false } = this.#weather
+      this.#tell(identifiesServer ? failover : { ...failover, restored: undefined })
+      this.#hasCaughtUp =
+        identifiesServer && isRestart && this.#weather.vouches && client.primary.number === primary
+      if (this.#hasCaughtUp) for (const notice of client.missedNotices()) this.#tell(notice)
       if (!this.#connected) {
         this.#connected = true
         for (const pending of this.#pending) pending.send()
@@ -241,16 +268,16 @@ export class Network {
     }
     this.#toServer(() => {
       const client = this.#client
-      void client?.lastOf(this.#beats).then((since) => {
+      void client?.examine(this.#contact as Contact).then((finding) => {
         const beat = client.beat()
-        this.#toProcess(connection, () => connected(since, beat))
+        const primary = client.primary.number
+        this.#toProcess(connection, () => connected(client, finding, beat, primary))
       })
     })
   }
 
   #gap(): void {
-    this.#missed = false
-    this.#tell({ _tag: 'Gap', listening: true })
+    this.#tell({ _tag: 'Gap', listening: true, restarted: this.#hasCaughtUp })
   }
 
   #forward(notice: Notice): void {

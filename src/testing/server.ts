@@ -3,7 +3,17 @@ import * as TE from 'fp-ts/lib/TaskEither.js'
 import { Subject } from 'rxjs'
 import { CacheError } from '../machine/errors.js'
 import type { Clock } from '../time/clock.js'
-import type { Ask, Notice, Reply, Session, RecordScope, StoreTask } from '../store/port.js'
+import { type NamedWrite, noticeOf } from '../store/notice-of.js'
+import {
+  type Ask,
+  EVERY_RESOURCE,
+  type Failover as FailoverNotice,
+  type Notice,
+  type RecordScope,
+  type Reply,
+  type Session,
+  type StoreTask,
+} from '../store/port.js'
 import { Host } from './host.js'
 import { type CreateStore, type Operation, Table } from './table.js'
 
@@ -18,6 +28,25 @@ interface Primary {
   records: Table
   tags: Table
   readonly beats: Set<Beat>
+  readonly promotedAtMs: number
+  /** The notices of the writes that it has taken. */
+  readonly log: { readonly prefix: string; readonly from: Client; readonly notice: Notice }[]
+}
+
+/** What a session knows of the primary that it last used, by the times of its heartbeats there. */
+export interface Contact {
+  readonly primary: number
+  readonly beats: readonly Beat[]
+  /** It heard every notice between these two. */
+  readonly heardFrom: Beat
+  readonly heardUntil: Beat
+}
+
+/** What a new connection finds. */
+export interface Finding {
+  readonly failover: FailoverNotice
+  /** Whether the primary began after the session had lost the old one, and lacks its last heartbeat. */
+  readonly isRestart: boolean
 }
 
 export interface Failover {
@@ -28,6 +57,9 @@ export interface Failover {
   /** How long each client stays on the old primary, which goes on taking writes. */
   readonly staysMs: () => number
 }
+
+/** Each table's clock runs a few milliseconds ahead of the one that it replaces. */
+const CLOCK_MARGIN_US = 20_000
 
 const PARTS = ['records', 'tags'] as const
 type Part = (typeof PARTS)[number]
@@ -61,6 +93,8 @@ export class Client {
   readonly #prefix: string
   readonly #notices$ = new Subject<Notice>()
   readonly #sessions = {} as Record<Part, Session>
+  /** The store's time up to which it heard every notice of an earlier primary. */
+  #heardUntil = 0
 
   constructor(server: Server, primary: Primary, prefix: string, onClose: () => void) {
     this.#server = server
@@ -75,6 +109,18 @@ export class Client {
         return operation(this.#sessions[part])()
       }
     const [records, tags] = [logged('records'), logged('tags')]
+    const announced =
+      <A>(
+        kind: NamedWrite['kind'],
+        resource: string,
+        names: readonly string[],
+        before: readonly number[] | undefined,
+        task: StoreTask<A>,
+      ): StoreTask<A> =>
+      () => {
+        names.forEach((name, index) => this.#announce(noticeOf({ kind, resource, name }, before?.[index])))
+        return task()
+      }
     this.session = {
       direct: true,
       notices$: this.#notices$.asObservable(),
@@ -87,12 +133,37 @@ export class Client {
         server.full ? TE.right(commits.map(refusal)) : records((to) => to.commit(scope, commits)),
       release: (...args) => records((to) => to.release(...args)),
       write: (scope, token, ids) =>
-        server.full ? TE.right(ids.map(refusal)) : records((to) => to.write(scope, token, ids)),
-      invalidate: (...args) => records((to) => to.invalidate(...args)),
-      invalidateAll: (...args) => records((to) => to.invalidateAll(...args)),
+        server.full
+          ? TE.right(ids.map(refusal))
+          : announced(
+              'ended',
+              scope.resource,
+              ids,
+              undefined,
+              records((to) => to.write(scope, token, ids)),
+            ),
+      invalidate: (scope, how, ids, before) => {
+        const task = records((to) => to.invalidate(scope, how, ids, before))
+        return how === 'refreshed' || server.muted ? task : announced(how, scope.resource, ids, before, task)
+      },
+      invalidateAll: (scope, before) =>
+        announced(
+          'all',
+          scope.resource,
+          [''],
+          before === undefined ? undefined : [before],
+          records((to) => to.invalidateAll(scope, before)),
+        ),
       history: (...args) => records((to) => to.history(...args)),
       checkTags: (...args) => tags((to) => to.checkTags(...args)),
-      invalidateTags: (...args) => tags((to) => to.invalidateTags(...args)),
+      invalidateTags: (names, before) =>
+        announced(
+          'tags',
+          EVERY_RESOURCE,
+          names,
+          before,
+          tags((to) => to.invalidateTags(names, before)),
+        ),
       heartbeat: () => TE.right(true),
       close: () => {
         onClose()
@@ -106,7 +177,7 @@ export class Client {
     for (const part of PARTS) {
       const old: Session | undefined = this.#sessions[part]
       this.#sessions[part] = primary[part].open(this.#prefix)
-      this.#sessions[part].notices$.subscribe((notice) => this.#server.muted || this.#notices$.next(notice))
+      this.#sessions[part].notices$.subscribe((notice) => this.#server.muted || this.#hear(notice))
       old?.close()
     }
   }
@@ -117,13 +188,48 @@ export class Client {
     return beat
   }
 
-  /** The store's time of the last of these heartbeats that the primary has, or 0. */
-  async lastOf(beats: readonly Beat[]): Promise<number> {
+  /** Compares the primary with the one that the session knew. */
+  async examine({ primary, beats, heardFrom, heardUntil }: Contact): Promise<Finding> {
     const last = beats.findLast((beat) => this.primary.beats.has(beat))
+    const isNew = primary !== this.primary.number
+    const isRestart =
+      isNew && !this.primary.beats.has(heardUntil) && this.primary.promotedAtMs >= heardUntil.atMs
     const noKey = { resource: 'heartbeat', version: '', id: '' }
     const [history] = [E.toUnion(await this.#sessions.records.history([noKey], 0)())].flat()
-    if (!last || !history || history instanceof CacheError) return 0
-    return history.now - 1000 * Math.ceil(this.#server.clock.now() - last.atMs)
+    const timeOf = (beat: Beat | undefined): number =>
+      !beat || !history || history instanceof CacheError
+        ? 0
+        : history.now - 1000 * Math.ceil(this.#server.clock.now() - beat.atMs)
+    const since = timeOf(last)
+    if (isNew) this.#heardUntil = timeOf(heardUntil) - CLOCK_MARGIN_US
+    const restored = isNew ? { to: since, heardFrom: timeOf(heardFrom) } : undefined
+    return { failover: { _tag: 'Failover', since, restored }, isRestart }
+  }
+
+  /** The writes that other sessions have made on this primary. */
+  missedNotices(): Notice[] {
+    return this.primary.log
+      .filter(({ prefix, from, notice }) => prefix === this.#prefix && from !== this && this.#isNews(notice))
+      .map(({ notice }) => notice)
+  }
+
+  /** As on Redis, a new primary logs writes for the sessions that come later, and repeats are announced even without a record. */
+  #announce(notice: Notice): void {
+    const { primary } = this
+    if (primary.number === 0) return
+    primary.log.push({ prefix: this.#prefix, from: this, notice })
+    if (notice._tag === 'All' || !('at' in notice) || notice.at === undefined) return
+    for (const other of this.#server.clients)
+      if (other !== this && other.primary === primary && other.#prefix === this.#prefix) other.#hear(notice)
+  }
+
+  #hear(notice: Notice): void {
+    if (this.#isNews(notice)) this.#notices$.next(notice)
+  }
+
+  /** Only a repeat has a time from before the primary began. */
+  #isNews(notice: Notice): boolean {
+    return !('at' in notice) || notice.at === undefined || notice.at > this.#heardUntil
   }
 }
 
@@ -136,19 +242,19 @@ export class Server {
   readonly clock: Clock
   /** Runs the requests that come over a network, unless it stalls. */
   readonly host: Host
-  readonly #clients = new Set<Client>()
+  readonly clients = new Set<Client>()
   #primary: Primary
 
   constructor(create: CreateStore, clock: Clock) {
     const table = (): Table => new Table(create, clock)
     this.clock = clock
     this.host = new Host(clock, 0)
-    this.#primary = { number: 0, records: table(), tags: table(), beats: new Set() }
+    this.#primary = { number: 0, records: table(), tags: table(), beats: new Set(), promotedAtMs: 0, log: [] }
   }
 
   connect(prefix: string): Client {
-    const client: Client = new Client(this, this.#primary, prefix, () => this.#clients.delete(client))
-    this.#clients.add(client)
+    const client: Client = new Client(this, this.#primary, prefix, () => this.clients.delete(client))
+    this.clients.add(client)
     return client
   }
 
@@ -181,12 +287,14 @@ export class Server {
       records: await old.records.replica(untilMs),
       tags: await old.tags.replica(untilMs),
       beats: new Set([...old.beats].filter(({ atMs }) => atMs <= untilMs)),
+      promotedAtMs: this.clock.now(),
+      log: [],
     }
-    for (const client of this.#clients) this.clock.timer(() => this.#move(client), staysMs())
+    for (const client of this.clients) this.clock.timer(() => this.#move(client), staysMs())
   }
 
   #move(client: Client): void {
-    if (client.primary === this.#primary || !this.#clients.has(client)) return
+    if (client.primary === this.#primary || !this.clients.has(client)) return
     client.attach(this.#primary)
     client.events$.next('moved')
   }
@@ -195,7 +303,7 @@ export class Server {
   #empty(parts: readonly Part[]): Client[] {
     const primary = this.#primary
     for (const part of parts) primary[part] = primary[part].emptied()
-    const clients = [...this.#clients].filter((client) => client.primary === primary)
+    const clients = [...this.clients].filter((client) => client.primary === primary)
     for (const client of clients) client.attach(primary)
     return clients
   }

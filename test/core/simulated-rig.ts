@@ -6,7 +6,14 @@ import { Network } from '../../src/testing/network.js'
 import { Server } from '../../src/testing/server.js'
 import { collect } from './rig.js'
 
-const FAIR = { vouches: true, queues: false, latencyMs: () => 1, request: () => undefined, notice: () => [0] }
+const FAIR = {
+  vouches: true,
+  queues: false,
+  identifiesServer: true,
+  latencyMs: () => 1,
+  request: () => undefined,
+  notice: () => [0],
+}
 
 /** A simulated fleet that caches prices. Unlike `simulatedFleet`, it lets a test replace methods of a process's session. */
 export function shop() {

@@ -10,6 +10,7 @@ import {
   startProxy,
   startRedis,
   startSentinel,
+  startShardedEndpoint,
   until,
 } from '../support/index.js'
 
@@ -190,4 +191,49 @@ describe.each(drivers)('behind one address, with $name', (driver) => {
     await until(() => seen.at(-1) === 444, 10_000)
     expect(await openShop(connect(replica), database).prices.get('k')).toBe(444)
   })
+})
+
+test('a repeat reaches the copies of others, although the new primary has evicted the record', async () => {
+  const { replica, admins, proxy } = await startPair()
+  const database = new Database()
+  const writer = openShop(proxy.url, database)
+  await writer.prices.get('k')
+  await pauseReplication(...admins)
+  await admins[1].replicaof('NO', 'ONE')
+  const reader = openShop(replica.url, database)
+  expect(await reader.prices.get('k')).toBe(100)
+  await admins[1].del('shop:price:k')
+
+  database.prices.set('k', 444)
+  await writer.prices.invalidate('k')
+  proxy.retarget(replica)
+  proxy.cut()
+  await until(async () => (await reader.prices.get('k')) === 444, 3000)
+})
+
+test('behind a sharded endpoint, a fleet that reconnects repeats each write about once', async () => {
+  const endpoint = await startShardedEndpoint()
+  const database = new Database()
+  const shops = keys(8).map(() => openShop(endpoint.url, database))
+  const seen = shops.map((shop) => shop.watch('last'))
+  await until(() => seen.every((values) => values.length > 0))
+  await Promise.all(shops.map(({ prices }, index) => prices.invalidateMany(keys(1000, `${index}-`))))
+  await shops[0]!.prices.set('last', 1)
+  await until(() => seen.every((values) => values.at(-1) === 1))
+
+  const notices = async () =>
+    Number(/cmdstat_publish:calls=(\d+)/.exec(await endpoint.admin.info('commandstats'))?.[1] ?? 0)
+  const scripts = async () =>
+    Number(/cmdstat_evalsha:calls=(\d+)/.exec(await endpoint.admin.info('commandstats'))?.[1] ?? 0)
+  await endpoint.admin.config('RESETSTAT')
+  for (const type of ['pubsub', 'normal'] as const) await endpoint.admin.client('KILL', 'TYPE', type)
+  await until(async () => (await scripts()) > 8000)
+  // Only heartbeats and the checks of the watched key go on.
+  await until(async () => {
+    const before = await scripts()
+    await sleep(500)
+    return (await scripts()) - before < 50
+  })
+  expect(await scripts()).toBeLessThan(2 * 8000)
+  expect(await notices()).toBeLessThan(1000)
 })

@@ -1,4 +1,5 @@
 import { Observable, type Subscriber } from 'rxjs'
+import { hashOf } from '../../collections/hash.js'
 import { CacheError } from '../../machine/errors.js'
 import type { Answer, Copy, Effect, EncodedValue, KeyEvent, Shortened } from '../../machine/model.js'
 import { labelsOf, labelsOfEntry } from '../../machine/parts.js'
@@ -25,7 +26,7 @@ export interface FlightDeps {
   readonly definition: Definition
   readonly lagMs: number
   readonly client: StoreClient
-  readonly gateway: Pick<StoreGateway, 'recentWrites' | 'heartbeat'>
+  readonly gateway: Pick<StoreGateway, 'recentWrites' | 'heartbeat' | 'notices'>
   readonly limiter: LoadLimiter
   readonly runtime: Runtime
   readonly meter: Meter
@@ -224,6 +225,7 @@ export class FlightRunner implements LimitedLoad {
       reply,
       found,
       slot,
+      turn: gateway.notices.restart && hashOf(`${this.#deps.resource}:${this.id}`) / 2 ** 32,
       random: runtime.random(),
     })
     // Unless the reply led to a load or to another request, the slot goes to someone else.

@@ -48,9 +48,9 @@ export interface ParentRead extends Caller {
   settle(reader: KeyReader, shared: unknown, error: CacheError | undefined): void
 }
 
-/** Whether the copy is marked stale, or provisional and no longer fresh. A loader then waits for a fresh value. */
+/** Whether the copy is marked stale, has lost its record, or is provisional and no longer fresh. A loader then waits for a fresh value. */
 const isKnownOld = ({ meta, freshUntil }: Copy, now: number): boolean =>
-  meta.marked || (meta.provisional === true && now >= freshUntil)
+  meta.marked || meta.reloadAt !== undefined || (meta.provisional === true && now >= freshUntil)
 
 /** The keys through which one of the scopes waits for `load`, if all of them do. */
 function circleThrough(scopes: readonly LoadScope[], load: LoadScope): AwaitedKey[] | undefined {

@@ -1,15 +1,10 @@
 // Invalidations as data, so that they can be kept and sent later.
 import * as E from 'fp-ts/lib/Either.js'
 import type { CacheError } from '../../machine/errors.js'
+import type { NamedWrite } from '../../store/notice-of.js'
 import { EVERY_RESOURCE, type RecordScope, type Session } from '../../store/port.js'
 
-/** Of one key (`ended`, `marked`), of all keys of a resource, or of one tag. */
-export interface Invalidation {
-  readonly kind: 'ended' | 'marked' | 'all' | 'tags'
-  /** It is `EVERY_RESOURCE` for a tag. */
-  readonly resource: string
-  /** The id or the tag. It is empty for `all`. */
-  readonly name: string
+export interface Invalidation extends NamedWrite {
   /** A repeat spares what the store has taken since this time of its clock. It is `Infinity` for any other write. */
   readonly before: number
 }

@@ -6,6 +6,7 @@ import { ANY_TAG } from '../../encoding/tags.js'
 import type { CacheError } from '../../machine/errors.js'
 import type { Change, Draft, NoticeStatus } from '../../machine/model.js'
 import { resourceLabel } from '../../machine/parts.js'
+import { noticeOf } from '../../store/notice-of.js'
 import {
   EVERY_RESOURCE,
   EVERYTHING,
@@ -57,12 +58,6 @@ const withLag = (session: Session): Session => ({
       : session.invalidateAll(scope, before),
 })
 
-function noticeOf({ kind, resource, name }: Invalidation): Notice {
-  if (kind === 'all') return { _tag: 'All', resource }
-  if (kind === 'tags') return { _tag: 'Tags', tags: [name] }
-  return { _tag: 'Keys', what: 'ended', resource, version: '', ids: [name] }
-}
-
 export class StoreGateway implements PendingHost {
   /** For this folder only. */
   readonly session: Session
@@ -96,6 +91,7 @@ export class StoreGateway implements PendingHost {
       listening: true,
       heartbeatEra: 0,
       heartbeatAt: session.direct ? Infinity : -Infinity,
+      restart: undefined,
     }
     this.pendingWrites = new PendingWrites(this, runtime)
     this.heartbeat = new Heartbeat(session, this.notices, runtime.clock, usage)
@@ -172,6 +168,7 @@ export class StoreGateway implements PendingHost {
 
   #hear(notice: Notice): void {
     if (notice._tag === 'Failover') {
+      this.notices.restart = undefined
       this.#noticedLate ||= notice.late === true
       return this.pendingWrites.addRepeats(this.#journal.repeatsFor(notice))
     }
@@ -184,8 +181,11 @@ export class StoreGateway implements PendingHost {
     if (notice._tag === 'Tags') for (const tag of notice.tags) this.recentWrites.add(tag)
     if (notice._tag === 'All') this.recentWrites.add(resourceLabel(notice.resource))
     if (notice._tag === 'Gap') {
-      this.notices.era++
-      this.notices.listening = notice.listening
+      const { notices } = this
+      if (!notice.restarted) notices.restart = undefined
+      else notices.restart ??= { at: Math.floor(this.#runtime.clock.now()), before: { ...notices } }
+      notices.era++
+      notices.listening = notice.listening
     }
     this.#changes.next(notice)
     if (notice._tag === 'Keys' && notice.what !== 'committed' && notice.what !== 'released')

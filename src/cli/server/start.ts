@@ -19,8 +19,8 @@ export interface Server {
   readonly thaw: () => void
   /** Crashes it with SIGKILL. */
   readonly kill: () => Promise<void>
-  /** Kills it if it runs, and starts it empty on the same port. */
-  readonly restart: () => Promise<void>
+  /** Kills it if it runs, and starts it on the same port: empty, or from what `SAVE` last wrote. */
+  readonly restart: (from?: 'snapshot') => Promise<void>
   /** Kills it and removes its folder. */
   readonly stop: () => Promise<void>
 }
@@ -66,8 +66,8 @@ async function startOn(port: number, args: readonly string[]): Promise<Server> {
 
   let child: ChildProcess
   let ended: Promise<unknown>
-  const launch = async () => {
-    await rm(join(folder, 'dump.rdb'), { force: true })
+  const launch = async (from?: 'snapshot') => {
+    if (from !== 'snapshot') await rm(join(folder, 'dump.rdb'), { force: true })
     const options = args.includes('--sentinel') ? args : ['--save', '', ...args]
     child = spawn(program.path, [config, ...options], { cwd: folder, env: program.env })
     ended = new Promise((resolve) => child.once('close', resolve))
@@ -94,7 +94,7 @@ async function startOn(port: number, args: readonly string[]): Promise<Server> {
     freeze: () => void child.kill('SIGSTOP'),
     thaw: () => void child.kill('SIGCONT'),
     kill,
-    restart: () => kill().then(launch),
+    restart: (from) => kill().then(() => launch(from)),
     stop,
   }
 }

@@ -53,19 +53,21 @@ export class Listener {
     // address, and an echo would be relayed to every node, so a PING takes its place.
     const echo =
       ready && !topology.slots && new Promise<void>((resolve) => this.#echoes.set(message, resolve))
-    const intact = await node.requestOne((commands) =>
+    const time = await node.requestOne((commands) =>
       heartbeatKeys.beat(commands, this.primary.key, echo ? [this.#echoChannel, message] : []),
     )
     const arrived =
       ready !== undefined &&
-      !(intact instanceof CacheError) &&
+      !(time instanceof CacheError) &&
       (await inTime(echo || ready.ping(), node.patienceMs, () => ready.stream.bytesRead))
     this.#echoes.delete(message)
-    if (intact instanceof CacheError) return intact
+    if (time instanceof CacheError) return time
 
     const unbroken = ready !== undefined && this.subscriber.ready === ready
     if (unbroken && !arrived) this.subscriber.restart()
-    return arrived && unbroken && intact === true
+    const confirms = arrived && unbroken && time !== 0
+    if (confirms) heartbeatKeys.noteHeard(this.primary.key, ready, time as number)
+    return confirms
   }
 
   stop(): void {

@@ -1,7 +1,8 @@
 // Notices as messages: a JSON array of the sender, what happened, and to what. The script that publishes a write adds
 // its time. They carry no values.
 import * as t from 'io-ts'
-import type { Notice } from '../../store/port.js'
+import { noticeOf } from '../../store/notice-of.js'
+import type { Notice, RecordScope } from '../../store/port.js'
 
 const Keys = t.tuple([
   t.string,
@@ -12,14 +13,43 @@ const Keys = t.tuple([
 ])
 const All = t.tuple([t.string, t.literal('all'), t.string])
 const Tags = t.tuple([t.string, t.literal('tags'), t.array(t.string)])
+/** Writes that are repeated after a failover: their kind, their resource, and the name and the first time of each. */
+const Repeats = t.tuple([
+  t.string,
+  t.literal('repeats'),
+  t.keyof({ ended: null, marked: null, all: null, tags: null }),
+  t.string,
+  t.array(t.tuple([t.string, t.number])),
+])
 
 type Body<M> = M extends [string, ...infer Rest] ? Rest : never
 
+export type NoticeBody = Body<t.TypeOf<typeof Keys | typeof All | typeof Tags | typeof Repeats>>
+
+const withTimes = (names: readonly string[], before: readonly number[]): [string, number][] =>
+  names.map((name, index) => [name, before[index] as number])
+
+// The notices of writes. With `before`, they are repeats.
+
+export const keysNotice = (
+  { resource, version }: RecordScope,
+  how: 'ended' | 'marked' | 'refreshed',
+  ids: readonly string[],
+  before?: readonly number[],
+): NoticeBody =>
+  before && how !== 'refreshed'
+    ? ['repeats', how, resource, withTimes(ids, before)]
+    : [how, resource, version, [...ids]]
+
+export const allNotice = ({ resource }: RecordScope, before?: number): NoticeBody =>
+  before === undefined ? ['all', resource] : ['repeats', 'all', resource, [['', before]]]
+
+export const tagsNotice = (tags: readonly string[], before?: readonly number[]): NoticeBody =>
+  before ? ['repeats', 'tags', '', withTimes(tags, before)] : ['tags', [...tags]]
+
 /** The notice without its closing `]`. */
-export const beginGroupNotice = (
-  sender: string,
-  ...body: Body<t.TypeOf<typeof All> | t.TypeOf<typeof Tags>>
-): string => JSON.stringify([sender, ...body]).slice(0, -1)
+export const beginGroupNotice = (sender: string, ...body: NoticeBody): string =>
+  JSON.stringify([sender, ...body]).slice(0, -1)
 
 /** A notice about keys, up to where its list of ids begins. */
 export const beginNotice = (
@@ -29,8 +59,8 @@ export const beginNotice = (
   version: string,
 ): string => `${JSON.stringify([sender, what, resource, version]).slice(0, -1)},`
 
-/** Nothing, if the message is not a notice. */
-export function readNotice(message: string): Notice | undefined {
+/** Nothing, if the message is not a notice. The repeats of writes up to the time `heardUntil` are no news. */
+export function readNotices(message: string, heardUntil: number): Notice[] | undefined {
   let fields: unknown
   try {
     fields = JSON.parse(message)
@@ -40,9 +70,14 @@ export function readNotice(message: string): Notice | undefined {
   if (!Array.isArray(fields)) return undefined
   const at = typeof fields.at(-1) === 'number' ? (fields.pop() as number) : undefined
   if (Keys.is(fields))
-    return { _tag: 'Keys', what: fields[1], resource: fields[2], version: fields[3], ids: fields[4], at }
-  if (All.is(fields)) return { _tag: 'All', resource: fields[2], at }
-  return Tags.is(fields) ? { _tag: 'Tags', tags: fields[2], at } : undefined
+    return [{ _tag: 'Keys', what: fields[1], resource: fields[2], version: fields[3], ids: fields[4], at }]
+  if (All.is(fields)) return [{ _tag: 'All', resource: fields[2], at }]
+  if (Tags.is(fields)) return [{ _tag: 'Tags', tags: fields[2], at }]
+  if (!Repeats.is(fields)) return undefined
+  const [, , kind, resource, writes] = fields
+  return writes
+    .filter(([, time]) => time > heardUntil)
+    .map(([name, time]) => noticeOf({ kind, resource, name }, time))
 }
 
 /** Where programs that do not use Freshet announce an invalidation. The name and the message are documented and stable. */

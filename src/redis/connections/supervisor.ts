@@ -2,13 +2,16 @@ import { clearInterval, setInterval } from 'node:timers'
 import { Subject } from 'rxjs'
 import { CacheError } from '../../machine/errors.js'
 import type { Notice } from '../../store/port.js'
+import { systemClock } from '../../time/clock.js'
 import { unavailable } from '../errors.js'
-import { STARTED } from '../scripts/signals.js'
+import { HEARTBEAT_KEY_MS } from '../scripts/signals.js'
 import type { Commands } from './commands.js'
 import { evictionAdvice } from './eviction.js'
-import { HeartbeatKeys } from './heartbeat-keys.js'
+import { HeartbeatKeys, type Reconnection } from './heartbeat-keys.js'
 import { Listener } from './listener.js'
-import { externalChannel, readExternal, readNotice } from './notices.js'
+import { externalChannel, readExternal, readNotices } from './notices.js'
+import { RestartLog } from './restart-log.js'
+import { ServerInfo } from './server-info.js'
 import { FIRST_CONNECTION_MS, inTime } from './silence.js'
 import type { SlotMap } from './slot-map.js'
 import { type Settings, Topology } from './topology.js'
@@ -17,7 +20,8 @@ import { type Settings, Topology } from './topology.js'
 const SUBSCRIBE_GRACE_MS = 200
 /** Longer than the pause between two retries of a failed write. */
 const SAME_OUTAGE_MS = 2000
-const DAY_MS = 86_400_000
+/** An idle session still has a heartbeat this often, so that its key is there to show what a new server has lost. */
+const IDLE_BEAT_MS = 60_000
 
 /** Which runs of slots share an owner. It names none, because a client may know a node by another address. */
 function layoutOf(owners: readonly string[]): string {
@@ -35,6 +39,7 @@ function layoutOf(owners: readonly string[]): string {
 export class Supervisor {
   readonly notices = new Subject<Notice>()
   readonly topology: Topology
+  readonly restartLog: RestartLog
   readonly #settings: Settings
   readonly #heartbeatKeys: HeartbeatKeys
   /** What this session's own notices start with. It does not need to hear them. */
@@ -46,9 +51,17 @@ export class Supervisor {
   #phase: 'opening' | 'open' | 'closed' = 'opening'
   /** Ends the wait that the opening is in. */
   #proceed: (() => void) | undefined
-  #keepAlive: NodeJS.Timeout | undefined
+  #idleTimer: NodeJS.Timeout | undefined
+  #awakeAt = systemClock.now()
+  #beatsAtLastTick = 0
+  /** What a new connection has found, until that connection is in use. */
+  readonly #reconnections: [address: string, Reconnection][] = []
+  #catchingUp: Promise<void> | undefined
+  /** Whether the session has heard every notice since a restart. */
+  #hasCaughtUp = false
+  /** The store's time up to which earlier subscribers heard every notice. */
+  #heardUntil = 0
   #subscriberFailed = false
-  #askedPolicy = false
   #listening = true
   #healthy = true
   #beats = 0
@@ -65,21 +78,25 @@ export class Supervisor {
       onNewPrimary: () => this.#reconnect(),
     })
     this.#heartbeatKeys = new HeartbeatKeys(this.topology, {
-      tell: (notice) => this.notices.next(notice),
-      gap: () => this.#gap(),
+      onLoss: (failover) => {
+        if (failover) this.notices.next(failover)
+        this.#missedNotices()
+      },
     })
+    this.restartLog = new RestartLog(this.topology)
     this.#ownNotice = `["${this.topology.sender}"`
     if (settings.template.status !== 'wait') void this.opened()
   }
 
-  /** What the first requests must wait for. Afterwards it is nothing. */
+  /** What the first requests must wait for, and those after a restart of the server. Otherwise it is nothing. */
   opened(): Promise<void> | undefined {
-    return this.#phase === 'opening' ? (this.#opening ??= this.#open()) : undefined
+    return this.#phase === 'opening' ? (this.#opening ??= this.#open()) : this.#catchingUp
   }
 
   /** It confirms copies only if every primary does, and no slot has moved. */
   async heartbeat(): Promise<boolean | CacheError> {
     const { slots } = this.topology
+    this.#beats++
     const results = await Promise.all([
       ...this.#listeners.map((listener) => listener.beat()),
       // One heartbeat cannot speak for the several shards behind a single endpoint.
@@ -92,7 +109,7 @@ export class Supervisor {
   close(): void {
     this.#phase = 'closed'
     this.#proceed?.()
-    clearInterval(this.#keepAlive)
+    clearInterval(this.#idleTimer)
     for (const listener of this.#listeners) listener.stop()
     this.topology.close()
     this.notices.complete()
@@ -105,7 +122,8 @@ export class Supervisor {
   async #open(): Promise<void> {
     const { topology } = this
     const { slots } = topology
-    if (this.#settings.keepsAlive) this.#keepAlive = setInterval(() => {}, DAY_MS)
+    this.#idleTimer = setInterval(() => this.#beatIfIdle(), IDLE_BEAT_MS)
+    if (!this.#settings.keepsAlive) this.#idleTimer.unref()
     if (slots) {
       const answered = await this.#waitFor(FIRST_CONNECTION_MS, slots.refresh())
       if (this.#phase === 'closed') return
@@ -113,7 +131,7 @@ export class Supervisor {
         topology.nodeAt('').open(unavailable(`it did not connect within ${FIRST_CONNECTION_MS} ms.`))
     } else topology.sentinels.start()
     this.#followSlots()
-    await topology.runOne(STARTED, `${topology.prefix}::started`, () => [])
+    await this.restartLog.join(false)
     const subscribing = this.#healthy && !this.#subscriberFailed && !this.#allListen
     if (this.#phase === 'opening' && subscribing) await this.#waitFor(SUBSCRIBE_GRACE_MS)
     if (this.#phase === 'closed') return
@@ -128,19 +146,58 @@ export class Supervisor {
     return inTime(event ? Promise.race([proceeding, event]) : proceeding, patienceMs)
   }
 
+  #beatIfIdle(): void {
+    this.#noteAwake()
+    this.#heartbeatKeys.keepOnly(this.#listeners.map(({ primary }) => primary.key))
+    if (this.#beats === this.#beatsAtLastTick) void this.heartbeat()
+    this.#beatsAtLastTick = this.#beats
+  }
+
+  #noteAwake(): void {
+    const now = systemClock.now()
+    const wasSuspended = now - this.#awakeAt > HEARTBEAT_KEY_MS - 2 * IDLE_BEAT_MS
+    if (wasSuspended) this.#heartbeatKeys.keepOnly([])
+    this.#awakeAt = now
+  }
+
   async #verify(address: string, commands: Commands): Promise<void> {
+    const isFirst = this.#phase === 'opening'
     const primary = this.topology.primaries().find((each) => each.address === address)
-    if (primary) await this.#heartbeatKeys.verify(commands, primary.key, this.#phase === 'opening')
-    if (this.#askedPolicy) return
-    this.#askedPolicy = true
-    commands.send('info', ['memory']).then(
-      (info) => {
-        const message = evictionAdvice(info as string)
-        if (message) this.notices.next({ _tag: 'Warning', message })
-      },
-      // A service that forbids INFO also chooses the policy.
-      () => {},
-    )
+    const info = ServerInfo.of(commands)
+    this.#noteAwake()
+    const reconnection = primary && (await this.#heartbeatKeys.verify(commands, primary.key, info))
+    if (reconnection && !isFirst) this.#reconnections.push([address, reconnection])
+    const message = evictionAdvice((await info).text)
+    if (message) this.notices.next({ _tag: 'Warning', message })
+  }
+
+  #onReconnection(address: string, { failover, isNewServer, isRestart, lostBeatAt }: Reconnection): void {
+    if (isNewServer) this.restartLog.noteNewServer()
+    this.#hasCaughtUp = false
+    if (isRestart) {
+      const catchingUp = this.#catchUp(address, lostBeatAt).then(() => {
+        if (this.#catchingUp === catchingUp) this.#catchingUp = undefined
+      })
+      this.#catchingUp = catchingUp
+    }
+    this.notices.next(failover)
+  }
+
+  /** Passes on the writes that others have made since the restart, so that the copies from before it can be kept. */
+  async #catchUp(address: string, lostBeatAt: number | undefined): Promise<void> {
+    const joining = this.restartLog.join(true)
+    // Behind a single endpoint, no heartbeat can show that later notices arrive.
+    if (lostBeatAt === undefined || (this.topology.sharded && !this.topology.slots)) return joining
+    // The subscriber may not have noticed yet that its server is gone.
+    this.#listeners.find(({ primary }) => primary.address === address)?.subscriber.restart()
+    await Promise.all([joining, this.#waitFor(SUBSCRIBE_GRACE_MS)])
+    const subscribers = this.#listeners.map(({ subscriber }) => subscriber.ready)
+    const missed = this.#allListen ? await this.restartLog.read(lostBeatAt) : undefined
+    const unbroken = this.#listeners.every(({ subscriber }, index) => subscriber.ready === subscribers[index])
+    if (!missed || !unbroken) return
+    this.#hasCaughtUp = true
+    for (const message of missed) this.#onMessage(this.topology.channel, message)
+    this.#gap()
   }
 
   async #check(address: string, commands: Commands, error: CacheError): Promise<void> {
@@ -179,7 +236,8 @@ export class Supervisor {
       onChange: (reason: unknown) => this.#onSubscriberChange(reason),
     }
     this.#listeners = topology.primaries().map((primary) => new Listener(primary, host))
-    this.#listening = false
+    this.#heardUntil = this.#heartbeatKeys.heardUntil
+    this.#listening = this.#hasCaughtUp = false
     this.#onNodeChange()
     return true
   }
@@ -187,7 +245,7 @@ export class Supervisor {
   /** A client learns of a slot that moved only by using it, which one that serves its copies does not. So this asks. */
   async #knowsSlots(slots: SlotMap): Promise<boolean> {
     const ready = this.topology.nodes.filter(({ error, commands }) => !error && commands)
-    const ranges = await ready[this.#beats++ % ready.length]?.requestOne((commands) =>
+    const ranges = await ready[this.#beats % ready.length]?.requestOne((commands) =>
       commands.send('cluster', ['SLOTS']),
     )
     if (!ranges || ranges instanceof CacheError) return false
@@ -209,12 +267,16 @@ export class Supervisor {
     const changed = listening !== this.#listening
     this.#listening = listening
     this.#subscriberFailed ||= error !== undefined
-    if (changed) this.#gap()
+    if (changed && !listening) this.#heardUntil = this.#heartbeatKeys.heardUntil
+    if (changed) this.#missedNotices()
+    // This notes from when on the session hears every write.
+    if (changed && listening) void this.heartbeat()
     if (listening || error) this.#proceed?.()
   }
 
   #onNodeChange(): void {
     const error = this.topology.nodes.find((node) => node.error)?.error
+    for (const reconnection of this.#reconnections.splice(0)) this.#onReconnection(...reconnection)
     this.#gap()
     if (this.#healthy === (error === undefined)) return
     this.#healthy = error === undefined
@@ -226,7 +288,13 @@ export class Supervisor {
 
   /** Until the first request has been sent, there is no copy to doubt. */
   #gap(): void {
-    if (this.#phase === 'open') this.notices.next({ _tag: 'Gap', listening: this.#listening })
+    if (this.#phase === 'open')
+      this.notices.next({ _tag: 'Gap', listening: this.#listening, restarted: this.#hasCaughtUp })
+  }
+
+  #missedNotices(): void {
+    this.#hasCaughtUp = false
+    this.#gap()
   }
 
   #onMessage(channel: string, message: string): void {
@@ -235,10 +303,10 @@ export class Supervisor {
       const notice = readExternal(message, `${keyPrefix}${prefix}:`)
       if (notice) this.notices.next(notice)
     } else if (!message.startsWith(this.#ownNotice)) {
-      const notice = readNotice(message)
+      const notices = readNotices(message, this.#heardUntil)
       // It may be another release's way of saying that something has changed.
-      if (notice) this.notices.next(notice)
-      else this.#gap()
+      if (!notices) this.#missedNotices()
+      else for (const notice of notices) this.notices.next(notice)
     }
   }
 }

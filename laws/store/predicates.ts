@@ -159,16 +159,26 @@ async function hitEqualsMiss({ mine, theirs, text, tag }: Case): Promise<void> {
     computedMs: 99,
     tagging: { checkpoint: 'm', tags: [tag, 'b'] },
     parts: [
-      { resource: 'r', version: '1', id: text, stamp: 2 ** 52, tagging: undefined },
-      { resource: 's', version: 'v', id: '', stamp: 1, tagging: { checkpoint: 'n', tags: [tag] } },
+      { resource: 'r', version: '1', id: text, stamp: 2 ** 52, createdAt: 3, tagging: undefined },
+      {
+        resource: 's',
+        version: 'v',
+        id: '',
+        stamp: 1,
+        createdAt: undefined,
+        tagging: { checkpoint: 'n', tags: [tag] },
+      },
     ],
     provisional: true as const,
   }
-  const { stamp } = await mine.store(text, rest)
+  await mine.store('earlier')
+  await mine.end('marked')
+  const { stamp, createdAt } = await mine.store(text, rest)
   const hit = await theirs.ask()
   expectSame(hit._tag, 'Hit', 'the answer for a fresh entry')
   for (const entry of [hit.entry, await theirs.read()]) {
-    const { ageMs = NaN, ...fields } = entry ?? {}
+    const { ageMs = NaN, createdAt: record, ...fields } = entry ?? {}
+    expectSame(record, createdAt, "the creation of the entry's record, as its lease gave it")
     expectSame(fields, { text, stamp, marked: false, ...rest }, 'what was committed')
     expectSame(Math.abs(ageMs) < HOUR_MS / 2, true, 'that the age is counted from the commit')
   }
@@ -177,6 +187,8 @@ async function hitEqualsMiss({ mine, theirs, text, tag }: Case): Promise<void> {
     undefined,
     'the text of an entry that the asker has',
   )
+  const [history] = await succeedAll(theirs.session.history([{ ...mine.scope, id: mine.id }], 0), 1)
+  if (createdAt) expectSame(history?.createdAt, createdAt, 'the creation of the record, in its history')
 }
 
 async function repeatable({ bench, mine, theirs }: Case): Promise<void> {

@@ -93,6 +93,7 @@ const BLANK: Copy = {
   bytes: 0,
   stamp: 0,
   committedAt: 0,
+  createdAt: 0,
   freshUntil: 0,
   checkedAt: 0,
   era: 0,
@@ -110,11 +111,11 @@ export function newCopy(
     computedMs,
     ageMs = 0,
   }: Windows & Partial<Pick<Entry, 'computedMs' | 'ageMs'>>,
-  origin: { readonly stamp: number } & Omit<CopyMeta, 'staleMs' | 'errorMs' | 'offlineUntil'>,
+  origin: Pick<Entry, 'stamp' | 'createdAt'> & Omit<CopyMeta, 'staleMs' | 'errorMs' | 'offlineUntil'>,
   sent: Sent,
   policy: Policy,
 ): Copy {
-  const { stamp, marked, tags, checkpoint, parts, provisional } = origin
+  const { stamp, createdAt = 0, marked, tags, checkpoint, parts, provisional } = origin
   const usual = staleMs + errorMs === 0 ? NO_WINDOWS : policy.meta
   const meta =
     !marked &&
@@ -144,7 +145,9 @@ export function newCopy(
     bytes,
     stamp,
     committedAt: at - ageMs,
-    freshUntil: at + freshMs,
+    createdAt,
+    // If the store's clock has gone back, a marked entry can still have time left.
+    freshUntil: at + (marked ? Math.min(0, freshMs) : freshMs),
     checkedAt: at,
     era,
     loadMs,
@@ -153,8 +156,16 @@ export function newCopy(
 }
 
 export function copyOfEntry(decoded: Decoded, entry: Entry, sent: Sent, policy: Policy): Copy {
-  const { stamp, marked, tagging, parts, provisional } = entry
-  const origin = { stamp, marked, tags: tagging?.tags, checkpoint: tagging?.checkpoint, parts, provisional }
+  const { stamp, createdAt, marked, tagging, parts, provisional } = entry
+  const origin = {
+    stamp,
+    createdAt,
+    marked,
+    tags: tagging?.tags,
+    checkpoint: tagging?.checkpoint,
+    parts,
+    provisional,
+  }
   return newCopy(decoded, entry, origin, sent, policy)
 }
 

@@ -27,6 +27,8 @@ const RENEWALS_PER_LEASE = 3
 /** Where a value is not stored, every process reloads its watched keys for itself, so it does that less often. */
 const SLOW_RELOAD_EVERY_MS = 1000
 
+const NOT_STORED = { stamp: 0, createdAt: 0 }
+
 const nextRenewal = ({ now, policy }: Transition): number =>
   now + Math.ceil(policy.leaseMs / RENEWALS_PER_LEASE)
 
@@ -111,7 +113,8 @@ export function committed(
     if (flight.role === 'main') next.unconfirm()
     return deliver(next, flight, load, encoded, undefined, load.safe.joined)
   }
-  const asked = copyOfEncoded(next, encoded, load.stamp, changed ? { ...sent, era: NO_ERA } : sent)
+  const lease = typeof load.lease === 'string' ? NOT_STORED : load.lease
+  const asked = copyOfEncoded(next, encoded, lease, changed ? { ...sent, era: NO_ERA } : sent)
   const copy = stored === true ? asked : shortened(asked, sent.at, stored)
   const kept = keep(next, flight, load, encoded, copy)
   const current = kept && next.now < Math.min(copy.freshUntil, sent.at + CONFIRMED_MS)
@@ -124,12 +127,17 @@ const shortened = (copy: Copy, from: number, { freshMs, why }: Shortened): Copy 
   meta: { ...copy.meta, [why]: true },
 })
 
-export function copyOfEncoded(next: Transition, encoded: EncodedValue, stamp: number, sent: Sent): Copy {
+export function copyOfEncoded(
+  next: Transition,
+  encoded: EncodedValue,
+  { stamp, createdAt }: Pick<Lease, 'stamp' | 'createdAt'>,
+  sent: Sent,
+): Copy {
   const { tags, checkpoint, parts, provisional } = encoded
   return newCopy(
     encoded,
     encoded,
-    { stamp, marked: false, tags, checkpoint, parts, provisional },
+    { stamp, createdAt, marked: false, tags, checkpoint, parts, provisional },
     sent,
     next.policy,
   )
@@ -146,7 +154,7 @@ function unstored(
   const { safe } = load
   if (why === 'starved') return deliver(next, flight, load, encoded, undefined, safe.joined)
   const checkedAt = Math.min(safe.at, encoded.partsConfirmedAt ?? Infinity)
-  const made = { ...copyOfEncoded(next, encoded, 0, sent), checkedAt, era: safe.era }
+  const made = { ...copyOfEncoded(next, encoded, NOT_STORED, sent), checkedAt, era: safe.era }
   const copy = why === 'offline' ? cutOff(made, next, random) : made
   // The outage may have ended during the load, so `offlineFor` applies only once a request has failed again.
   // A read asks the store anyway. A watcher does not, so its copy gets `NO_ERA`, which forces a check.

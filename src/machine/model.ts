@@ -29,9 +29,8 @@ export interface Writes {
 export type WriteKind = 'set' | 'ended' | 'marked'
 
 /** A `set` that the store has accepted. */
-export interface Stored {
+export interface Stored extends Pick<Lease, 'stamp' | 'createdAt'> {
   readonly encoded: EncodedValue
-  readonly stamp: number
   readonly sent: Sent
 }
 
@@ -43,6 +42,8 @@ export interface Copy {
   /** 0 for a value that is not in the store. */
   readonly stamp: number
   readonly committedAt: number
+  /** Names the record that it came from. It is 0 if that is not known. */
+  readonly createdAt: number
   readonly freshUntil: number
   /** When the last request that vouched for it was sent, and in which era of the notices. */
   readonly checkedAt: number

@@ -32,6 +32,8 @@ export interface Part {
   readonly id: string
   /** The stamp of the value that was read, or 0 if that was not in the store. */
   readonly stamp: number
+  /** The `createdAt` of the record that it came from, if that is known. */
+  readonly createdAt?: number | undefined
   readonly tagging: Tagging | undefined
 }
 
@@ -64,6 +66,8 @@ export interface Entry extends Omit<Content, 'text'> {
   readonly ageMs: number
   /** The stamp of the lease that committed it. */
   readonly stamp: number
+  /** As in `Lease`. */
+  readonly createdAt?: number | undefined
   readonly marked: boolean
 }
 
@@ -74,6 +78,11 @@ export interface Lease {
   readonly generation: string
   /** The store's time of the grant in microseconds. A later grant of the key and version has a greater one. */
   readonly stamp: number
+  /**
+   * The record's `createdAt`, as `history` gives it. It tells the key's records apart even if the store's clock goes back.
+   * A store whose stamps never go back may leave it out.
+   */
+  readonly createdAt?: number | undefined
 }
 
 export type Reply = { readonly entry: Entry | undefined } & (

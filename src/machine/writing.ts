@@ -26,6 +26,5 @@ export function endWrite(next: Transition, { outcome }: Extract<KeyEvent, { _tag
   next.writes = writes.running > 1 ? { ...writes, running: writes.running - 1 } : undefined
   if (outcome === 'failed') heard(next, 'ended')
   else if (writes.raced || outcome === 'replaced') heard(next, 'unknown')
-  else if (outcome !== 'applied')
-    written(next, copyOfEncoded(next, outcome.encoded, outcome.stamp, outcome.sent))
+  else if (outcome !== 'applied') written(next, copyOfEncoded(next, outcome.encoded, outcome, outcome.sent))
 }

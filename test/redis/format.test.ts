@@ -215,6 +215,7 @@ describe('a stored record', () => {
           entry: {
             text: '\nAx',
             stamp: 1_600_000_000_000_000,
+            createdAt: 1_600_000_000_000_000,
             marked: false,
             ageMs: 20,
             freshMs: 80,

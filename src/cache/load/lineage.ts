@@ -32,7 +32,8 @@ export class PartsRead {
     this.#confirmedAt = Math.min(this.#confirmedAt, confirmedAt)
     this.#overtaken ||= copy === undefined
     const { tags, checkpoint = '', parts, provisional } = copy?.meta ?? {}
-    this.#add({ resource, version, id, stamp: copy?.stamp ?? 0, tagging: tags && { checkpoint, tags } })
+    const { stamp = 0, createdAt } = copy ?? {}
+    this.#add({ resource, version, id, stamp, createdAt, tagging: tags && { checkpoint, tags } })
     if (copy && provisional) this.#provisionalUntil = Math.min(this.#provisionalUntil, copy.freshUntil)
     if (!parts || this.#inherited.has(parts)) return
     this.#inherited.add(parts)

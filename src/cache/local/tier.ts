@@ -5,7 +5,7 @@ import { type Bounds, type Segment, Sieve } from '../../collections/sieve.js'
 import type { Handle } from './handle.js'
 
 /** The columns of a row, in an array of doubles and one of integers. */
-const [FRESH_UNTIL, CHECKED_AT, READS, STAMP, COMMITTED_AT, DOUBLES] = [0, 1, 2, 3, 4, 5]
+const [FRESH_UNTIL, CHECKED_AT, READS, STAMP, COMMITTED_AT, CREATED_AT, DOUBLES] = [0, 1, 2, 3, 4, 5, 6]
 const [ERA, LOAD_MS, INTEGERS] = [0, 1, 2]
 
 /** All the rows. It reads as the copy at `row`, so that a hit makes no object. */
@@ -32,6 +32,9 @@ class Rows implements Copy {
   get committedAt(): number {
     return this.doubles[this.row * DOUBLES + COMMITTED_AT] as number
   }
+  get createdAt(): number {
+    return this.doubles[this.row * DOUBLES + CREATED_AT] as number
+  }
   get freshUntil(): number {
     return this.doubles[this.row * DOUBLES + FRESH_UNTIL] as number
   }
@@ -53,6 +56,7 @@ class Rows implements Copy {
     const integers = (this.integers = withRoom(this.integers, (row + 1) * INTEGERS))
     doubles[row * DOUBLES + STAMP] = copy.stamp
     doubles[row * DOUBLES + COMMITTED_AT] = copy.committedAt
+    doubles[row * DOUBLES + CREATED_AT] = copy.createdAt
     doubles[row * DOUBLES + FRESH_UNTIL] = copy.freshUntil
     doubles[row * DOUBLES + CHECKED_AT] = copy.checkedAt
     integers[row * INTEGERS + ERA] = copy.era
@@ -92,8 +96,9 @@ export class Tier {
   }
 
   copyAt(row: number): Copy {
-    const { value, bytes, stamp, committedAt, freshUntil, checkedAt, era, loadMs, meta } = this.viewAt(row)
-    return { value, bytes, stamp, committedAt, freshUntil, checkedAt, era, loadMs, meta }
+    const { value, bytes, stamp, committedAt, createdAt, freshUntil, checkedAt, era, loadMs, meta } =
+      this.viewAt(row)
+    return { value, bytes, stamp, committedAt, createdAt, freshUntil, checkedAt, era, loadMs, meta }
   }
 
   /** How often the key has been served since it entered the tier. */

@@ -35,10 +35,11 @@ const NO_PARTS: readonly Part[] = []
 export const NO_REPORT: TagReport = { checkpoint: '', valid: [], sinceMs: [] }
 
 function validityOf(
-  { stamp }: Part,
+  { stamp, createdAt: readFrom }: Part,
   { now, createdAt, writtenAt, markedBeforeAt, refreshedAt }: History,
 ): Validity {
-  if (stamp < createdAt) return 'invalid'
+  // Stamps are in order within one record, but not across records if the store's clock has gone back.
+  if (stamp < createdAt || (readFrom && readFrom !== createdAt)) return 'invalid'
   // After two marks, the time of the first is not known.
   if (stamp < markedBeforeAt) return Infinity
   const staleAt = Math.min(

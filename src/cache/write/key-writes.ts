@@ -80,10 +80,11 @@ export class KeyWrite implements WriteRequest {
     const sent = { at: keys.context().now, era: this.#era }
     const done = (stored: boolean | Shortened | CacheError): void => {
       if (stored instanceof CacheError) return void this.#fail(stored)
+      const { stamp, createdAt } = lease
       const stands = stored && !recentWrites.writtenSince(this.#logPosition, encoded.tags)
       this.#end(
         stands
-          ? { encoded: encoded.tags ? { ...encoded, checkpoint } : encoded, stamp: lease.stamp, sent }
+          ? { encoded: encoded.tags ? { ...encoded, checkpoint } : encoded, stamp, createdAt, sent }
           : 'replaced',
       )
     }

@@ -11,7 +11,7 @@
 //   backoff item {<version>:b<until>,<failures>,<stamp of the last lease>
 //   refresh item {<version>:r<stamp of the value that `refresh` last loaded>
 //   body         <the JSON of [checkpoint, tags, parts], or nothing>\n<the value's text>
-//   part         [resource, version, id, stamp], and then its checkpoint and tags if it has any
+//   part         [resource, version, id, stamp, checkpoint, tags, µs from its record's creation to the stamp], or fewer
 //
 // A value's numbers are hex, where nothing means 0 and `z` for ever; a stamp of nothing is the generation's time, and `!`
 // means that it is marked stale. Other numbers are decimal, and `!` after a lease means that its commit must be
@@ -25,7 +25,7 @@ import { textOf } from './text.js'
 export const FORMAT = 2
 
 const GENERATION_AT = 2
-const GENERATION_LENGTH = 17
+export const GENERATION_LENGTH = 17
 const TIME_DIGITS = 13
 const BODY_SEPARATOR = 0xff
 /** A large value's head has room for a lease and a backoff, so that a script need not copy the value to add them. */
@@ -102,6 +102,12 @@ function timeOfGeneration(text: string, at: number): number {
   return micros
 }
 
+/** When the record whose generation is at `at` was created. */
+export function creationOf(text: string, at: number): number {
+  const end = at + GENERATION_LENGTH
+  return (text.charCodeAt(end) === COMMA && new Fields(text, end + 1).next()) || timeOfGeneration(text, at)
+}
+
 /** `head` has a generation at `generationAt`, and a value's fields at `fieldsAt`. `now` is Redis's time. */
 function entryOf(head: string, generationAt: number, fieldsAt: number, body: string, now: number): Entry {
   const fields = new Fields(head, fieldsAt)
@@ -121,6 +127,7 @@ function entryOf(head: string, generationAt: number, fieldsAt: number, body: str
   return {
     text,
     stamp,
+    createdAt: creationOf(head, generationAt),
     marked,
     ageMs,
     freshMs,
@@ -151,9 +158,9 @@ export function historyInHead(head: string, version: string, now: number): Histo
   }
 }
 
-/** The entry in a script's report, which is a generation and then a value's fields. */
+/** The entry in a script's report, which is a generation with its fields, a `{`, and a value's fields. */
 export const entryInReport = (line: string, at: number, body: string, now: number): Entry =>
-  entryOf(line, at, at + GENERATION_LENGTH, body, now)
+  entryOf(line, at, line.indexOf('{', at) + 1, body, now)
 
 const START = /^F(\d)[\da-f]{13}[\da-z]{4}/
 const OWN_START = /^F2[\da-f]{13}[\da-z]{4}/

@@ -22,7 +22,7 @@ import { REFRESHED } from '../scripts/history.js'
 import { RELEASE, RENEW } from '../scripts/lease.js'
 import { END, MARK, RESERVE } from '../scripts/write.js'
 import { type Keyed, type Results, runJob } from './batches.js'
-import { entryInReport, generationOf, recordTail } from './format.js'
+import { creationOf, entryInReport, GENERATION_LENGTH, generationOf, recordTail } from './format.js'
 import { PlainReader } from './plain-read.js'
 
 const NONCES = 36 ** 4
@@ -218,7 +218,7 @@ export class Records {
     const report = lines(parts[0])
     const stamp = Number(report[0])
     // The new records of a batch share one lease, which lets their commits share one plan.
-    const lease = { token, generation: generationOf(stamp, nonce), stamp }
+    const lease = { token, generation: generationOf(stamp, nonce), stamp, createdAt: stamp }
     const created: Reply = { _tag: 'Granted', entry: undefined, lease, failures: 0 }
     return items.map((item, index) => {
       const line = report[1 + index] as string
@@ -241,7 +241,12 @@ export class Records {
         return {
           _tag: 'Granted',
           entry,
-          lease: { token, generation: first, stamp: Number(second) },
+          lease: {
+            token,
+            generation: first.slice(0, GENERATION_LENGTH),
+            stamp: Number(second),
+            createdAt: creationOf(first, 0),
+          },
           failures: Number(third),
         }
       case 'W':

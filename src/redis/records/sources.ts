@@ -1,8 +1,11 @@
 // The first line of a record's body: the tags and the parts of its value. `format.ts` gives the layout.
 import type { Part, Sources, Tagging } from '../../store/port.js'
 
-const partFields = ({ resource, version, id, stamp, tagging }: Part): unknown[] =>
-  tagging ? [resource, version, id, stamp, tagging.checkpoint, tagging.tags] : [resource, version, id, stamp]
+function partFields({ resource, version, id, stamp, createdAt, tagging }: Part): unknown[] {
+  const fields = [resource, version, id, stamp]
+  if (createdAt) return [...fields, tagging?.checkpoint, tagging?.tags, stamp - createdAt]
+  return tagging ? [...fields, tagging.checkpoint, tagging.tags] : fields
+}
 
 export const sourcesText = (tagging: Sources['tagging'], parts: Sources['parts']): string =>
   JSON.stringify([tagging?.checkpoint, tagging?.tags, ...(parts ? [parts.map(partFields)] : [])])
@@ -20,6 +23,7 @@ const partOf = (fields: unknown[]): Part => ({
   version: text(fields[1]),
   id: text(fields[2]),
   stamp: Number(fields[3]) || 0,
+  createdAt: typeof fields[6] === 'number' ? Number(fields[3]) - fields[6] : undefined,
   tagging: taggingOf(fields[4], fields[5]),
 })
 

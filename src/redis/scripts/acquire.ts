@@ -10,7 +10,8 @@ export const REPLY_BYTES = 4 * 1024 * 1024
  * - ARGV: version, token, nonce, lease ms, ms to keep a leased record, and then for each key
  *   `<take> <known stamp> [<after>]`. An empty or absent one means `miss 0`.
  * - Reply: a report, and then the body, or nil, of each key. The report's first line is the time in microseconds, and
- *   each key has a line: its outcome, and after a tab its generation and its value's item if it has a live one.
+ *   each key has a line: its outcome, and if it has a live value, a tab, its generation, `{` and the value's item.
+ *   A generation comes with the fields that follow it in the head.
  * - Outcomes: `N` granted on a new record, `G <generation> <stamp> <failures>` granted, `H` hit,
  *   `W <stamp> <round> <ms>` held, `B <ms>` backing off, `F` free, `E <error>`, `?` not looked at because the reply is large.
  */
@@ -27,12 +28,16 @@ if #left == 0 then return { table.concat(report, '\\n') } end
 ${READ_HEAD}${ITEMS}${READ_VALUE}${READ_BODIES}${SAVE_HEAD}${FORMAT_OF}
 local awaited = {}
 
+local function generationOf(head)
+  return match(head, '^[^{]*', 3)
+end
+
 -- flag is ! if other processes may hold a copy that the commit replaces.
 local function grant(key, head, size, stamp, failures, flag)
   local err = errorOf(saveHead(key, without(head, LEASE) .. LEASE .. format('%s,%d,%d%s', token, stamp, now + leaseMs, flag), size))
   if err then return 'E ' .. err end
   keep(key, keepMs + 0)
-  return format('G %s %d %s', sub(head, 3, 19), stamp, failures)
+  return format('G %s %d %s', generationOf(head), stamp, failures)
 end
 
 local function decide(key, head, size, take, after, flag)
@@ -78,7 +83,7 @@ for _, index in ipairs(left) do
     local stamp, _, _, deadAt = readValue(head, value)
     local body = now < deadAt and bodyOf(key, head, size, stamp == known + 0)
     line = decide(key, head, size, take, after == 'Infinity' and math.huge or tonumber(after), flag)
-    if now < deadAt then line = line .. '\\t' .. sub(head, 3, 19) .. value end
+    if now < deadAt then line = line .. '\\t' .. generationOf(head) .. '{' .. value end
     for at = #reply + 1, index do reply[at] = false end
     reply[1 + index], bytes = body, bytes + #(body or '')
   elseif start and not line then

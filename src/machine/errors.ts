@@ -45,6 +45,9 @@ export const thrownFor = (error: CacheError): unknown => (error._tag === 'LoadFa
 export const inResource = (name: string, { _tag, message, cause }: CacheError): CacheError =>
   new CacheError(_tag, `Resource "${name}": ${message}`, cause)
 
+export const orphanedError = (): CacheError =>
+  new CacheError('Aborted', 'The read that gave the loader has returned.')
+
 export const closedError = (): CacheError => new CacheError('Closed', 'The cache is closed.')
 
 export const timedOut = (resource: string, loadTimeoutMs: number): CacheError =>

@@ -227,8 +227,11 @@ export type Change = 'ended' | 'marked' | 'committed' | 'released' | 'unknown' |
 /** `random` is a random number in [0, 1). */
 export type KeyEvent =
   | { readonly _tag: 'Read'; readonly need: Need; readonly seen: Seen | undefined; readonly random: number }
-  /** `Shed`: there is no room in the queue. `Overtaken`: a tag or a part of the value that it is about to report has been written. */
-  | { readonly _tag: 'Abandoned' | 'Admitted' | 'Shed' | 'Overtaken'; readonly flight: number }
+  /**
+   * `Shed`: there is no room in the queue. `Orphaned`: its loader belongs to a read that has returned. `Overtaken`: a tag
+   * or a part of the value that it is about to report has been written.
+   */
+  | { readonly _tag: 'Abandoned' | 'Admitted' | 'Shed' | 'Orphaned' | 'Overtaken'; readonly flight: number }
   | {
       readonly _tag: 'Replied'
       readonly flight: number

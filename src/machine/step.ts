@@ -1,5 +1,5 @@
 import { wantsCheck } from './copy.js'
-import { CacheError } from './errors.js'
+import { CacheError, orphanedError } from './errors.js'
 import { committed, drop, failed, loaded, released, renewed, tendLoad } from './loading.js'
 import type { Copy, Effect, Flight, KeyEvent, KeyState, ReadDecision, StepContext } from './model.js'
 import { heard, overtakeByTag } from './changes.js'
@@ -59,6 +59,8 @@ function onFlight(next: Transition, flight: Flight, event: Extract<KeyEvent, { f
     case 'Shed':
       if (phase._tag === 'Queued' && flight.needs === 'nothing') giveUp(next, flight)
       return
+    case 'Orphaned':
+      return drop(next, flight, orphanedError)
     case 'Renewed':
       if (phase._tag === 'Loading') renewed(next, flight, phase, event.status, event.sent)
       return

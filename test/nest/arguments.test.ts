@@ -48,3 +48,21 @@ test.each([
 ])('an argument (%#) with a property that a key cannot hold is refused', async (query) => {
   await expect((await provide(Books)).list(query)).rejects.toMatchObject({ _tag: 'InvalidKey' })
 })
+
+test('a stale hit runs the method before it returns, while its arguments are as they were', async () => {
+  class Pages {
+    rounds = 0
+
+    @Cached({ freshFor: '1m', staleFor: '1h', key: (cursor) => cursor.page })
+    async read(cursor: { page: number }) {
+      return `${cursor.page}.${++this.rounds}`
+    }
+  }
+  const pages = await provide(Pages)
+  const cursor = { page: 1 }
+  await pages.read(cursor)
+  await resourceOf(pages, 'read').markStale(cursor)
+  expect([await pages.read(cursor), pages.rounds]).toEqual(['1.1', 2])
+  cursor.page++
+  await expect.poll(() => pages.read({ page: 1 })).toBe('1.2')
+})

@@ -9,7 +9,7 @@ import type { ReadOptions, Resource } from './resource.js'
 
 type StoredAs = 'freshFor' | 'staleFor' | 'staleIfErrorFor' | 'missingFor' | 'jitter' | 'shouldCache'
 
-/** The options of `getOrSet`. Give the same ones wherever you read one key. */
+/** The options of `getOrSet`. Its lifetimes and tags also apply to a value that another call has stored. */
 export interface GetOrSetOptions<A> extends Pick<ResourceOptions<unknown, A, false>, StoredAs>, ReadOptions {
   /** The tags by which `invalidateTag` invalidates this value, or a function from the value to them. */
   readonly tags?: readonly Tag[] | ((value: NonNullable<A>) => readonly Tag[]) | undefined

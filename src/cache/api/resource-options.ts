@@ -15,7 +15,7 @@ export interface ResourceOptions<K, A, F extends boolean = true> extends CommonO
 export interface CommonOptions<K, A, F extends boolean, Unchecked> {
   /** Decodes keys that arrive from outside, as they do over SSE. */
   readonly key?: Decoder<unknown, K> | undefined
-  /** Versions never read each other's values. Change it when their shape changes. Default: `1`. */
+  /** Versions never read each other's values. Change it when their shape changes. Default: the cache's. */
   readonly version?: number | string | undefined
   /** How long a value is served without a load. */
   readonly freshFor: Lifetime<Served<NonNullable<A>, F>> | Unchecked

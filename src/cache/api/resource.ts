@@ -23,7 +23,7 @@ export interface ReadOptions {
 
 /** The options of one read of a resource. */
 export interface LoadOptions<K, I> extends ReadOptions {
-  /** Takes the place of the resource's loader, if this read or the refresh that it starts has to load. */
+  /** Takes the place of the resource's loader, if this read or the refresh that it starts has to load. It is never called after the read has returned. */
   readonly load?: LoadHere<K, I>['load'] | undefined
 }
 

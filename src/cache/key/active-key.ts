@@ -84,6 +84,11 @@ export class ActiveKey implements FlightOwner, WatchedKey, TimerTarget, Waiter {
     return undefined
   }
 
+  /** The flight that is about to call this caller's own loader, if there is one. */
+  runnerAboutToCall(caller: LoadCaller): FlightRunner | undefined {
+    return this.#runners.find((runner) => runner.caller === caller && runner.waitForCall)
+  }
+
   /** The key's running loader calls, if it has reached `MOST_LOADS_AT_ONCE`. Otherwise it is empty. */
   get blockingScopes(): LoadScope[] {
     const scopes = this.#runners.flatMap(({ call }) => call?.scope ?? [])

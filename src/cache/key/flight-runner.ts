@@ -3,7 +3,7 @@ import { hashOf } from '../../collections/hash.js'
 import { CacheError } from '../../machine/errors.js'
 import type { Answer, Copy, Effect, EncodedValue, KeyEvent, Shortened } from '../../machine/model.js'
 import { labelsOf, labelsOfEntry } from '../../machine/parts.js'
-import type { LoadCaller } from '../load/caller-context.js'
+import { isOrphan, type LoadCaller } from '../load/caller-context.js'
 import type { Definition } from '../load/definition.js'
 import {
   type LimitedLoad,
@@ -68,6 +68,11 @@ export class FlightRunner implements LimitedLoad {
   priority: Priority
   /** Whether its load has read two values of one key. */
   mixed = false
+  /**
+   * It is there while only a round trip stands before the call of a loader from the call site. Its read waits in it, so
+   * that a refresh can begin before the read returns.
+   */
+  waitForCall: (() => void)[] | undefined = undefined
   readonly #owner: FlightOwner
   readonly #deps: FlightDeps
   #readers: Subscriber<Answer> | undefined
@@ -132,13 +137,16 @@ export class FlightRunner implements LimitedLoad {
       case 'Ask':
         return this.#ask(effect)
       case 'Enqueue':
+        if (this.#endsAsOrphan()) return
         if (!limiter.enqueue(this, effect.urgent)) owner.dispatch({ _tag: 'Shed', flight })
         return
       case 'Load':
+        if (this.#endsAsOrphan()) return
         this.#loadBeganAt = this.#deps.lagMs > 0 ? this.#deps.runtime.clock.now() : 0
         return limiter.start(this)
       case 'Abort':
         this.dueWith = undefined
+        this.#endWaitForCall()
         return this.call?.abort(this, effect.error)
       case 'Renew':
         return client.renewals.add({
@@ -162,6 +170,13 @@ export class FlightRunner implements LimitedLoad {
       case 'Answer':
         return this.#answer(effect.answer)
     }
+  }
+
+  beforeCall(): boolean {
+    const orphaned = isOrphan(this.caller)
+    if (orphaned) this.#owner.dispatch({ _tag: 'Orphaned', flight: this.flight })
+    this.#endWaitForCall()
+    return !orphaned
   }
 
   admitted(): void {
@@ -188,11 +203,11 @@ export class FlightRunner implements LimitedLoad {
     const { limiter, client, gateway } = this.#deps
     if (take === 'never' || this.#handlingReply) limiter.leave(this)
     this.#handlingReply = false
-    // The first reader has left, and its loader may use a database connection that was released. So use the loader
-    // of a reader who still waits. A flight in a `loadMany` batch must keep the batch's loader.
-    if (this.#deputies && this.caller.hasLeft && !(this.batch && this.definition.loadMany))
-      this.caller = this.#deputies.find(({ hasLeft }) => !hasLeft) ?? this.caller
-    const slot = take !== 'never' && limiter.claim(this, urgent)
+    this.#appointDeputy()
+    const slot = take !== 'never' && !isOrphan(this.caller) && limiter.claim(this, urgent)
+    const { atCallSite } = this.definition
+    // A loader from the call site cannot queue for a refresh after its reader has taken the stale value.
+    const wanted = atCallSite && take === 'miss' ? 'stale' : take
     const { id, key } = this.#owner
     const done = (result: Acquired | CacheError): void => this.#replied(result, slot)
     const request = {
@@ -200,7 +215,7 @@ export class FlightRunner implements LimitedLoad {
       key,
       copy,
       entries: this.definition.entries,
-      take: slot ? take : 'never',
+      take: slot ? wanted : 'never',
       known: copy?.stamp ?? 0,
       after,
       done,
@@ -208,6 +223,8 @@ export class FlightRunner implements LimitedLoad {
     this.#logPosition = gateway.recentWrites.position
     // The store may run a request before a write that was sent first, so a read waits for this process's writes.
     const writing = this.#owner.writesSettled()
+    if (atCallSite && slot && !writing) this.waitForCall ??= []
+    else this.#endWaitForCall()
     if (writing) void writing.then(() => client.acquire(request))
     else client.acquire(request)
   }
@@ -230,7 +247,32 @@ export class FlightRunner implements LimitedLoad {
     })
     // Unless the reply led to a load or to another request, the slot goes to someone else.
     if (this.#handlingReply && slot && this.batch?.state !== 'queued') limiter.leave(this)
+    const waitsForPeer = !(reply instanceof CacheError) && reply._tag === 'Held'
+    if (!this.call && (this.#handlingReply || waitsForPeer)) this.#endWaitForCall()
     this.#handlingReply = false
+  }
+
+  /**
+   * The first reader has left, and its loader may use a database connection that was released. So use the loader
+   * of a reader who still waits. A flight in a `loadMany` batch must keep the batch's loader.
+   */
+  #appointDeputy(): void {
+    if (this.#deputies && this.caller.hasLeft && !(this.batch && this.definition.loadMany))
+      this.caller = this.#deputies.find(({ hasLeft }) => !hasLeft) ?? this.caller
+  }
+
+  /** Gives the flight up if it has no loader that may still be called. */
+  #endsAsOrphan(): boolean {
+    if (isOrphan(this.caller)) this.#appointDeputy()
+    if (!isOrphan(this.caller)) return false
+    this.#owner.dispatch({ _tag: 'Orphaned', flight: this.flight })
+    return true
+  }
+
+  #endWaitForCall(): void {
+    const waiting = this.waitForCall
+    this.waitForCall = undefined
+    if (waiting) for (const resume of waiting) resume()
   }
 
   #takeNote({ reply, found, checkpoint }: Acquired): Extract<KeyEvent, { _tag: 'Replied' }>['found'] {
@@ -273,6 +315,7 @@ export class FlightRunner implements LimitedLoad {
     if (!answer.final) return readers?.next(answer)
     this.#readers = undefined
     this.#deps.limiter.leave(this)
+    this.#endWaitForCall()
     readers?.next(answer)
     this.#onEnd?.()
   }

@@ -14,6 +14,10 @@ export interface LoadCaller {
   run(job: () => void): void
 }
 
+/** Whether its loader came with a read that has returned, and so must not be called. */
+export const isOrphan = ({ hasLeft, definition }: LoadCaller): boolean =>
+  hasLeft && definition?.atCallSite === true
+
 /** The async context in which it is made. */
 export class CallerContext implements LoadCaller {
   readonly kind: LoadCaller['kind']

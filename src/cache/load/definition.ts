@@ -7,6 +7,8 @@ import type { ResourceSettings } from '../api/settings.js'
  */
 export interface Definition extends Pick<ResourceSettings, 'load' | 'loadMany'> {
   readonly entries: EntryFormat
+  /** The loader came with one read. It may use that caller's variables, so it is never called after the read has returned. */
+  readonly atCallSite?: true
 }
 
 export const keysPerLoad = ({ loadMany }: Definition, { maxBatch }: { readonly maxBatch: number }): number =>

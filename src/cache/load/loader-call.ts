@@ -34,6 +34,8 @@ export interface KeyLoad {
   readonly previous: Copy | undefined
   /** The call whose outcome it is waiting for. */
   call: LoaderCall | undefined
+  /** The loader is about to be called. False if the load has been given up instead. */
+  beforeCall?(): boolean
   loaded(outcome: EncodedValue | CacheError, lineage: Lineage | undefined): void
 }
 
@@ -148,6 +150,7 @@ export class LoaderCall {
     const definition = this.#definition
     const { values } = definition.entries
     const deadline = Date.now() + settings.loadTimeoutMs
+    if (loads[0]?.beforeCall?.() === false) return Promise.reject(this.signal.reason)
     try {
       // A loader may change its key, which must not change what the next load is given.
       const keys = loads.map(({ key }) => clone(key, types))

@@ -1,9 +1,9 @@
 // Loads inside a transaction. Each is for one read alone: it takes no slot or lease, and its value is not kept.
-import { CacheError, circularLoad, closedError, timedOut } from '../../machine/errors.js'
+import { CacheError, circularLoad, closedError, orphanedError, timedOut } from '../../machine/errors.js'
 import type { EncodedValue } from '../../machine/model.js'
 import { AsyncValue } from '../runtime/async-context.js'
 import type { Timers } from '../runtime/timers.js'
-import type { LoadCaller } from './caller-context.js'
+import { isOrphan, type LoadCaller } from './caller-context.js'
 import { type Definition, keysPerLoad } from './definition.js'
 import { currentLoad } from './load-scope.js'
 import { type KeyLoad, LoaderCall, type LoaderDeps } from './loader-call.js'
@@ -52,6 +52,11 @@ function call(
     definition,
     previous: undefined,
     call: undefined,
+    beforeCall() {
+      const orphaned = isOrphan(caller)
+      if (orphaned) giveUp(orphanedError())
+      return !orphaned
+    },
     loaded: (outcome) => key.loadedAlone(outcome),
   }))
   const loaderCall = new LoaderCall(deps, loads, {

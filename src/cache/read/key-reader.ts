@@ -77,6 +77,8 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
   #active: ActiveKey | undefined
   #ticket = 0
   #subscription: Subscription | undefined
+  /** The value, while the read waits for its own loader to be called. */
+  #withheld: { readonly shared: unknown } | undefined
 
   constructor(read: ParentRead, id: string, key: unknown, index: number) {
     this.id = id
@@ -170,7 +172,7 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
   }
 
   fail(error: CacheError): void {
-    if (this.#done) return
+    if (this.#done) return this.#giveWithheld()
     // A nested read that skipped a stale value to wait for a fresh one gets the stale value after all.
     const stale =
       this.#need === this.#read.need || error._tag === 'Aborted'
@@ -269,7 +271,18 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     this.#done = true
     this.#count(hit)
     if (this.#read.deps.runtime.handOver) this.#active?.handOver()
-    this.#read.settle(this, shared, error)
+    const { definition } = this.#read
+    const runner =
+      definition.atCallSite && !error ? this.#active?.runnerAboutToCall(this.#read.context) : undefined
+    if (!runner) return this.#read.settle(this, shared, error)
+    this.#withheld = { shared }
+    runner.waitForCall?.push(() => this.#giveWithheld())
+  }
+
+  #giveWithheld(): void {
+    const withheld = this.#withheld
+    this.#withheld = undefined
+    if (withheld) this.#read.settle(this, withheld.shared, undefined)
   }
 
   /** Each key of a read is one hit or one miss, whichever is known first. */

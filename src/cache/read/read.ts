@@ -70,7 +70,7 @@ export class Read implements ParentRead, TimerTarget {
   constructor(deps: ReadDeps, settings: ReadSettings, receiver: Receiver, context?: CallerContext) {
     this.deps = deps
     const { load, entries = deps.definition.entries } = settings
-    this.definition = load ? { load, loadMany: undefined, entries } : deps.definition
+    this.definition = load ? { load, loadMany: undefined, entries, atCallSite: true } : deps.definition
     this.need = settings.need
     this.transaction = currentTransaction(deps.runtime)
     this.#settings = settings
@@ -174,6 +174,9 @@ export class Read implements ParentRead, TimerTarget {
       if (load) return load.endWait(this.#readers ?? [], () => this.#deliver(reader, shared, error))
     }
     this.#deliver(reader, shared, error)
+    // The first error ends a `getMany`.
+    if (error && this.definition.atCallSite && this.#waiting > 0 && this.#context?.hasLeft === false)
+      this.#leave(error)
   }
 
   #deliver({ index, mixed }: KeyReader, shared: unknown, error: CacheError | undefined): void {
@@ -183,6 +186,11 @@ export class Read implements ParentRead, TimerTarget {
     } catch (cause) {
       this.#receiver.error(invalidValue("Making the reader's copy of the value threw an error", cause), index)
     }
+  }
+
+  #leave(error: CacheError): void {
+    this.context.hasLeft = true
+    this.#failAll(error)
   }
 
   #failAll(error: CacheError): void {

@@ -21,6 +21,7 @@ export type {
   Batch,
   Claim,
   Commit,
+  CommitOutcome,
   History,
   Notice,
   RecordScope,

@@ -67,7 +67,8 @@ const commit = fc.record({
   leases,
   // A long value's record is laid out differently in Redis.
   text: fc.oneof(
-    { weight: 5, arbitrary: text },
+    { weight: 3, arbitrary: text },
+    { weight: 2, arbitrary: fc.constant('same') },
     { weight: 1, arbitrary: text.map((part) => part.padEnd(5000, 'é')) },
   ),
   freshMs: among(HOUR_MS, 0, 0, Infinity),
@@ -108,7 +109,7 @@ const command: fc.Arbitrary<Command> = fc.oneof(
   },
   {
     weight: 5,
-    arbitrary: fc.record({ op: among('history', 'history', 'history', 'refreshed'), version, ids }),
+    arbitrary: fc.record({ op: fc.constant('history'), version, ids }),
   },
   { weight: 1, arbitrary: fc.record({ op: fc.constant('invalidateAll'), version, before }) },
   {

@@ -3,6 +3,7 @@ import {
   type Ask,
   type Batch,
   CacheError,
+  type CommitOutcome,
   type Content,
   type Entry,
   type Lease,
@@ -140,14 +141,14 @@ export class Handle {
     return only(this.session.release(this.scope, [{ id: this.id, lease, backoff }]))
   }
 
-  commit(lease: Lease, text: string, rest: Partial<Content> = {}): Promise<boolean> {
+  commit(lease: Lease, text: string, rest: Partial<Content> = {}): Promise<CommitOutcome> {
     const content = { ...contentOf(text), ...rest }
     return only(this.session.commit(this.scope, [{ id: this.id, lease, content }]))
   }
 
   async store(text: string, rest?: Partial<Content>): Promise<Lease> {
     const lease = await this.lease()
-    expectSame(await this.commit(lease, text, rest), true, 'a commit under a lease that stands')
+    expectSame((await this.commit(lease, text, rest)) !== false, true, 'a commit under a lease that stands')
     return lease
   }
 
@@ -155,7 +156,7 @@ export class Handle {
     return only(this.session.write(this.scope, this.#bench.unique(), [this.id]))
   }
 
-  async end(how: 'ended' | 'marked' | 'refreshed' | 'write' | 'all'): Promise<void> {
+  async end(how: 'ended' | 'marked' | 'write' | 'all'): Promise<void> {
     if (how === 'write') await this.release(await this.write())
     else if (how === 'all') await succeed(this.session.invalidateAll(this.scope))
     else await only(this.session.invalidate(this.scope, how, [this.id]))

@@ -44,7 +44,7 @@ export type Command =
     }
   | { readonly op: 'read'; readonly version: string; readonly ids: readonly number[] }
   | {
-      readonly op: 'ended' | 'marked' | 'refreshed' | 'history'
+      readonly op: 'ended' | 'marked' | 'history'
       readonly version: string
       readonly lagMs?: number
       readonly ids: readonly number[]
@@ -113,7 +113,7 @@ export class Interpreter {
       lagMs: 'lagMs' in command ? command.lagMs : 0,
     }
     const ids = 'ids' in command ? command.ids.map(String) : []
-    const recency = 'before' in command && command.op !== 'refreshed' ? command.before : undefined
+    const recency = 'before' in command ? command.before : undefined
     const before = recency === undefined ? undefined : back(this.#times, recency)
     const forEach = (names: readonly string[]) => (before === undefined ? undefined : names.map(() => before))
     const noteTime = (time: number): string => {
@@ -164,8 +164,7 @@ export class Interpreter {
             this.#granted({ id: ids[index]!, version, lease }),
           )
       case 'ended':
-      case 'marked':
-      case 'refreshed': {
+      case 'marked': {
         const task = session.invalidate(scope, command.op, ids, forEach(ids))
         return async () => noteTime((await succeedAll(task, ids.length)).reduce((a, b) => Math.min(a, b)))
       }

@@ -159,13 +159,22 @@ async function hitEqualsMiss({ mine, theirs, text, tag }: Case): Promise<void> {
     computedMs: 99,
     tagging: { checkpoint: 'm', tags: [tag, 'b'] },
     parts: [
-      { resource: 'r', version: '1', id: text, stamp: 2 ** 52, createdAt: 3, tagging: undefined },
+      {
+        resource: 'r',
+        version: '1',
+        id: text,
+        stamp: 2 ** 52,
+        createdAt: 3,
+        superseded: true as const,
+        tagging: undefined,
+      },
       {
         resource: 's',
         version: 'v',
         id: '',
         stamp: 1,
         createdAt: undefined,
+        superseded: undefined,
         tagging: { checkpoint: 'n', tags: [tag] },
       },
     ],
@@ -273,8 +282,11 @@ async function notices({ bench, mine, theirs, tag }: Case): Promise<void> {
   await mine.release(await mine.lease(), { failures: 1, waitMs: 0 })
   await mine.store('v')
   await expectKeys('committed', 'a commit that ends a backoff')
-  await mine.end('refreshed')
-  await expectKeys('refreshed', 'a refresh')
+  expectSame(await mine.commit(await mine.lease(), 'v'), true, 'the commit of an equal value')
+  const lease = await mine.lease()
+  for (const which of ['the commit', 'a repeat of the commit'])
+    expectSame(await mine.commit(lease, 'w'), 'refreshed', `${which} of a different value`)
+  await expectKeys('refreshed', 'the commit of a different value')
   await mine.end('marked')
   await expectKeys('marked', 'a markStale')
   await mine.end('ended')

@@ -5,14 +5,16 @@ import { inPhase, mainOf, type Transition } from './transition.js'
 import { RELOAD_EVERY_MS } from './watching.js'
 
 export function heard(next: Transition, change: Change): void {
-  const { copy, notices, now } = next
   next.writes &&= { ...next.writes, raced: true }
   switch (change) {
     case 'ended':
       return written(next, undefined)
     case 'marked':
-      // The notice may be late, so the windows are counted from when the copy was last known to be unmarked.
-      return written(next, copy && markedStale(copy, Math.min(now, confirmedAt(copy, notices))))
+      return written(next, staleCopy(next))
+    case 'outdated':
+      // A running load is left to its commit, which judges its parts. It may be the one that has loaded this part.
+      next.copy = living(next, staleCopy(next))
+      return doubtReplies(next)
     case 'committed':
       next.loadBackoff = undefined
       rest(next)
@@ -29,6 +31,10 @@ export function heard(next: Transition, change: Change): void {
       return next.askAgain()
   }
 }
+
+/** The notice may be late, so the windows are counted from when the copy was last known to be unmarked. */
+const staleCopy = ({ copy, notices, now }: Transition): Copy | undefined =>
+  copy && markedStale(copy, Math.min(now, confirmedAt(copy, notices)))
 
 /** Applies a write, after which the key holds `copy`. Earlier flights may not fill the tier or serve later readers. */
 export function written(next: Transition, copy: Copy | undefined): void {
@@ -63,13 +69,21 @@ function cutShort(next: Transition, flight: Flight): void {
   if (phase._tag === 'Asking') next.put(inPhase(flight, { ...phase, cut: phase.cut ?? flight.joined }))
 }
 
-function changed(next: Transition): void {
-  next.unconfirm()
+/** A copy that comes of a request that is under way must be checked. */
+function doubtReplies(next: Transition): void {
   for (const flight of next.flights) {
     const { phase } = flight
     if (phase._tag === 'Asking' || phase._tag === 'Committing')
       next.put(inPhase(flight, { ...phase, changed: true }))
-    else if (phase._tag === 'Waiting' || phase._tag === 'Queued' || phase._tag === 'Parked') next.ask(flight)
+  }
+}
+
+function changed(next: Transition): void {
+  next.unconfirm()
+  doubtReplies(next)
+  for (const flight of next.flights) {
+    const phase = flight.phase._tag
+    if (phase === 'Waiting' || phase === 'Queued' || phase === 'Parked') next.ask(flight)
   }
   if (next.watch && !mainOf(next)) next.check()
 }

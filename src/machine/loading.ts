@@ -117,6 +117,8 @@ export function committed(
   const asked = copyOfEncoded(next, encoded, lease, changed ? { ...sent, era: NO_ERA } : sent)
   const copy = stored === true ? asked : shortened(asked, sent.at, stored)
   const kept = keep(next, flight, load, encoded, copy)
+  // A part became stale at some time during the load, so later readers may have seen its new value.
+  if (copy.meta.marked) return deliver(next, flight, load, encoded, copy, load.safe.joined)
   const current = kept && next.now < Math.min(copy.freshUntil, sent.at + CONFIRMED_MS)
   deliver(next, flight, load, encoded, copy, current ? flight.joined : sent.joined)
 }

@@ -219,10 +219,11 @@ export interface Answer {
 }
 
 /**
- * What happened to the record. `ended`: `invalidate` or `set`. `marked`: `markStale`. `unknown`: it may have changed,
- * so the copy must be checked. `doubted`: the same, and later readers must not use a request that is already running.
+ * What happened to the record. `ended`: `invalidate` or `set`. `marked`: `markStale`. `outdated`: a part has been loaded
+ * with a different value. `unknown`: it may have changed, so the copy must be checked. `doubted`: the same, and later
+ * readers must not use a request that is already running.
  */
-export type Change = 'ended' | 'marked' | 'committed' | 'released' | 'unknown' | 'doubted'
+export type Change = 'ended' | 'marked' | 'outdated' | 'committed' | 'released' | 'unknown' | 'doubted'
 
 /** `random` is a random number in [0, 1). */
 export type KeyEvent =

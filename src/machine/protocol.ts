@@ -35,6 +35,8 @@ export interface Part {
   /** The `createdAt` of the record that it came from, if that is known. */
   readonly createdAt?: number | undefined
   readonly tagging: Tagging | undefined
+  /** It expired while the whole was loading, and the loader read its next value too. Only writes concern it. */
+  readonly superseded?: true | undefined
 }
 
 /** A value's windows, which follow one another. All times are whole milliseconds or `Infinity`. */

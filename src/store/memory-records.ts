@@ -5,6 +5,7 @@ import type {
   Ask,
   Claim,
   Commit,
+  CommitOutcome,
   Content,
   Entry,
   History,
@@ -150,16 +151,20 @@ export class MemoryRecords {
     return status
   }
 
-  commit(scope: RecordScope, { id, content, lease }: Commit): 'stored' | 'awaited' | 'refused' {
+  /** `quiet` is `true` where nobody needs to hear of it. */
+  commit(scope: RecordScope, { id, content, lease }: Commit): CommitOutcome | 'quiet' {
     const { now } = this.#time
     const { status, version, record } = this.#claim(scope, id, lease)
-    if (status === 'fenced' || !version || !record) return 'refused'
+    if (status === 'fenced' || !version || !record) return false
     const quiet = status === 'held' && !version.lease?.awaited && !version.value && !version.backoff
     if (status === 'held') version.lease = undefined
     const latest = version.value?.stamp ?? 0
-    if (latest >= lease.stamp) return latest === lease.stamp ? 'stored' : 'refused'
-    if (now > Math.floor(lease.stamp / 1000) + scope.commitWithinMs) return 'refused'
+    if (latest === lease.stamp) return version.refreshedAt === latest ? 'refreshed' : 'quiet'
+    if (latest > lease.stamp || now > Math.floor(lease.stamp / 1000) + scope.commitWithinMs) return false
 
+    const differs = version.value !== undefined && version.value.content.text !== content.text
+    const refreshed = differs || version.backoff?.failures === 0
+    if (refreshed) version.refreshedAt = lease.stamp
     version.value = {
       content,
       stamp: lease.stamp,
@@ -172,7 +177,7 @@ export class MemoryRecords {
       record.versions = withLatest(record.versions, version, now - scope.commitWithinMs)
     this.#keep(record, content.freshMs + content.staleMs + content.errorMs)
     this.#sieve.put(this.#segment, id, record, bytesOf(record))
-    return quiet ? 'stored' : 'awaited'
+    return refreshed ? 'refreshed' : quiet ? 'quiet' : true
   }
 
   write(scope: RecordScope, token: string, id: string): Lease {
@@ -181,12 +186,9 @@ export class MemoryRecords {
     return lease
   }
 
-  invalidate(scope: RecordScope, how: 'ended' | 'marked' | 'refreshed', id: string): void {
+  invalidate(scope: RecordScope, how: 'ended' | 'marked', id: string): void {
     const record = this.#find(id)
-    const version = versionOf(record, scope)
-    if (how === 'refreshed') {
-      if (version?.value) version.refreshedAt = version.value.stamp
-    } else if (how === 'marked' && record) this.#mark(record, scope.lagMs ?? 0)
+    if (how === 'marked' && record) this.#mark(record, scope.lagMs ?? 0)
     else if (!scope.lagMs) this.end(id)
     else {
       const empty = newRecord(this.#time.stamp())
@@ -212,7 +214,7 @@ export class MemoryRecords {
   }
 
   /** Whether the key has a record that a write at the time `before` would have changed, and has not. */
-  isOlder(id: string, how: 'ended' | 'marked' | 'refreshed', before: number): boolean {
+  isOlder(id: string, how: 'ended' | 'marked', before: number): boolean {
     const record = this.#find(id)
     return record !== undefined && (how === 'ended' ? record.createdAt : Number(record.generation)) < before
   }

@@ -109,10 +109,13 @@ function memorySession(
         const records = recordsOf(scope)
         const outcomes = commits.map((commit) => records.commit(scope, commit))
         if (listeners.size > 1) {
-          announce(scope, 'committed', idsOf(commits.filter((_, index) => outcomes[index] === 'awaited')))
-          announce(scope, 'released', idsOf(commits.filter((_, index) => outcomes[index] === 'refused')))
+          const idsWith = (...wanted: typeof outcomes): string[] =>
+            idsOf(commits.filter((_, index) => wanted.includes(outcomes[index] ?? false)))
+          announce(scope, 'refreshed', idsWith('refreshed'))
+          announce(scope, 'committed', idsWith('refreshed', true))
+          announce(scope, 'released', idsWith(false))
         }
-        return outcomes.map((outcome) => outcome !== 'refused')
+        return outcomes.map((outcome) => outcome === 'quiet' || outcome)
       }),
     release: (scope, releases) =>
       task(() => {

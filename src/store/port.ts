@@ -51,19 +51,16 @@ export interface Session {
   acquire(scope: RecordScope, token: string, asks: readonly Ask[]): Batch<Reply>
   /** Extends leases. */
   renew(scope: RecordScope, claims: readonly Claim[]): Batch<LeaseStatus>
-  /** Stores values and frees their leases. `true` if the value is the record's now. */
-  commit(scope: RecordScope, commits: readonly Commit[]): Batch<boolean>
+  /** Stores values and frees their leases. */
+  commit(scope: RecordScope, commits: readonly Commit[]): Batch<CommitOutcome>
   /** Frees leases without a value. */
   release(scope: RecordScope, releases: readonly Release[]): Batch<LeaseStatus>
   /** The first half of `set`: ends every version's value and load, and grants the lease for a commit. */
   write(scope: RecordScope, token: string, ids: readonly string[]): Batch<Lease>
-  /**
-   * Fences every version's load, and deletes its value (`ended`) or makes it stale (`marked`). `refreshed` fences
-   * nothing: it notes that this version's value has replaced the earlier ones on request.
-   */
+  /** Fences every version's load, and deletes its value (`ended`) or makes it stale (`marked`). */
   invalidate(
     scope: RecordScope,
-    how: 'ended' | 'marked' | 'refreshed',
+    how: 'ended' | 'marked',
     ids: readonly string[],
     before?: readonly number[],
   ): Batch<number>
@@ -120,7 +117,7 @@ export interface History {
   readonly writtenAt: number
   /** The `marked` before the last one. */
   readonly markedBeforeAt: number
-  /** The stamp of the version's value at its last `refreshed`. A `marked` may clear it. */
+  /** The stamp of the version's last commit that was `refreshed`. A `marked` may clear it. */
   readonly refreshedAt: number
 }
 
@@ -144,13 +141,20 @@ export interface Commit extends Claim {
   readonly content: Content
 }
 
+/**
+ * `false` if the commit is refused. It is `refreshed`, and not just `true`, if its text differs from that of the version's
+ * value before, even one whose windows have ended. It is so too after a good load that stored nothing.
+ */
+export type CommitOutcome = boolean | 'refreshed'
+
 export interface Release extends Claim {
   readonly backoff: Backoff | undefined
 }
 
 /**
  * A session hears what other sessions did, and releases by anyone. Notices may be lost, late or repeated. The commit of
- * a first value needs none, unless somebody was told `Held`, or the lease was forced or taken for a known copy.
+ * a first value needs none, unless somebody was told `Held`, or the lease was forced or taken for a known copy. A commit
+ * that is `refreshed` gives both that notice and `committed`.
  */
 export type Notice =
   | {

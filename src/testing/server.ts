@@ -144,7 +144,7 @@ export class Client {
             ),
       invalidate: (scope, how, ids, before) => {
         const task = records((to) => to.invalidate(scope, how, ids, before))
-        return how === 'refreshed' || server.muted ? task : announced(how, scope.resource, ids, before, task)
+        return server.muted ? task : announced(how, scope.resource, ids, before, task)
       },
       invalidateAll: (scope, before) =>
         announced(

@@ -136,17 +136,18 @@ describe('a record that is written now', () => {
   })
 
   test('has its parts, and remembers a refresh and two marks', async () => {
-    const { session, lease, commit, invalidate } = await openSession(client)
+    const { lease, commit, invalidate } = await openSession(client)
     const [granted] = await lease(['a'])
     const parts = [
-      { resource: 'price', version: '1', id: '7', stamp: 5, tagging: undefined },
+      { resource: 'price', version: '1', id: '7', stamp: 5, createdAt: 2, tagging: undefined },
       { resource: 'user', version: 'two', id: 'x', stamp: 6, tagging: { checkpoint: '1.2', tags: ['t'] } },
     ]
-    await commit(['a'], [granted!], () => ({ ...contentOf('\nAx', windows), parts, provisional: true }))
-    await session.invalidate(scope, 'refreshed', ['a'])()
-    const body = '[null,null,[["price","1","7",5],["user","two","x",6,"1.2",["t"]]]]\n\nAx'
+    await commit(['a'], [granted!], () => contentOf('\nAw', { freshMs: 0 }))
+    const [second] = await lease(['a'])
+    await commit(['a'], [second!], () => ({ ...contentOf('\nAx', windows), parts, provisional: true }))
+    const body = '[null,null,[["price","1","7",5,null,null,3],["user","two","x",6,"1.2",["t"]]]]\n\nAx'
     expect(await stored()).toMatch(
-      like(`F2${granted!.generation}{1:v,…,927c0,z,,29,,1{1:r${granted!.stamp}}${body}`),
+      like(`F2${granted!.generation}{1:r${second!.stamp}{1:v${hex(second!.stamp)},…,927c0,z,,29,,1}${body}`),
     )
     await invalidate(['a'], 'marked')
     const firstMark = (await stored()).slice(2, 15)

@@ -130,7 +130,7 @@ describe.each(await fleets())('on $name', ({ fleet }) => {
     expect([await pages.get(7), origin.pageLoads]).toEqual(['costs 444', 2])
   })
 
-  test('a whole outlives the age of its part, even if that is loaded again, and still follows its next write', async () => {
+  test('a whole outlives the age of its part, even if that is loaded again with an equal value, and still follows its next write', async () => {
     const { origin, spawn, start } = shop()
     const define = () => {
       const cache = start({ leaseFor: 200 })
@@ -143,9 +143,9 @@ describe.each(await fleets())('on $name', ({ fleet }) => {
     }
     const { prices, pages } = define()
     await pages.get(7)
-    origin.price = 444
     await setTimeout(60)
-    expect(await prices.get(7)).toBe(444)
+    await prices.get(7)
+    origin.price = 444
     // Without the whole, the part's record would be gone by then.
     await setTimeout(500)
     expect(await define().pages.get(7)).toBe(100)

@@ -40,7 +40,7 @@ export interface FlightOwner {
   readonly fallback: Copy | undefined
   /** Settles with the writes of the key that are under way, if there are any. */
   writesSettled(): Promise<void> | undefined
-  dispatch(event: Extract<KeyEvent, { flight: number }>): void
+  dispatch(event: Extract<KeyEvent, { flight: number } | { _tag: 'Heard' }>): void
 }
 
 /** Carries out one flight's effects, and reports what came of them to the machine. */
@@ -278,6 +278,7 @@ export class FlightRunner implements LimitedLoad {
   #takeNote({ reply, found, checkpoint }: Acquired): Extract<KeyEvent, { _tag: 'Replied' }>['found'] {
     this.#checkpoint = checkpoint
     this.#catchUp(reply.entry && labelsOfEntry(reply.entry))
+    this.#catchUpOnLoads(this.#logPosition, reply.entry?.parts)
     if (reply._tag === 'Denied') this.#deps.runtime.telemetry.warn(reply.error.message)
     if (!(found instanceof CacheError)) return typeof found === 'number' ? 'tagEnded' : found
     if (reply.entry?.stamp !== this.#reportedStamp)
@@ -288,8 +289,10 @@ export class FlightRunner implements LimitedLoad {
 
   #commit({ lease, encoded }: Extract<Effect, { _tag: 'Commit' }>): void {
     const { client, gateway, runtime } = this.#deps
+    const { position } = gateway.recentWrites
     const done = (stored: boolean | Shortened | CacheError): void => {
       this.#catchUp(labelsOf(encoded))
+      this.#catchUpOnLoads(position, encoded.parts)
       if (stored instanceof CacheError) gateway.heartbeat.noteFailure()
       this.#owner.dispatch({ _tag: 'Committed', flight: this.flight, stored, random: runtime.random() })
     }
@@ -307,6 +310,12 @@ export class FlightRunner implements LimitedLoad {
   #catchUp(labels: readonly string[] | undefined): void {
     if (this.#deps.gateway.recentWrites.writtenSince(this.#logPosition, labels))
       this.#owner.dispatch({ _tag: 'Overtaken', flight: this.flight })
+  }
+
+  /** The store may have judged the parts before one of them got a different value. */
+  #catchUpOnLoads(position: number, parts: EncodedValue['parts']): void {
+    if (this.#deps.gateway.recentWrites.refreshedSince(position, parts))
+      this.#owner.dispatch({ _tag: 'Heard', change: 'outdated' })
   }
 
   /** A final answer clears `#readers` first, so that readers who then unsubscribe do not dispatch `Abandoned`. */

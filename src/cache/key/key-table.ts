@@ -124,7 +124,10 @@ export class KeyTable implements KeyHolder {
       ...this.#copies.labelled(label),
       ...this.#activeLabels.idsOf(label),
     ])
-    for (const id of new Set(ids)) this.hear(id, change)
+    for (const id of new Set(ids)) {
+      // A copy that is known to be stale has nothing to fear from its parts, and can still be shown.
+      if (change !== 'doubted' || !this.stateOf(id).copy?.meta.marked) this.hear(id, change)
+    }
   }
 
   tellActive(event: { readonly _tag: 'Gap' | 'Recheck' }): void {

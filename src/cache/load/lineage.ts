@@ -6,6 +6,9 @@ import type { Part } from '../../machine/protocol.js'
 
 const MOST_PARTS = 100_000
 
+/** When each part that was read in this process stopped or stops being fresh. */
+const freshUntils = new WeakMap<Part, number>()
+
 export interface Lineage {
   readonly parts: readonly Part[]
   /** When the first of the parts that may have come from a lagging replica stops being fresh. */
@@ -33,7 +36,9 @@ export class PartsRead {
     this.#overtaken ||= copy === undefined
     const { tags, checkpoint = '', parts, provisional } = copy?.meta ?? {}
     const { stamp = 0, createdAt } = copy ?? {}
-    this.#add({ resource, version, id, stamp, createdAt, tagging: tags && { checkpoint, tags } })
+    const read = { resource, version, id, stamp, createdAt, tagging: tags && { checkpoint, tags } }
+    if (copy) freshUntils.set(read, copy.freshUntil)
+    this.#add(read)
     if (copy && provisional) this.#provisionalUntil = Math.min(this.#provisionalUntil, copy.freshUntil)
     if (!parts || this.#inherited.has(parts)) return
     this.#inherited.add(parts)
@@ -60,10 +65,24 @@ export class PartsRead {
   }
 }
 
+/**
+ * A load can outlast a part that it reads twice. If the second value made the whole stale, the next load would fare no
+ * better, and no whole would ever be kept. So of a part that lives for less than the load takes, it follows the last value.
+ */
+function superseding(parts: readonly Part[], now: number, loadMs: number): readonly Part[] {
+  const isBrief = (part: Part): boolean => Math.abs((freshUntils.get(part) ?? Infinity) - now) <= loadMs
+  const latest = new Map<string, number>()
+  for (const part of parts.filter(isBrief))
+    latest.set(partName(part), Math.max(part.stamp, latest.get(partName(part)) ?? 0))
+  return parts.map((part) =>
+    isBrief(part) && part.stamp !== latest.get(partName(part)) ? { ...part, superseded: true } : part,
+  )
+}
+
 /** The loaded value of the key `id`, as a whole. */
 export function withLineage(
   encoded: EncodedValue,
-  { parts: all, provisionalUntil, confirmedAt }: Lineage,
+  { parts: all, provisionalUntil, confirmedAt, mixed }: Lineage,
   resource: string,
   id: string,
   now: number,
@@ -74,7 +93,8 @@ export function withLineage(
   }
   // A loader may read its key's old value, which the new one replaces and does not follow.
   const isOwn = (part: Part): boolean => part.id === id && part.resource === resource
-  const parts = all.some(isOwn) ? all.filter((part) => !isOwn(part)) : all
+  const others = all.some(isOwn) ? all.filter((part) => !isOwn(part)) : all
+  const parts = mixed ? superseding(others, now, encoded.loadMs) : others
   if (parts.length === 0) return encoded
   return {
     ...encoded,

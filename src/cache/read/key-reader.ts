@@ -149,8 +149,9 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
         this.#subscription?.unsubscribe()
         return this.#goRound()
       }
-      if (this.#read.need !== 'new') this.#succeed(value, copy, hit)
-      else this.#refreshed(value, copy, hit)
+      // The wholes that were built from the old value must be stale by the time that `refresh` resolves.
+      if (this.#read.need === 'new') this.#read.deps.client.noteRefresh(this.id, Boolean(copy?.stamp))
+      this.#succeed(value, copy, hit)
       if (!final) this.#subscription?.unsubscribe()
     } else if (failure && this.#ticket <= failure.reach) this.fail(failure.error)
     else if (final) this.#goRound()
@@ -230,11 +231,6 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     const error = circularLoad([...circle, this].map(({ name }) => name))
     const split = circle.some((key) => key.splitBatch(error))
     if (!split || !this.#read.load?.open) this.fail(error)
-  }
-
-  /** The wholes that were built from the old value must be stale by the time that `refresh` resolves. */
-  #refreshed(shared: unknown, copy: Copy | undefined, hit: Answer['hit']): void {
-    this.#read.deps.client.noteRefresh(this.id, () => this.#succeed(shared, copy, hit))
   }
 
   #goRound(): void {

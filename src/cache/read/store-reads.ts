@@ -77,7 +77,10 @@ export class StoreReads {
     const { id, first, others, logPosition } = read
     const current = this.#pending.get(id) === read && this.#pending.delete(id)
     const usable =
-      current && isOpened(found) && !recentWrites.writtenSince(logPosition, labelsOfEntry(found.entry))
+      current &&
+      isOpened(found) &&
+      !recentWrites.writtenSince(logPosition, labelsOfEntry(found.entry)) &&
+      !recentWrites.refreshedSince(logPosition, found.entry.parts)
     const copy = usable ? copyOfEntry(found, found.entry, sent, policy) : undefined
     if (copy && isPlainHit(copy, policy, notices, now)) {
       copies.put(id, copy)

@@ -78,7 +78,7 @@ export function failoverSession(
       }),
     invalidate: (scope, how, ids, before) =>
       write(store.invalidate(scope, how, ids, before), (times) => {
-        if (!before && how !== 'refreshed') rememberKeys(how, scope.resource, ids, times)
+        if (!before) rememberKeys(how, scope.resource, ids, times)
       }),
     invalidateAll: (scope, before) =>
       write(store.invalidateAll(scope, before), (at) => {

@@ -158,7 +158,7 @@ export class LeaseSteps {
    */
   commit(offers: readonly Offer[]): Batch<boolean | Shortened> {
     const commits = offers.map(commitOf)
-    if (!this.#scope.lagMs && !commits.some(hasSources)) return this.#session.commit(this.#scope, commits)
+    if (!this.#scope.lagMs && !commits.some(hasSources)) return this.#store(commits)
     return pipe(
       TE.Do,
       TE.apS('validities', this.#validities(commits)),
@@ -183,7 +183,7 @@ export class LeaseSteps {
           return lagMs === undefined || { freshMs: lagMs, why: 'provisional' }
         }
         return pipe(
-          this.#session.commit(this.#scope, checked),
+          this.#store(checked),
           TE.map((results) => results.map(outcomeOf)),
         )
       }),
@@ -205,6 +205,17 @@ export class LeaseSteps {
           ),
         ),
       ),
+    )
+  }
+
+  #store(commits: readonly Commit[]): Batch<boolean> {
+    return pipe(
+      this.#session.commit(this.#scope, commits),
+      TE.map((outcomes) => {
+        const ids = commits.filter((_, index) => outcomes[index] === 'refreshed').map(({ id }) => id)
+        if (ids.length > 0) this.#host.noteRefreshed(this.#scope.resource, ids)
+        return outcomes.map((outcome) => outcome === 'refreshed' || outcome)
+      }),
     )
   }
 

@@ -1,4 +1,5 @@
 import { keyLabel } from '../../machine/parts.js'
+import type { Part } from '../../machine/protocol.js'
 
 const LOGGED = 10_000
 
@@ -34,6 +35,8 @@ export class RecentWrites {
   /** They are apart, so that a flood of writes of keys casts no doubt on values that only have tags. */
   readonly #tags = new Recent()
   readonly #keys = new Recent()
+  /** Keys that were loaded with a different value. That is no write, and overtakes no load. */
+  readonly #refreshed = new Recent()
   /** Only wholes ask about keys, so the writes of keys wait here until one does. */
   readonly #unindexed: { readonly resource: string; readonly id: string; readonly position: number }[] = []
 
@@ -44,6 +47,15 @@ export class RecentWrites {
   addKey(resource: string, id: string): void {
     if (this.#unindexed.push({ resource, id, position: ++this.position }) < 2 * LOGGED) return
     this.#keys.forgotten = this.#unindexed.splice(0, LOGGED).at(-1)?.position as number
+  }
+
+  addRefreshed(resource: string, id: string): void {
+    this.#refreshed.add(keyLabel(resource, id), ++this.position)
+  }
+
+  refreshedSince(position: number, parts: readonly Part[] | undefined): boolean {
+    if (parts === undefined || position === this.position) return false
+    return parts.some(({ resource, id }) => this.#refreshed.positionOf(keyLabel(resource, id)) > position)
   }
 
   writtenSince(position: number, labels: readonly string[] | undefined): boolean {

@@ -25,6 +25,8 @@ export interface CheckHost {
   token(): string
   /** These parts have been written or lost, and this process may still have copies of them. */
   doubt(parts: readonly Part[]): void
+  /** This process has given these keys different values. It does not hear its own notices. */
+  noteRefreshed(resource: string, ids: readonly string[]): void
 }
 
 /** A whole extends the TTL of its parts' records by at most this much, even if the whole itself never expires. */
@@ -35,7 +37,7 @@ const NO_PARTS: readonly Part[] = []
 export const NO_REPORT: TagReport = { checkpoint: '', valid: [], sinceMs: [] }
 
 function validityOf(
-  { stamp, createdAt: readFrom }: Part,
+  { stamp, createdAt: readFrom, superseded }: Part,
   { now, createdAt, writtenAt, markedBeforeAt, refreshedAt }: History,
 ): Validity {
   // Stamps are in order within one record, but not across records if the store's clock has gone back.
@@ -44,7 +46,7 @@ function validityOf(
   if (stamp < markedBeforeAt) return Infinity
   const staleAt = Math.min(
     stamp < writtenAt ? writtenAt : Infinity,
-    stamp < refreshedAt ? refreshedAt : Infinity,
+    stamp < refreshedAt && !superseded ? refreshedAt : Infinity,
   )
   return staleAt === Infinity ? 'valid' : Math.max(0, Math.ceil((now - staleAt) / 1000))
 }
@@ -57,7 +59,8 @@ function validityOfAll(parts: readonly Part[], validities: readonly Validity[]):
   const worst = validities.reduce(worse, 'valid')
   if (typeof worst !== 'number') return worst
   const stale = new Set(parts.filter((_, index) => validities[index] !== 'valid').map(partName))
-  return parts.filter((part) => stale.has(partName(part))).length > stale.size ? 'invalid' : worst
+  const counted = parts.filter(({ superseded }, index) => !superseded || validities[index] !== 'valid')
+  return counted.filter((part) => stale.has(partName(part))).length > stale.size ? 'invalid' : worst
 }
 
 /** Runs two tasks in one round trip. */

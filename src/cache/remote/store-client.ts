@@ -44,7 +44,6 @@ export class StoreClient {
   readonly #commits: Batcher<Offer & Done<boolean | Shortened>>
   readonly #skips: Batcher<Offer & Done<boolean>>
   readonly #keeps: Batcher<{ readonly parts: Parameters<Session['history']>[0]; readonly keepMs: number }>
-  readonly #refreshes: Batcher<Done<number> & { readonly id: string }>
   readonly renewals: Batcher<Claim & Done<LeaseStatus>>
   readonly releases: Batcher<Release & Done<LeaseStatus>>
   /** One batcher for all kinds, so that writes are sent in the order they were made. */
@@ -82,16 +81,6 @@ export class StoreClient {
         Math.max(...items.map(({ keepMs }) => keepMs)),
       )()
     })
-    this.#refreshes = new Batcher(defer, (items) =>
-      settle(
-        items,
-        session.invalidate(
-          scope,
-          'refreshed',
-          items.map(({ id }) => id),
-        ),
-      ),
-    )
     this.renewals = new Batcher(defer, (items) => settle(items, session.renew(scope, items)))
     this.releases = new Batcher(defer, (items) => settle(items, session.release(scope, items)))
     this.writes = new Batcher(defer, (items) => this.#write(items))
@@ -126,16 +115,13 @@ export class StoreClient {
     this.#keeps.add({ parts: [{ resource, version, id }, ...parts], keepMs })
   }
 
-  /** Makes stale the wholes that were built from the key's earlier values. It is a read's doing, and never fails. */
-  noteRefresh(id: string, then: () => void): void {
-    const { lifecycle } = this.#runtime
-    const done = (): void => {
-      this.#gateway.noteWrite(this.#scope.resource, [id], 'refreshed')
-      then()
-      lifecycle.endWork()
-    }
-    lifecycle.beginWork()
-    this.#refreshes.add({ id, done })
+  /**
+   * A `refresh` has its value. If that is `stored`, it may be one of another process whose notice has not arrived, so the
+   * store must judge the wholes. Otherwise only this process knows of it.
+   */
+  noteRefresh(id: string, stored: boolean): void {
+    if (stored && this.#gateway.direct) return
+    this.#gateway.noteWrite(this.#scope.resource, [id], stored ? 'doubted' : 'marked')
   }
 
   /** Has a write that failed sent again, until the store takes it. */

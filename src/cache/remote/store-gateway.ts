@@ -42,7 +42,7 @@ export type StoreChange =
   | { readonly _tag: 'Doubted'; readonly parts: readonly Part[] }
 
 /** What the write of a part means for a whole. */
-const FOR_WHOLES = { set: 'ended', ended: 'ended', marked: 'marked', refreshed: 'marked' } as const
+const FOR_WHOLES = { set: 'ended', ended: 'ended', marked: 'marked', doubted: 'doubted' } as const
 
 /** Stands in for the scope of a resource that this process has not defined. */
 const UNKNOWN_SCOPE = { version: '', leaseMs: 0, commitWithinMs: 60_000 }
@@ -118,6 +118,12 @@ export class StoreGateway implements PendingHost {
     this.#changes.next({ _tag: 'Written', resource, ids, change: FOR_WHOLES[kind], by })
   }
 
+  /** Tells the wholes that are built from these keys that a load has given them different values. */
+  noteRefreshed(resource: string, ids: readonly string[]): void {
+    for (const id of ids) this.recentWrites.addRefreshed(resource, id)
+    this.#changes.next({ _tag: 'Written', resource, ids, change: 'outdated', by: undefined })
+  }
+
   doubt(parts: readonly Part[]): void {
     if (parts.length > 0) this.#changes.next({ _tag: 'Doubted', parts })
   }
@@ -188,7 +194,9 @@ export class StoreGateway implements PendingHost {
       notices.listening = notice.listening
     }
     this.#changes.next(notice)
-    if (notice._tag === 'Keys' && notice.what !== 'committed' && notice.what !== 'released')
+    if (notice._tag !== 'Keys') return
+    if (notice.what === 'refreshed') this.noteRefreshed(notice.resource, notice.ids)
+    else if (notice.what === 'ended' || notice.what === 'marked')
       this.noteWrite(notice.resource, notice.ids, notice.what)
   }
 }

@@ -34,6 +34,8 @@ export interface Job<I extends Keyed, O> {
     readonly required: boolean
     /** A result that nobody needs to hear of. */
     readonly quiet?: O
+    /** Another notice, which comes first, for the items with this result. */
+    readonly also?: { readonly start: string; readonly result: O }
     /** The time of the write that gave this result. */
     timeOf?(result: O): number
     /** Has each script publish, since only it knows whether it has changed anything. */
@@ -106,18 +108,27 @@ async function runChunks<I extends Keyed, O>(
       notice && (redirected || !announcesLater) ? [...args, channel, notice.start, idAt] : args,
     )
   }
+  const publish = (start: string | undefined, items: readonly I[], at = Infinity): Promise<unknown> => {
+    const message = `${start}${JSON.stringify(items.map(({ id }) => id))}${at < Infinity ? `,${at}` : ''}]`
+    const keys = [stem + (items[0] as I).id]
+    return node.requestOne((commands) =>
+      topology.script(commands, ANNOUNCE, keys, (channel) => [message, channel]),
+    )
+  }
   const announce = (
     items: readonly I[],
     outcomes: readonly (O | CacheError | undefined)[],
   ): Promise<unknown> => {
+    const also = notice?.also
+    const special = also ? items.filter((_, index) => outcomes[index] === also.result) : []
+    if (special.length > 0) void publish(also?.start, special)
     const times = outcomes.map(
       (each) => (each && !(each instanceof CacheError) && notice?.timeOf?.(each)) || Infinity,
     )
-    const at = times.reduce((a, b) => Math.min(a, b))
-    const message = `${notice?.start}${JSON.stringify(items.map(({ id }) => id))}${at < Infinity ? `,${at}` : ''}]`
-    const keys = [stem + (items[0] as I).id]
-    return node.requestOne((commands) =>
-      topology.script(commands, ANNOUNCE, keys, (channel) => [message, channel]),
+    return publish(
+      notice?.start,
+      items,
+      times.reduce((a, b) => Math.min(a, b)),
     )
   }
   const onLate = (reply: unknown, n: number): void => {

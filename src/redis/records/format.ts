@@ -9,9 +9,11 @@
 //   value item   {<version>:v[!]<stamp>,<ms from the stamp to the commit>,<fresh>,<stale>,<error>,<load>[,<computed>[,<1 if provisional>]]
 //   lease item   {<version>:l<token>,<stamp>,<until>[!]
 //   backoff item {<version>:b<until>,<failures>,<stamp of the last lease>
-//   refresh item {<version>:r<stamp of the value that `refresh` last loaded>
+//   refresh item {<version>:r<stamp of the last value that differed from the one before it>
 //   body         <the JSON of [checkpoint, tags, parts], or nothing>\n<the value's text>
-//   part         [resource, version, id, stamp, checkpoint, tags, µs from its record's creation to the stamp], or fewer
+//                or only the SHA-1 of the text, once another version has committed after the value's windows
+//   part         [resource, version, id, stamp, checkpoint, tags, µs from its record's creation to the stamp,
+//                1 if superseded], or fewer
 //
 // A value's numbers are hex, where nothing means 0 and `z` for ever; a stamp of nothing is the generation's time, and `!`
 // means that it is marked stale. Other numbers are decimal, and `!` after a lease means that its commit must be

@@ -6,6 +6,7 @@ import type {
   Ask,
   Claim,
   Commit,
+  CommitOutcome,
   Entry,
   Lease,
   LeaseStatus,
@@ -18,7 +19,6 @@ import type { Topology } from '../connections/topology.js'
 import { foreignKey, refusal } from '../errors.js'
 import { ACQUIRE } from '../scripts/acquire.js'
 import { COMMIT } from '../scripts/commit.js'
-import { REFRESHED } from '../scripts/history.js'
 import { RELEASE, RENEW } from '../scripts/lease.js'
 import { END, MARK, RESERVE } from '../scripts/write.js'
 import { type Keyed, type Results, runJob } from './batches.js'
@@ -33,6 +33,8 @@ const nextNonce = (): string => (nonces++ % NONCES).toString(36).padStart(4, '0'
 
 const lines = (reply: unknown): string[] => (reply as string).split('\n')
 const leaseText = ({ generation, token, stamp }: Lease): string => `${generation} ${token} ${stamp}`
+
+const commitOutcomeOf = (line: string): CommitOutcome => (line === 'R' ? 'refreshed' : line !== '0')
 
 const askText = ({ take, known, after }: Ask): string =>
   take === 'miss' && known === 0 && after === undefined ? '' : `${take} ${known} ${after ?? ''}`
@@ -83,13 +85,18 @@ export class Records {
     })
   }
 
-  async commit(commits: readonly Commit[]): Promise<Results<boolean>> {
+  async commit(commits: readonly Commit[]): Promise<Results<CommitOutcome>> {
     const outcomes = await runJob<Commit, string>(this.#topology, {
       lua: COMMIT,
       stem: this.stem,
       items: commits,
       always: true,
-      notice: { start: this.#notice('committed'), required: false, quiet: 'Q' },
+      notice: {
+        start: this.#notice('committed'),
+        required: false,
+        quiet: 'Q',
+        also: { start: this.#notice('refreshed'), result: 'R' },
+      },
       bytesOf: ({ content }) => content.text.length + bytesOfParts(content.parts),
       args: (chunk) => {
         const args = [this.#scope.version, this.#commitWithinMs]
@@ -113,7 +120,7 @@ export class Records {
       parse: (reply, chunk) =>
         lines(reply).map((line, at) => (line[0] === 'E' ? this.#error(line, chunk[at] as Keyed) : line)),
     })
-    return outcomes.map((outcome) => (typeof outcome === 'string' ? outcome !== '0' : outcome))
+    return outcomes.map((outcome) => (typeof outcome === 'string' ? commitOutcomeOf(outcome) : outcome))
   }
 
   release(releases: readonly Release[]): Promise<Results<LeaseStatus>> {
@@ -155,12 +162,12 @@ export class Records {
 
   /** `quietly` is for a caller who will announce the whole resource. */
   invalidate(
-    how: 'ended' | 'marked' | 'refreshed',
+    how: 'ended' | 'marked',
     ids: readonly string[],
     before: readonly number[] | undefined,
     quietly = false,
   ): Promise<Results<number>> {
-    const { version, lagMs = 0, commitWithinMs } = this.#scope
+    const { lagMs = 0, commitWithinMs } = this.#scope
     const nonce = nextNonce()
     const notice = {
       start: this.#notice(how),
@@ -169,12 +176,11 @@ export class Records {
       eachAlone: !!before,
     }
     return runJob<Keyed & { readonly before: number | undefined }, number>(this.#topology, {
-      lua: { ended: END, marked: MARK, refreshed: REFRESHED }[how],
+      lua: { ended: END, marked: MARK }[how],
       stem: this.stem,
       items: ids.map((id, index) => ({ id, before: before?.[index] })),
       ...(!quietly && { notice }),
       args(chunk) {
-        if (how === 'refreshed') return [version]
         const times = before ? JSON.stringify(chunk.map((item) => item.before)) : ''
         const args = [nonce, lagMs > 0 && !quietly ? String(lagMs) : '', times]
         return how === 'ended' ? args : [...args, String(Math.max(lagMs, commitWithinMs))]

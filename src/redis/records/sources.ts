@@ -1,10 +1,20 @@
 // The first line of a record's body: the tags and the parts of its value. `format.ts` gives the layout.
 import type { Part, Sources, Tagging } from '../../store/port.js'
 
-function partFields({ resource, version, id, stamp, createdAt, tagging }: Part): unknown[] {
-  const fields = [resource, version, id, stamp]
-  if (createdAt) return [...fields, tagging?.checkpoint, tagging?.tags, stamp - createdAt]
-  return tagging ? [...fields, tagging.checkpoint, tagging.tags] : fields
+function partFields({ resource, version, id, stamp, createdAt, tagging, superseded }: Part): unknown[] {
+  const sinceCreation = createdAt ? stamp - createdAt : undefined
+  const fields = [
+    resource,
+    version,
+    id,
+    stamp,
+    tagging?.checkpoint,
+    tagging?.tags,
+    sinceCreation,
+    superseded && 1,
+  ]
+  while (fields.at(-1) === undefined) fields.pop()
+  return fields
 }
 
 export const sourcesText = (tagging: Sources['tagging'], parts: Sources['parts']): string =>
@@ -25,6 +35,7 @@ const partOf = (fields: unknown[]): Part => ({
   stamp: Number(fields[3]) || 0,
   createdAt: typeof fields[6] === 'number' ? Number(fields[3]) - fields[6] : undefined,
   tagging: taggingOf(fields[4], fields[5]),
+  superseded: fields[7] === 1 || undefined,
 })
 
 /** Nothing, if the line is damaged. */

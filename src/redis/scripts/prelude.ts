@@ -129,11 +129,11 @@ end
 
 /** The last three arguments, if the script is to publish: a channel, a notice without its ids, and where ids begin in keys. */
 export const ANNOUNCE_KEYS = /* lua */ `
--- writtenUs is the time of a write.
-local function announce(run, at, keys, writtenUs)
+-- writtenUs is the time of a write, and start takes the place of the notice in the arguments.
+local function announce(run, at, keys, writtenUs, start)
   if not ARGV[at] or #keys == 0 then return end
   local ids = {}
   for index = 1, #keys do ids[index] = sub(keys[index], ARGV[at + 2]) end
-  run('PUBLISH', ARGV[at], ARGV[at + 1] .. cjson.encode(ids) .. (writtenUs and format(',%d]', writtenUs) or ']'))
+  run('PUBLISH', ARGV[at], (start or ARGV[at + 1]) .. cjson.encode(ids) .. (writtenUs and format(',%d]', writtenUs) or ']'))
 end
 `

@@ -44,6 +44,12 @@ test.for<[string, Partial<Performance>]>([
   expect(broken(changes)).toEqual([law])
 })
 
+test('a read that waits for the origin after a restart breaks survives-restart', () => {
+  const restart = { ...scenario, staleForMs: 0, fault: { _tag: 'Restart', atMs: 0, downMs: 0 } } as const
+  const verdicts = judge({ ...lawful, reads: [read(1, 599, 651)] }, restart)
+  expect(verdicts.filter(({ broken }) => broken).map(({ law }) => law)).toEqual(['survives-restart'])
+})
+
 test('a broken law fails the rehearsal and is named', () => {
   const run = { ...lawful, loads: [...lawful.loads, load(2, 640, 690)] }
   const results = [{ contender: 'Freshet', ...measure(run), laws: judge(run, scenario) }]

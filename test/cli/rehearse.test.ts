@@ -51,6 +51,7 @@ describe('every scenario', () => {
     expect(loads('stampede').slice(1)).toEqual([1, 1])
     expect(loads('cold-start')[2]).toBe(100)
     expect(loads('flush')[2]).toBe(50)
+    expect(loads('restart')[2]).toBeLessThan(200 / 4)
     expect(results.get('small-pool')![0]!.failedReads).toBeGreaterThan(400)
     expect(loads('slow-loader')[1]).toBeGreaterThan(1)
     expect(loads('slow-loader')[2]).toBe(1)

@@ -17,6 +17,8 @@ describe.each(drivers)('with $name', (driver) => {
 
   test('a cold batch is leased without a read of each key, and every record has a TTL', async () => {
     const { admin, store } = await setUp()
+    await store.acquire(['opens the session'])
+    await admin.config('RESETSTAT')
     expect(tagsOf(await store.acquire(ids))).toEqual(all('Granted'))
     expect(await callsOf('getrange', admin)).toBe(0)
     for (const id of ids) expect(await admin.pttl(keyOf(id))).toBeGreaterThan(100_000)

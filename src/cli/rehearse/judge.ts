@@ -54,7 +54,7 @@ const boundedAge: Check = ({ reads }, { freshForMs, staleForMs }) => {
   return late && `${late.key} was served after its last window`
 }
 
-const staleNeverWaits: Check = ({ reads, loads, startMs }) => {
+const neverWaits: Check = ({ reads, loads, startMs }) => {
   const waited = reads.find(
     (read) => read.startMs >= startMs && read.row && (loads[read.row.serial]?.startMs ?? 0) > read.startMs,
   )
@@ -68,7 +68,8 @@ export function judge(run: Performance, scenario: Scenario): Verdict[] {
     progress,
     'hit-equals-miss': hitEqualsMiss,
     'bounded-age': boundedAge,
-    ...(scenario.staleForMs > 0 && { 'stale-never-waits': staleNeverWaits }),
+    ...(scenario.fault?._tag === 'Restart' && { 'survives-restart': neverWaits }),
+    ...(scenario.staleForMs > 0 && { 'stale-never-waits': neverWaits }),
   }
   return Object.entries(checks).map(([law, check]) => ({ law, broken: check(run, scenario) ?? null }))
 }

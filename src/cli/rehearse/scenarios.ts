@@ -106,10 +106,10 @@ export const scenarios: readonly [Scenario, ...Scenario[]] = [
   {
     ...usual,
     name: 'restart',
-    summary: 'Redis is killed under 50 busy keys, and is back, empty, 0.5 s later',
+    summary: 'Redis is killed under 200 busy keys, and is back, empty, 0.5 s later',
     loadMs: 100,
-    warm: keys(50),
-    traffic: steady(50, 250, 2400),
+    warm: keys(200),
+    traffic: steady(200, 250, 2400),
     fault: { _tag: 'Restart', atMs: 300, downMs: 500 },
   },
   {

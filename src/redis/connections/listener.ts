@@ -38,13 +38,17 @@ export class Listener {
       create: (failures) => topology.clientOf(primary.address, failures),
       prepare: (client) => client.on('message', onMessage).subscribe(...channels, ...primary.channels),
       isRefusal: (reason) => topology.classify(reason)._tag === 'StoreRefused',
-      onChange: (reason) => host.onChange(reason),
+      onChange: (reason) => {
+        host.onChange(reason)
+        // This notes from when on the session hears every write.
+        if (this.subscriber.ready) void this.beat(false)
+      },
     })
     this.subscriber.restart()
   }
 
   /** Whether every notice so far has arrived, and the server has lost nothing. */
-  async beat(): Promise<boolean | CacheError> {
+  async beat(replacesSilent = true): Promise<boolean | CacheError> {
     const { topology, heartbeatKeys } = this.#host
     const node = topology.nodeAt(this.primary.address)
     const { ready } = this.subscriber
@@ -64,7 +68,7 @@ export class Listener {
     if (time instanceof CacheError) return time
 
     const unbroken = ready !== undefined && this.subscriber.ready === ready
-    if (unbroken && !arrived) this.subscriber.restart()
+    if (unbroken && !arrived && replacesSilent) this.subscriber.restart()
     const confirms = arrived && unbroken && time !== 0
     if (confirms) heartbeatKeys.noteHeard(this.primary.key, ready, time as number)
     return confirms

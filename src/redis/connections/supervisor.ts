@@ -5,6 +5,7 @@ import type { Notice } from '../../store/port.js'
 import { systemClock } from '../../time/clock.js'
 import { unavailable } from '../errors.js'
 import { HEARTBEAT_KEY_MS } from '../scripts/signals.js'
+import { CatchUp } from './catch-up.js'
 import type { Commands } from './commands.js'
 import { evictionAdvice } from './eviction.js'
 import { HeartbeatKeys, type Reconnection } from './heartbeat-keys.js'
@@ -18,6 +19,7 @@ import { type Settings, Topology } from './topology.js'
 
 /** How long the first requests wait for the subscriptions, once they could be sent. */
 const SUBSCRIBE_GRACE_MS = 200
+const RESUBSCRIBE_GRACE_MS = 1000
 /** Longer than the pause between two retries of a failed write. */
 const SAME_OUTAGE_MS = 2000
 /** An idle session still has a heartbeat this often, so that its key is there to show what a new server has lost. */
@@ -56,9 +58,7 @@ export class Supervisor {
   #beatsAtLastTick = 0
   /** What a new connection has found, until that connection is in use. */
   readonly #reconnections: [address: string, Reconnection][] = []
-  #catchingUp: Promise<void> | undefined
-  /** Whether the session has heard every notice since a restart. */
-  #hasCaughtUp = false
+  readonly #catchUp: CatchUp
   /** The store's time up to which earlier subscribers heard every notice. */
   #heardUntil = 0
   #subscriberFailed = false
@@ -84,13 +84,18 @@ export class Supervisor {
       },
     })
     this.restartLog = new RestartLog(this.topology)
+    this.#catchUp = new CatchUp(this.restartLog, {
+      resubscribe: (address) => this.#resubscribe(address),
+      deliver: (message) => this.#onMessage(this.topology.channel, message),
+      onCaughtUp: () => this.#gap(),
+    })
     this.#ownNotice = `["${this.topology.sender}"`
     if (settings.template.status !== 'wait') void this.opened()
   }
 
   /** What the first requests must wait for, and those after a restart of the server. Otherwise it is nothing. */
   opened(): Promise<void> | undefined {
-    return this.#phase === 'opening' ? (this.#opening ??= this.#open()) : this.#catchingUp
+    return this.#phase === 'opening' ? (this.#opening ??= this.#open()) : this.#catchUp.running
   }
 
   /** It confirms copies only if every primary does, and no slot has moved. */
@@ -172,32 +177,18 @@ export class Supervisor {
   }
 
   #onReconnection(address: string, { failover, isNewServer, isRestart, lostBeatAt }: Reconnection): void {
+    // Behind a single endpoint, no heartbeat can show that later notices arrive.
+    const hidesShards = this.topology.sharded && !this.topology.slots
+    this.#catchUp.noteLoss()
     if (isNewServer) this.restartLog.noteNewServer()
-    this.#hasCaughtUp = false
-    if (isRestart) {
-      const catchingUp = this.#catchUp(address, lostBeatAt).then(() => {
-        if (this.#catchingUp === catchingUp) this.#catchingUp = undefined
-      })
-      this.#catchingUp = catchingUp
-    }
+    if (isRestart) this.#catchUp.start(address, hidesShards ? undefined : lostBeatAt)
     this.notices.next(failover)
   }
 
-  /** Passes on the writes that others have made since the restart, so that the copies from before it can be kept. */
-  async #catchUp(address: string, lostBeatAt: number | undefined): Promise<void> {
-    const joining = this.restartLog.join(true)
-    // Behind a single endpoint, no heartbeat can show that later notices arrive.
-    if (lostBeatAt === undefined || (this.topology.sharded && !this.topology.slots)) return joining
-    // The subscriber may not have noticed yet that its server is gone.
+  async #resubscribe(address: string): Promise<boolean> {
     this.#listeners.find(({ primary }) => primary.address === address)?.subscriber.restart()
-    await Promise.all([joining, this.#waitFor(SUBSCRIBE_GRACE_MS)])
-    const subscribers = this.#listeners.map(({ subscriber }) => subscriber.ready)
-    const missed = this.#allListen ? await this.restartLog.read(lostBeatAt) : undefined
-    const unbroken = this.#listeners.every(({ subscriber }, index) => subscriber.ready === subscribers[index])
-    if (!missed || !unbroken) return
-    this.#hasCaughtUp = true
-    for (const message of missed) this.#onMessage(this.topology.channel, message)
-    this.#gap()
+    await this.#waitFor(RESUBSCRIBE_GRACE_MS)
+    return this.#allListen
   }
 
   async #check(address: string, commands: Commands, error: CacheError): Promise<void> {
@@ -237,7 +228,8 @@ export class Supervisor {
     }
     this.#listeners = topology.primaries().map((primary) => new Listener(primary, host))
     this.#heardUntil = this.#heartbeatKeys.heardUntil
-    this.#listening = this.#hasCaughtUp = false
+    this.#listening = false
+    this.#catchUp.noteLoss()
     this.#onNodeChange()
     return true
   }
@@ -269,8 +261,6 @@ export class Supervisor {
     this.#subscriberFailed ||= error !== undefined
     if (changed && !listening) this.#heardUntil = this.#heartbeatKeys.heardUntil
     if (changed) this.#missedNotices()
-    // This notes from when on the session hears every write.
-    if (changed && listening) void this.heartbeat()
     if (listening || error) this.#proceed?.()
   }
 
@@ -289,11 +279,11 @@ export class Supervisor {
   /** Until the first request has been sent, there is no copy to doubt. */
   #gap(): void {
     if (this.#phase === 'open')
-      this.notices.next({ _tag: 'Gap', listening: this.#listening, restarted: this.#hasCaughtUp })
+      this.notices.next({ _tag: 'Gap', listening: this.#listening, restarted: this.#catchUp.isComplete })
   }
 
   #missedNotices(): void {
-    this.#hasCaughtUp = false
+    this.#catchUp.noteLoss()
     this.#gap()
   }
 

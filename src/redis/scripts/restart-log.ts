@@ -42,7 +42,9 @@ return ${LOG_MS}
  */
 export const ADD_TO_LOG = /* lua */ `${LOG}
 if leftMs > 0 then
-  local bytes = try('APPEND', KEYS[1], '\\n' .. ARGV[1])
+  -- Writing nothing gives the length. APPEND would be one more command for an ACL to allow.
+  local bytes = try('SETRANGE', KEYS[1], '0', '')
+  if type(bytes) == 'number' then bytes = try('SETRANGE', KEYS[1], bytes, '\\n' .. ARGV[1]) end
   if type(bytes) == 'table' or bytes > ${MOST_BYTES} then replace(format('%d', nowUs)) end
 end
 if ARGV[2] then call('PUBLISH', ARGV[2], ARGV[1]) end

@@ -1,5 +1,5 @@
 /** The name of a law, as docs/laws.md gives it. */
-export type LawName = FleetLaw | NestedLaw | StoreLaw | CodecLaw
+export type LawName = FleetLaw | StoreLaw | CodecLaw
 
 export type FleetLaw =
   | 'single-flight'
@@ -23,9 +23,13 @@ export type FleetLaw =
   | 'ordered-streams'
   | 'honest-writes'
   | 'survives-failover'
+  | 'survives-restart'
   | 'no-leaks'
-
-export type NestedLaw = 'parts-follow' | 'no-mix' | 'private-transactions' | 'replica-lag' | 'nested-progress'
+  | 'parts-follow'
+  | 'no-mix'
+  | 'private-transactions'
+  | 'replica-lag'
+  | 'nested-progress'
 
 export type StoreLaw =
   | 'lease-exclusive'

@@ -1,12 +1,21 @@
-import type { AsyncLocalStorage } from 'node:async_hooks'
 import { lastValueFrom, type Observable } from 'rxjs'
-import { type Cache, CacheError, type Resource, type State } from '../../src/index.js'
-import type { Emission, Load, Read, Seen } from './history.js'
+import { type Cache, CacheError, type State } from '../../src/index.js'
+import { Application, type Contexts } from './application.js'
+import type { Emission, InTransaction, Read, Seen, Write } from './history.js'
+import { TAG_COUNT } from './keys.js'
 import { Origin, OriginError, type Surroundings } from './origin.js'
-import { type Call, RESOURCE, type Settings, TAG_COUNT, type WriteKind } from './scenario.js'
+import type { Call, Settings, WriteKind } from './scenario.js'
 import { inspect, tamper, type Thing } from './things.js'
 
-export type Contexts = AsyncLocalStorage<Exclude<Load['context'], 'none' | undefined>>
+type ReadCall = Call & { _tag: 'get' | 'getMany' | 'warm' }
+
+/** What a transaction sends in place of each write. */
+const HELD_AS = { set: 'invalidate', refresh: 'markStale' } as const
+
+const plainRead = (keys: readonly number[]): ReadCall =>
+  keys.length > 1
+    ? { _tag: 'getMany', keys }
+    : { _tag: 'get', key: keys[0]!, mode: 'get', deadlineMs: undefined, abortAfterMs: undefined }
 
 function nameOf(error: unknown): NonNullable<Read['error']> {
   if (error instanceof OriginError) return error.id
@@ -29,34 +38,38 @@ function emission(state: State<unknown>, key: number, at: number): Emission {
   return { at, state: state._tag, detail, value: 'value' in state ? inspect(state.value, key) : undefined }
 }
 
-/** An application in one process: it makes calls on a cache, and records what it is told. */
+/** The user of one process's cache: it makes calls, and records what it is told. */
 export class Actor {
   readonly #cache: Cache
   readonly #around: Surroundings
-  readonly #settings: Settings
   readonly #contexts: Contexts | undefined
   readonly #origin: Origin
-  readonly #things: Resource<number, Thing | undefined>
+  readonly #application: Application
 
   constructor(cache: Cache, settings: Settings, version: number, around: Surroundings, contexts?: Contexts) {
     this.#cache = cache
     this.#around = around
-    this.#settings = settings
     this.#contexts = contexts
     this.#origin = new Origin(around)
-    this.#things = this.#define(version)
+    this.#application = new Application(cache, settings, version, this.#origin, contexts, (keys, load) =>
+      this.#read(plainRead(keys), { within: load.id, transaction: load.transaction }),
+    )
+  }
+
+  /** Without this, the process knows only things. */
+  defineWholes(): void {
+    this.#application.defineWholes()
   }
 
   /** Never rejects: a failure is a fact like any other. */
-  perform(call: Call, healed = false): Promise<void> {
-    const keys = 'keys' in call ? call.keys : [call.key]
-    const run = async (): Promise<void> => {
-      if (call._tag === 'write') return this.#write(call.kind, call.key)
-      if (call._tag === 'watch') return this.#watch(call)
-      if (call._tag === 'peek') return this.#peek(call.key)
-      return this.#read(call, keys, healed)
-    }
-    return this.#contexts ? this.#contexts.run({ process: this.#around.process, keys }, run) : run()
+  async perform(call: Call, healed = false): Promise<void> {
+    if (call._tag === 'circle') return this.#circle(call.length)
+    if (call._tag === 'transaction') return this.#transaction(call)
+    if (call._tag === 'peek') return this.#peek(call.key)
+    if (call._tag === 'write')
+      return this.#asCallerOf([call.key], undefined, () => this.#write(call.kind, call.key))
+    if (call._tag === 'watch') return this.#asCallerOf([call.key], undefined, () => this.#watch(call))
+    await this.#read(call, { healed })
   }
 
   /** Checks that the objects which the application gave to the cache are still its own. */
@@ -67,90 +80,129 @@ export class Actor {
     recorder.begin({ _tag: 'Finding', process, law: 'isolation', message }, 0)
   }
 
-  #define(version: number): Resource<number, Thing | undefined> {
-    const { leaseFor: _, tagged, batching, ...given } = this.#settings
-    const options = { ...given, version, tags: tagged ? ({ tag }: { tag: number }) => [tag] : undefined }
-    const load = (keys: number[], signal: AbortSignal, previous: (key: number) => unknown) => {
-      const context = this.#contexts && (this.#contexts.getStore() ?? 'none')
-      return this.#origin.load({ keys, signal, previous, context })
-    }
-    if (batching) {
-      this.#cache.events$.subscribe((event) => {
-        if (event._tag === 'Load' && (event.outcome === 'aborted' || event.outcome === 'timedOut'))
-          this.#origin.givenUp(Number(event.key), event.durationMs)
-      })
-      return this.#cache.define(RESOURCE, {
-        ...options,
-        ...batching,
-        loadMany: (keys: number[], { signal, previous }) =>
-          load(keys, signal, (key) => previous.get(key)).then(
-            (results) => new Map(keys.map((key, index) => [key, results[index]])),
-          ),
-      })
-    }
-    return this.#cache.define(RESOURCE, {
-      ...options,
-      load: (key: number, { signal, previous }) =>
-        load([key], signal, () => previous).then(([result]) => {
-          if (result instanceof OriginError) throw result
-          return result
-        }),
-    })
+  #resource(key: number) {
+    return this.#application.resourceOf(key)
   }
 
-  async #read(call: Call & { _tag: 'get' | 'getMany' | 'warm' }, keys: readonly number[], healed: boolean) {
+  #asCallerOf<A>(keys: readonly number[], transaction: InTransaction | undefined, work: () => A): A {
+    return this.#contexts
+      ? this.#contexts.run({ process: this.#around.process, keys, transaction }, work)
+      : work()
+  }
+
+  /** Gives whether the read succeeded. */
+  async #read(
+    call: ReadCall,
+    about: Partial<Pick<Read, 'healed' | 'within' | 'transaction'>>,
+  ): Promise<boolean> {
     const { process, recorder, clock } = this.#around
-    const things = this.#things
+    const keys = call._tag === 'get' ? [call.key] : call.keys
+    const resource = this.#resource(keys[0]!)
+    const { loadTimeout, batching } = this.#application.settingsOf(keys[0]!)
     const single = call._tag === 'get' ? call : undefined
     const mode = call._tag === 'get' ? call.mode : call._tag
-    const deadlineMs = single?.deadlineMs ?? 2 * this.#settings.loadTimeout
-    const read = recorder.begin({ _tag: 'Read', process, mode, keys, deadlineMs, healed })
+    const deadlineMs = single?.deadlineMs ?? 2 * loadTimeout
+    const bringsLoader = single?.bringsLoader && !batching
+    const read = recorder.begin({
+      _tag: 'Read',
+      process,
+      mode,
+      keys,
+      deadlineMs,
+      bringsLoader,
+      healed: false,
+      ...about,
+    })
     const caller = single?.abortAfterMs === undefined ? undefined : new AbortController()
     const abort = (): void => {
       recorder.update(read, { abortedAt: recorder.now() })
       caller?.abort()
     }
     const cancel = caller && clock.timer(abort, single?.abortAfterMs ?? 0)
-    const options = { deadline: single?.deadlineMs, signal: caller?.signal }
+    const load = bringsLoader ? this.#application.loader(read.id) : undefined
+    const options = { deadline: single?.deadlineMs, signal: caller?.signal, load }
+    const ask = async (): Promise<readonly unknown[]> => {
+      if (mode === 'warm') return lastValueFrom(resource.warm(keys)).then(() => [])
+      if (!single) return resource.getMany(keys)
+      if (mode === 'refresh') return [await resource.refresh(single.key, options)]
+      return [await resource.get(single.key, { ...options, fresh: mode === 'fresh' })]
+    }
     try {
-      let values: readonly unknown[] = []
-      if (mode === 'warm') await lastValueFrom(things.warm(keys))
-      else if (!single) values = await things.getMany(keys)
-      else if (mode === 'refresh') values = [await things.refresh(single.key, options)]
-      else values = [await things.get(single.key, { ...options, fresh: mode === 'fresh' })]
+      const values = await this.#asCallerOf(keys, about.transaction, ask)
       recorder.end(read, { values: values.map((value, index) => take(value, keys[index] ?? NaN)) })
     } catch (error) {
       recorder.end(read, { error: nameOf(error) })
     }
     cancel?.()
+    return read.error === undefined
+  }
+
+  #beginWrite(kind: WriteKind, key: number, held = false): Write {
+    const { process, recorder } = this.#around
+    const tag = kind === 'invalidateTag' ? key % TAG_COUNT : this.#origin.nextTag(key)
+    return recorder.begin({ _tag: 'Write', process, kind, key, tag, held })
+  }
+
+  #send(kind: WriteKind, key: number, value: () => Thing): Promise<void> {
+    const resource = this.#resource(key)
+    if (kind === 'set') return resource.set(key, value())
+    if (kind === 'invalidateTag') return this.#cache.invalidateTag(key % TAG_COUNT)
+    return kind === 'invalidateAll' ? resource.invalidateAll() : resource[kind](key)
   }
 
   async #write(kind: WriteKind, key: number): Promise<void> {
-    const { process, recorder } = this.#around
-    const things = this.#things
-    const tag = kind === 'invalidateTag' ? key % TAG_COUNT : this.#origin.nextTag(key)
-    const write = recorder.begin({ _tag: 'Write', process, kind, key, tag })
+    const { recorder } = this.#around
+    const write = this.#beginWrite(kind, key)
     try {
-      if (kind === 'set') await things.set(key, this.#origin.make(write))
-      else if (kind === 'invalidateTag') await this.#cache.invalidateTag(tag)
-      else if (kind === 'invalidateAll') await things.invalidateAll()
-      else await things[kind](key)
+      await this.#send(kind, key, () => this.#origin.make(write))
       recorder.end(write)
     } catch (error) {
       recorder.end(write, { error: nameOf(error) })
     }
   }
 
+  async #transaction({ kind, key, target, commits }: Call & { _tag: 'transaction' }): Promise<void> {
+    const { process, recorder } = this.#around
+    const id = `${process}@${recorder.facts.length}`
+    let write: Write | undefined
+    const work = async (): Promise<void> => {
+      await this.#read(plainRead([target]), { transaction: { id } })
+      const transaction = { id, wrote: { key, at: recorder.now() } }
+      if (kind === 'refresh')
+        await this.#read({ ...plainRead([key]), mode: kind } as ReadCall, { transaction })
+      // Nobody may ever see this value, so it names no source.
+      else await this.#send(kind, key, () => this.#origin.make({ id: 'uncommitted.0', key, tag: 0 }))
+      await this.#read(plainRead([target]), { transaction })
+      write = this.#beginWrite(kind === 'set' || kind === 'refresh' ? HELD_AS[kind] : kind, key, true)
+      if (!commits) throw new Error('Rolled back.')
+    }
+    await this.#cache.transaction(work).catch(() => {})
+    // A transaction does not report a write that failed.
+    const owed = this.#cache.stats().store.pendingWrites > 0
+    if (write) recorder.end(write, owed ? { error: 'StoreUnavailable' } : {})
+  }
+
+  async #circle(length: number): Promise<void> {
+    const { process, recorder } = this.#around
+    const circle = recorder.begin({ _tag: 'Circle', process })
+    try {
+      await this.#application.circle(circle.id, length)
+      recorder.end(circle)
+    } catch (error) {
+      recorder.end(circle, { error: nameOf(error) })
+    }
+  }
+
   #peek(key: number): void {
     const { process, recorder } = this.#around
-    const emissions = [emission(this.#things.peek(key), key, recorder.now())]
+    const emissions = [emission(this.#resource(key).peek(key), key, recorder.now())]
     recorder.begin({ _tag: 'Watch', process, key, stream: 'peek', emissions }, 0)
   }
 
   #watch({ key, stream, forMs, writesAt }: Call & { _tag: 'watch' }): void {
     const { process, recorder, clock } = this.#around
     const watch = recorder.begin({ _tag: 'Watch', process, key, stream, emissions: [] })
-    const source$: Observable<unknown> = this.#things[stream](key)
+    const source$: Observable<unknown> = this.#resource(key)[stream](key)
     const subscription = source$.subscribe({
       next: (given) => {
         const at = recorder.now()

@@ -1,7 +1,6 @@
 import fc from 'fast-check'
 import { toMs } from '../../src/options/duration.js'
 import { CacheError, createCache, type Duration, type ResourceOptions } from '../../src/index.js'
-import { checkNestedLaws, NESTED_EVERY } from '../nested/check.js'
 import { planOf, type SearchOptions } from '../search.js'
 import { scenarios, settings as anySettings } from './arbitraries.js'
 import type { Coverage } from './coverage.js'
@@ -76,6 +75,7 @@ function settingsOf(resource: CheckedResource, leaseFor: Duration = '3s'): Setti
     loadTimeout: Math.min(LONGEST_LOAD_MS, msOf(timing.loadTimeout ?? '30s')),
     onAbandon: timing.onAbandon ?? 'finish',
     maxConcurrentLoads: timing.maxConcurrentLoads,
+    originLag: Math.min(LONGEST_WINDOW_MS, msOf(timing.originLag ?? 0)),
     leaseFor: msOf(leaseFor),
     tagged: tags !== undefined,
     batching: loadMany === undefined ? undefined : { maxBatch, batchAcrossCallers },
@@ -97,8 +97,7 @@ function hurried(settings: Settings): Settings {
 
 /**
  * Runs `runs` (200) generated histories of a fleet of real caches, with faults, and judges each by every law.
- * Without `resource` the options are generated too, and the laws of nested loaders are checked as well.
- * Resolves with how often each kind of event occurred, or
+ * Without `resource` the options are generated too. Resolves with how often each kind of event occurred, or
  * rejects with a `LawViolation` that shows the shortest timeline found.
  */
 export async function checkCacheLaws(
@@ -115,11 +114,7 @@ export async function checkCacheLaws(
       )
   const given = settingsOf(resource ?? { freshFor: '1m' }, options.leaseFor)
   await checkEvenness(given, plan.seed, parts)
-  if (!resource) {
-    const coverage = await explore(scenarios(anySettings), plan, parts)
-    await checkNestedLaws(plan, { ...parts, share: 1 / NESTED_EVERY })
-    return coverage
-  }
+  if (!resource) return explore(scenarios(anySettings), plan, parts)
   return explore(scenarios(fc.constantFrom(given, hurried(given))), plan, {
     ...parts,
     shrinks: 'allButSettings',

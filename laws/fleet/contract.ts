@@ -10,3 +10,27 @@ export const HARMLESS_STALL_MS = 2000
 export const MAX_LOADS_OF_A_KEY = 2
 /** Stored times are whole milliseconds, so each end of a span may be off by one. */
 export const ROUNDING_MS = 2
+/** A request that has had no answer for this long has failed. */
+export const UNANSWERED_MS = 250
+/** A write that has failed is sent again this often. */
+export const RETRY_MS = 1000
+/** How long `close` lets work go on. */
+export const DRAIN_MS = 5000
+/** A process remembers each write for this long. */
+export const JOURNAL_MS = 120_000
+/** The default limit on a resource's loads, until one has ended or they have run for a while. */
+export const FIRST_LIMIT = 16
+export const FIRST_LIMIT_MS = 500
+/** The limit never makes a load wait behind fewer than this many. */
+export const LEAST_LIMIT = 2
+/** A watched key may reload this many load times, and this much more, before its deadline. */
+export const WATCH_LEAD_LOADS = 2
+export const WATCH_LEAD_MS = 50
+/** The chance of `refreshAhead` is below 1 in 1,000 when this many load times are left. */
+export const EARLIEST_REFRESH_LOADS = 7
+/** The lifetime of a corrupt value in the simulator. */
+export const CORRUPT_FOR_MS = 60_000
+/** Up to this share of `offlineFor` is cut off at random. */
+export const OFFLINE_JITTER = 0.1
+/** A copy in use is compared with the store this often, whatever the heartbeat says. */
+export const OWN_CHECK_MS = 30_000

@@ -1,15 +1,17 @@
-import { UNANSWERED_MS } from '../../src/testing/network.js'
-import { CUT_OFF, type Evidence, overlaps } from './evidence.js'
-import type { Fault, StoreStep } from './history.js'
+import { FIRST_LIMIT, JOURNAL_MS, UNANSWERED_MS } from './contract.js'
+import type { Evidence } from './evidence.js'
+import { CUT_OFF } from './faults.js'
+import { type Fault, overlaps, type StoreStep } from './history.js'
+import { isWhole } from './keys.js'
 import { spared } from './predicates/failovers.js'
 import { takeovers } from './predicates/leases.js'
-import { escaped } from './predicates/origin-load.js'
+import { escaped } from './predicates/reloads.js'
 import { recoveredAt, wasLost } from './recovery.js'
 
 const count = <A>(items: readonly A[], holds: (item: A) => unknown): number =>
   items.reduce((sum, item) => sum + (holds(item) ? 1 : 0), 0)
 const faults = (kind: Fault['kind']) => (evidence: Evidence) =>
-  count(evidence.faults, (fault) => fault.kind === kind)
+  count(evidence.faults.all, (fault) => fault.kind === kind)
 const answers = (answer: StoreStep['answer']) => (evidence: Evidence) =>
   count(evidence.steps, (step) => step.answer === answer)
 const errors = (prefix: string) => (evidence: Evidence) =>
@@ -34,7 +36,7 @@ const counters = {
     count(
       evidence.loads,
       (load) =>
-        !evidence.suffered(load.process, [...CUT_OFF, 'stall'], load.start, load.start) &&
+        !evidence.faults.suffered(load.process, [...CUT_OFF, 'stall'], load.start, load.start) &&
         escaped(evidence, load),
     ),
   backoffs: answers('BackingOff'),
@@ -48,7 +50,7 @@ const counters = {
     }),
   readsWhileCutOff: ({ reads, faults }) =>
     count(reads, ({ process, start }) =>
-      faults.some(
+      faults.all.some(
         (fault) => fault.kind === 'partition' && fault.process === process && overlaps(fault, start, start),
       ),
     ),
@@ -57,7 +59,9 @@ const counters = {
     count(
       evidence.writes,
       ({ process, start, end, error }) =>
-        !error && end - start > UNANSWERED_MS && evidence.suffered(process, ['storeStall'], start, start),
+        !error &&
+        end - start > UNANSWERED_MS &&
+        evidence.faults.suffered(process, ['storeStall'], start, start),
     ),
   failovers: faults('failover'),
   writesOnOldPrimary: ({ losses }) =>
@@ -68,6 +72,31 @@ const counters = {
   recoveredWrites: (evidence) =>
     count(evidence.writes, (write) => wasLost(evidence, write) && recoveredAt(evidence, write) < Infinity),
   valuesSparedByRepeats: spared,
+  emptyRestarts: ({ losses }) => count(losses, ({ failover }) => failover.since === -Infinity),
+  restartsFromBeforeAProcess: ({ losses, history }) =>
+    count(
+      losses,
+      ({ failover: { since = 0, start } }) =>
+        since > 0 && history.processes.some(({ bornAt = 0 }) => bornAt > since && bornAt < start),
+    ),
+  restartsFromBeforeTheJournal: ({ losses }) =>
+    count(losses, ({ failover: { since = 0, start } }) => since > 0 && start - since > JOURNAL_MS),
+  readsOfWholes: ({ reads }) => count(reads, ({ keys }) => isWhole(keys[0]!)),
+  nestedReads: ({ reads }) => count(reads, ({ within }) => within),
+  partsAfterFailovers: ({ partSightings, losses: [first] }) =>
+    count(partSightings, ({ start }) => first && start > first.failover.start),
+  readsInTransactions: ({ reads }) => count(reads, ({ transaction }) => transaction),
+  circles: ({ circles }) => circles.length,
+  writesWithAReplica: ({ writes, settings }) => (settings.originLag ? writes.length : 0),
+  readsBeyondTheDefaultLimit: ({ reads, settings }) =>
+    count(
+      reads,
+      ({ keys }) =>
+        keys.length > FIRST_LIMIT &&
+        !settings.batching &&
+        (settings.maxConcurrentLoads ?? settings.sharedLimit) === undefined,
+    ),
+  loadersBroughtByReads: ({ loads }) => count(loads, ({ broughtBy }) => broughtBy),
   storeStalls: faults('storeStall'),
   crashes: faults('crash'),
   stalls: faults('stall'),

@@ -3,7 +3,7 @@ import { seededRandom } from '../../src/testing/random.js'
 import { virtualClock } from '../../src/testing/virtual-clock.js'
 import { LawViolation } from '../violation.js'
 import { Recorder } from './history.js'
-import { PREFIX, RESOURCE, type Settings } from './scenario.js'
+import { PREFIX, type Settings } from './scenario.js'
 import type { Parts } from './simulate.js'
 import { tap } from './tap.js'
 
@@ -24,7 +24,7 @@ export async function checkEvenness(
   const store = (parts.store ?? ((time: Clock) => memoryStore({ clock: time })))(clock)
   const open = (): Session => tap(store.open({ prefix: PREFIX, clock }), 0, recorder)
   const cache = (parts.createCache ?? createCache)({ store: { open }, clock, random: seededRandom(seed) })
-  const numbers = cache.define(RESOURCE, { load: (key: number) => key, freshFor, jitter })
+  const numbers = cache.define('thing', { load: (key: number) => key, freshFor, jitter })
   await clock.run(numbers.getMany(Array.from({ length: SAMPLES }, (_, key) => key)))
   await clock.run(cache.close())
 

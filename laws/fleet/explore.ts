@@ -3,7 +3,7 @@ import { type Plan, search } from '../search.js'
 import type { FleetLaw } from '../violation.js'
 import { addCoverage, type Coverage, noCoverage } from './coverage.js'
 import { Evidence } from './evidence.js'
-import { judge } from './judge.js'
+import { judge, type Tally } from './judge.js'
 import type { Scenario } from './scenario.js'
 import { simpler } from './shrink.js'
 import { type Parts, simulate } from './simulate.js'
@@ -14,22 +14,23 @@ export interface Exploration extends Parts {
   readonly laws?: readonly FleetLaw[] | undefined
   /** What a failure may be simplified in. Default: everything. */
   readonly shrinks?: 'everything' | 'allButSettings' | 'nothing' | undefined
-  /** Is added to. */
+  /** Both are added to. */
   readonly coverage?: Coverage | undefined
+  readonly tally?: Tally | undefined
 }
 
 /** Simulates generated scenarios and judges their histories. Rejects with the smallest that breaks a law. */
 export async function explore(
   scenarios: fc.Arbitrary<Scenario>,
   plan: Plan,
-  { laws, shrinks, coverage = noCoverage(), ...parts }: Exploration = {},
+  { laws, shrinks, coverage = noCoverage(), tally, ...parts }: Exploration = {},
 ): Promise<Coverage> {
   await search(
     scenarios,
     async (scenario) => {
       const history = await simulate(scenario, parts)
       const evidence = new Evidence(history)
-      const verdict = judge(evidence, laws)
+      const verdict = judge(evidence, laws, tally)
       if (!verdict) addCoverage(coverage, evidence)
       return verdict && { law: verdict.law, explain: () => timeline(history, verdict) }
     },

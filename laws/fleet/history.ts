@@ -1,4 +1,5 @@
 import type { CacheErrorTag, State } from '../../src/index.js'
+import type { ResourceName } from './keys.js'
 import type { Member, Settings, Trouble, WriteKind } from './scenario.js'
 
 /** Times are true ones, not a host's, and no two are equal. What never ended has `end: Infinity`. */
@@ -17,6 +18,12 @@ export interface Seen {
   readonly flaw: 'differs' | 'tampered' | undefined
 }
 
+/** The transaction in which something happened, and the key that it had written by then. */
+export interface InTransaction {
+  readonly id: string
+  readonly wrote?: { readonly key: number; readonly at: number }
+}
+
 export interface Read extends Span {
   readonly _tag: 'Read'
   readonly mode: 'get' | 'fresh' | 'refresh' | 'getMany' | 'warm'
@@ -24,6 +31,10 @@ export interface Read extends Span {
   readonly deadlineMs: number
   /** Whether it was made after all faults had stopped. */
   readonly healed: boolean
+  /** The load that made this read, if it is a nested one. */
+  readonly within?: string | undefined
+  readonly transaction?: InTransaction | undefined
+  readonly bringsLoader?: boolean | undefined
   abortedAt?: number
   values?: readonly Seen[]
   /** The tag of a `CacheError`, or the id of the loader's own error. */
@@ -39,6 +50,9 @@ export interface Load extends Span {
   readonly previous: Seen | undefined
   /** The call in whose async context it ran, where contexts are followed. */
   readonly context: { readonly process: number; readonly keys: readonly number[] } | 'none' | undefined
+  readonly transaction?: InTransaction | undefined
+  /** The read that brought the loader, if it is not the resource's. */
+  readonly broughtBy?: string | undefined
   abortedAt?: number
   result?: 'value' | 'missing' | 'invalid' | `error-${string}`
 }
@@ -49,6 +63,8 @@ export interface Write extends Span {
   readonly key: number
   /** The tag that it invalidates, or that its value has. */
   readonly tag: number
+  /** Whether a transaction held it. It then begins when the transaction's function has settled. */
+  readonly held?: boolean
   error?: Read['error']
 }
 
@@ -76,6 +92,8 @@ export interface StoreStep extends Span {
   readonly op:
     'acquire' | 'renew' | 'commit' | 'release' | 'write' | 'ended' | 'marked' | 'refreshed' | 'all' | 'tag'
   readonly key: number | undefined
+  /** For `all`, unless it concerns every resource. */
+  readonly resource?: ResourceName | undefined
   readonly answer: string
   readonly token?: string
   readonly stamp?: number
@@ -83,13 +101,18 @@ export interface StoreStep extends Span {
   readonly primary?: number
   /** The store's time of a write, as its notice gives it. */
   readonly time?: number | undefined
-  readonly commit?: { readonly source: string | undefined; readonly freshMs: number; readonly restMs: number }
+  /** `empty`: the process has withdrawn its value, and commits only to wake the waiters. */
+  readonly commit?: {
+    readonly source: string | undefined
+    readonly freshMs: number
+    readonly empty?: boolean
+  }
 }
 
 export interface Fault extends Span {
   readonly _tag: 'Fault'
   readonly kind:
-    Trouble['_tag'] | 'lateRequest' | 'resentRequest' | 'lostReply' | 'lostNotice' | 'lateNotice' | 'bypass'
+    Trouble['_tag'] | 'lateRequest' | 'resentRequest' | 'lostReply' | 'lostNotice' | 'lateNotice' | 'owing'
   readonly key?: number
   /** For a failover: the new primary lacks what the old one did from this time on. */
   readonly since?: number
@@ -103,6 +126,12 @@ export interface Hearing extends Span {
   readonly time: number
 }
 
+/** A read of a key whose loader leads back to it. */
+export interface Circle extends Span {
+  readonly _tag: 'Circle'
+  error?: Read['error']
+}
+
 /** Something wrong that a process shows of itself, such as a timer that outlived `close`. */
 export interface Finding extends Span {
   readonly _tag: 'Finding'
@@ -110,13 +139,13 @@ export interface Finding extends Span {
   readonly message: string
 }
 
-export type Fact = Read | Load | Write | Watch | StoreStep | Hearing | Fault | Finding
+export type Fact = Read | Load | Write | Watch | StoreStep | Hearing | Circle | Fault | Finding
 
 /** All that the checker knows of a run. */
 export interface History {
   readonly settings: Settings
   /** By process number. */
-  readonly processes: readonly Member[]
+  readonly processes: readonly (Member & { readonly bornAt?: number })[]
   /** The longest that a request and its reply take when nothing is wrong. */
   readonly roundTripMs: number
   /** How late a timer or a callback may run without a stall being recorded. It is 0 in virtual time. */
@@ -169,3 +198,9 @@ export class Recorder {
     this.update(fact, change ?? {})
   }
 }
+
+export const overlaps = (span: Pick<Span, 'start' | 'end'>, from: number, to: number): boolean =>
+  span.start <= to && span.end >= from
+
+export const succeeded = ({ result }: Load): boolean => result === 'value' || result === 'missing'
+export const failed = (load: Load): boolean => load.abortedAt !== undefined || !succeeded(load)

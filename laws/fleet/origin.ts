@@ -1,5 +1,6 @@
 import type { Clock } from '../../src/index.js'
 import type { Load, Recorder } from './history.js'
+import { recipeOf } from './keys.js'
 import type { Behaviour } from './scenario.js'
 import { inspect, isTampered, tagOf, tamper, type Thing, thing } from './things.js'
 
@@ -28,12 +29,14 @@ export interface Surroundings {
   block(durationMs: number): void
 }
 
-interface Request {
+export interface Request extends Pick<Load, 'context' | 'transaction' | 'broughtBy'> {
   readonly keys: readonly number[]
   readonly signal: AbortSignal
-  readonly context: Load['context']
   readonly previous: (key: number) => unknown
 }
+
+/** Between the nested reads of a whole's loader. */
+const LONGEST_PAUSE_MS = 700
 
 type Result = Thing | undefined | OriginError
 
@@ -76,10 +79,8 @@ export class Origin {
     if (this.#running.delete(load)) recorder.update(load, { abortedAt: recorder.now() })
   }
 
-  /** The results in the order of the keys. */
-  load({ keys, signal, context, previous }: Request): Promise<Result[]> {
-    const { process, recorder, clock } = this.#around
-    const { durationMs, manner, results } = this.#around.behaviour()
+  #begin({ keys, signal, previous, ...about }: Request): Load[] {
+    const { process, recorder } = this.#around
     const call = `${process}.${this.#turn}`
     const loads = keys.map((key) => {
       const before = previous(key)
@@ -91,24 +92,56 @@ export class Origin {
         call,
         tag: this.nextTag(key),
         previous: seen,
-        context,
+        ...about,
       })
     })
     const aborted = (): void => loads.forEach((load) => this.#abort(load))
-    if (manner !== 'throws') for (const load of loads) this.#running.add(load)
+    for (const load of loads) this.#running.add(load)
     if (signal.aborted) aborted()
     signal.addEventListener('abort', aborted)
+    return loads
+  }
 
+  #end(load: Load, result: NonNullable<Load['result']>): void {
+    this.#running.delete(load)
+    this.#around.recorder.end(load, { result })
+  }
+
+  /** Loads a whole. `read` makes a nested read, and says whether that gave values. */
+  async assemble(
+    request: Request,
+    read: (keys: readonly number[], load: Load) => Promise<boolean>,
+  ): Promise<Thing> {
+    const [load] = this.#begin(request) as [Load]
+    const [first, last] = recipeOf(load.key)
+    const pauseMs = Math.min(this.#around.behaviour().durationMs, LONGEST_PAUSE_MS)
+    const pause = () =>
+      new Promise<boolean>((resume) =>
+        this.#around.clock.timer(() => resume(!request.signal.aborted), pauseMs),
+      )
+    if ((await read(first, load)) && (await pause()) && (await read([last], load))) {
+      this.#end(load, 'value')
+      return this.make(load)
+    }
+    const error = new OriginError(load.id)
+    this.#end(load, error.id)
+    throw error
+  }
+
+  /** Loads things. The results are in the order of the keys. */
+  load(request: Request): Promise<Result[]> {
+    const { clock } = this.#around
+    const { durationMs, manner, results } = this.#around.behaviour()
+    const loads = this.#begin(request)
     if (manner === 'throws') {
-      const error = new OriginError(call)
-      for (const load of loads) recorder.end(load, { result: error.id })
+      const error = new OriginError(loads[0]!.call)
+      for (const load of loads) this.#end(load, error.id)
       throw error
     }
     const finish = (load: Load, index: number): Result => {
-      this.#running.delete(load)
       const result = results[index % results.length] ?? 'value'
       const error = result === 'error' ? new OriginError(load.id) : undefined
-      recorder.end(load, { result: error?.id ?? (result as 'value' | 'missing' | 'invalid') })
+      this.#end(load, error?.id ?? (result as 'value' | 'missing' | 'invalid'))
       if (result === 'invalid') return new Unstorable() as unknown as Thing
       return result === 'value' ? this.make(load) : error
     }

@@ -1,6 +1,8 @@
-// When a write that met a failover must be in force again.
-import { type Evidence, FENCES, HAMPERED, overlaps, type Sighting } from './evidence.js'
-import type { StoreStep, Write } from './history.js'
+// When a write that failed, or met a failover, must be in force.
+import { type Evidence, FENCES } from './evidence.js'
+import { overlaps, type StoreStep, type Write } from './history.js'
+import { LANDED } from './landed.js'
+import type { Sighting } from './sightings.js'
 
 interface Recovery {
   readonly failoverAt: number
@@ -10,56 +12,58 @@ interface Recovery {
   readonly at: number
 }
 
-const stepsOf = ({ steps }: Evidence, { process, start, end, kind, key }: Write): StoreStep[] =>
-  steps.filter(
+/** What the store did for the write before it settled. */
+const stepsOf = (evidence: Evidence, { process, start, end, kind, key }: Write): StoreStep[] =>
+  evidence.steps.filter(
     (step) =>
       step.process === process &&
       step.start > start &&
       step.end < end &&
       FENCES.includes(step.op) &&
-      (step.op === 'tag') === (kind === 'invalidateTag') &&
-      (step.key === undefined || (step.key === key && kind !== 'invalidateAll')),
+      (kind === 'invalidateTag'
+        ? step.op === 'tag'
+        : step.op !== 'tag' &&
+          evidence.touches(step, key) &&
+          (step.op === 'all' || kind !== 'invalidateAll')),
   )
 
 /** When the process had made the write or heard of it, or `Infinity`. */
 function knownAt(evidence: Evidence, write: Write, process: number): number {
   if (process === write.process) return write.end
+  if (write.error) return Infinity
   const heardAt = ({ op, key, time }: StoreStep): number =>
-    evidence.history.facts.find(
-      (fact) =>
-        fact._tag === 'Hearing' &&
-        fact.process === process &&
-        fact.time === time &&
-        fact.op === (op === 'write' ? 'ended' : op) &&
-        (key === undefined || !!fact.keys?.includes(key)),
+    evidence.hearings.find(
+      (hearing) =>
+        hearing.process === process &&
+        hearing.time === time &&
+        hearing.op === (op === 'write' ? 'ended' : op) &&
+        (key === undefined || !!hearing.keys?.includes(key)),
     )?.start ?? Infinity
   return Math.max(write.end, ...stepsOf(evidence, write).map(heardAt))
 }
 
-/** When a process has had a few round trips without a fault. That is never, if it crashes or closes first. */
-function repeatedBy(evidence: Evidence, process: number, from: number): number {
-  let calmAt = from
-  for (const fault of evidence.faults.toSorted((a, b) => a.start - b.start)) {
-    const hampers = (fault.process === process || fault.process === -1) && HAMPERED.includes(fault.kind)
-    const afterMs = evidence.aftermathMs(fault)
-    if (hampers && fault.kind !== 'full' && overlaps(fault, calmAt - afterMs, calmAt + evidence.slackMs))
-      calmAt = Math.max(calmAt, fault.end + afterMs)
-  }
-  return calmAt + evidence.slackMs
-}
+/** When the store had the write, failovers aside. */
+const appliedAt = ({ faults }: Evidence, write: Write): number =>
+  write.error ? faults.retriedBy(write) : write.end
 
 function recover(evidence: Evidence, write: Write): Recovery[] {
+  const { faults, history } = evidence
   const own = stepsOf(evidence, write)
   let lost = false
-  let at = write.end
+  let at = appliedAt(evidence, write)
   return evidence.losses.map(({ failover, steps }) => {
     // A failover can lose a repeat too.
-    if (own.some((step) => steps.includes(step)) || (lost && at >= failover.since!)) {
-      const repeats = evidence.history.processes.map((_, process) =>
-        repeatedBy(evidence, process, Math.max(failover.end, knownAt(evidence, write, process))),
-      )
+    const repeated = lost || (write.error !== undefined && write.start < failover.end)
+    if (own.some((step) => steps.includes(step)) || (repeated && at >= failover.since!)) {
+      const inForceAt = at
+      const repeats = history.processes.map(({ bornAt = -Infinity }, process) => {
+        // One that started later cannot tell what was lost, and must invalidate all that is older than itself.
+        const cameLater = LANDED.laterWitness && bornAt > inForceAt && bornAt < failover.start
+        const from = Math.max(failover.end, cameLater ? bornAt : knownAt(evidence, write, process))
+        return faults.calmAt(process, from)
+      })
       lost = true
-      at = Math.min(...repeats)
+      at = Math.max(appliedAt(evidence, write), Math.min(...repeats))
     } else if (overlaps(failover, write.start, at)) at = Math.max(at, failover.end)
     return { failoverAt: failover.start, lost, at }
   })
@@ -77,9 +81,9 @@ function recoveryOf(evidence: Evidence, write: Write, until: number): Recovery |
 export const wasLost = (evidence: Evidence, write: Write, until = Infinity): boolean =>
   recoveryOf(evidence, write, until)?.lost ?? false
 
-/** When the write was in force, given the failovers before `until`. Without any, that is its end. */
+/** When the write was in force, given the failovers before `until`. Without any fault, that is its end. */
 export const recoveredAt = (evidence: Evidence, write: Write, until = Infinity): number =>
-  recoveryOf(evidence, write, until)?.at ?? write.end
+  recoveryOf(evidence, write, until)?.at ?? appliedAt(evidence, write)
 
 /** To a process that has neither made a write nor heard of it, the write happens when it has been recovered. */
 export function asSeenBy(evidence: Evidence, write: Write, { process, start, end }: Sighting): Write {

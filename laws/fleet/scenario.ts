@@ -1,4 +1,8 @@
-/** The options of the resource that every process defines, with durations in milliseconds. */
+import { isWhole, KEYS, WHOLES } from './keys.js'
+
+export { KEYS, TAG_COUNT } from './keys.js'
+
+/** The options of the things that every process defines, with durations in milliseconds. */
 export interface Settings {
   readonly freshFor: number
   readonly staleFor: number
@@ -12,11 +16,25 @@ export interface Settings {
   readonly loadTimeout: number
   readonly onAbandon: 'finish' | 'abort'
   readonly maxConcurrentLoads: number | undefined
+  /** The cache's `maxConcurrentLoads`, for all resources together. */
+  readonly sharedLimit?: number | undefined
+  /** The origin is a replica that is always this far behind. */
+  readonly originLag?: number | undefined
   readonly leaseFor: number
   readonly tagged: boolean
   /** With it, the resource has `loadMany` in place of `load`. */
   readonly batching: { readonly maxBatch: number; readonly batchAcrossCallers: boolean } | undefined
 }
+
+/** Wholes outlive their parts, and have time to wait for them. They have no tags, batches or replica of their own. */
+export const settingsOfWholes = (settings: Settings): Settings => ({
+  ...settings,
+  freshFor: Math.max(settings.freshFor, 60_000),
+  loadTimeout: Math.max(settings.loadTimeout, 2000),
+  originLag: undefined,
+  tagged: false,
+  batching: undefined,
+})
 
 export interface Member {
   readonly version: number
@@ -43,6 +61,8 @@ export type Call =
       readonly mode: 'get' | 'fresh' | 'refresh'
       readonly deadlineMs: number | undefined
       readonly abortAfterMs: number | undefined
+      /** Whether the call brings a loader of its own. */
+      readonly bringsLoader?: boolean | undefined
     }
   | { readonly _tag: 'getMany' | 'warm'; readonly keys: readonly number[] }
   | { readonly _tag: 'peek'; readonly key: number }
@@ -54,14 +74,27 @@ export type Call =
       /** The subscriber invalidates the key from inside this callback, counted from 0. */
       readonly writesAt: number | undefined
     }
-  /** For `invalidateTag`, `key` is the number of the tag. */
+  /** For `invalidateTag`, `key` is the number of the tag. For `invalidateAll`, it is any key of the resource. */
   | { readonly _tag: 'write'; readonly kind: WriteKind; readonly key: number }
+  /** Reads `target` before and after a write of `key`, and then commits or rolls back. */
+  | {
+      readonly _tag: 'transaction'
+      readonly kind: WriteKind | 'refresh'
+      readonly key: number
+      readonly target: number
+      readonly commits: boolean
+    }
+  /** Reads a key whose loader leads back to it through this many keys. */
+  | { readonly _tag: 'circle'; readonly length: number }
 
 export type Trouble =
   /** A new process takes the place of one that crashed or closed. */
   | { readonly _tag: 'crash' | 'close' | 'flush' | 'evictTags' }
   | { readonly _tag: 'stall' | 'partition' | 'full' | 'storeStall'; readonly forMs: number }
-  /** The store is down for `downMs`. In a planned failover, processes stay on the old primary for up to `forMs`. */
+  /**
+   * The store is down for `downMs`. In a planned failover, processes stay on the old primary for up to `forMs`. A restart
+   * from a snapshot is a failover that loses the snapshot's age, and an empty restart loses `Infinity`.
+   */
   | { readonly _tag: 'failover'; readonly losesMs: number; readonly downMs: number; readonly forMs: number }
   | { readonly _tag: 'evict' | 'corrupt'; readonly key: number }
 
@@ -100,7 +133,14 @@ export interface Scenario {
 }
 
 export const PREFIX = 'laws'
-export const RESOURCE = 'thing'
-/** Few keys and tags, so that calls collide. */
-export const KEYS: readonly number[] = [0, 1, 2]
-export const TAG_COUNT = 2
+
+function keysIn(action: Call | Trouble): readonly number[] {
+  if ('target' in action) return [action.key, action.target]
+  return 'keys' in action ? action.keys : 'key' in action ? [action.key] : []
+}
+
+/** Every key that the scenario can touch. */
+export function keysOf({ steps }: Scenario): number[] {
+  const named = steps.flatMap(({ action }) => keysIn(action))
+  return [...new Set([...KEYS, ...named, ...(named.some(isWhole) ? WHOLES : [])])]
+}

@@ -8,6 +8,8 @@ const PLAIN_SETTINGS: Partial<Settings> = {
   batching: undefined,
   tagged: false,
   maxConcurrentLoads: undefined,
+  sharedLimit: undefined,
+  originLag: 0,
   staleIfErrorFor: 0,
   softTimeout: undefined,
   staleFor: 0,
@@ -40,10 +42,13 @@ function* fewer(steps: readonly Step[]): Iterable<Step[]> {
 }
 
 function simplerSteps(step: Step): Step[] {
-  const { repeat, afterMs, member } = step
+  const { repeat, afterMs, member, action } = step
   return [
     ...(repeat ? [{ ...step, repeat: undefined }] : []),
     ...(repeat && repeat.times > 1 ? [{ ...step, repeat: { ...repeat, times: repeat.times >> 1 } }] : []),
+    ...('keys' in action && action.keys.length > 1
+      ? [{ ...step, action: { ...action, keys: action.keys.slice(0, -1) } }]
+      : []),
     ...(afterMs > 0 ? [{ ...step, afterMs: 0 }] : []),
     ...[0, 1].filter((lower) => lower < member).map((lower) => ({ ...step, member: lower })),
   ]

@@ -12,15 +12,16 @@ import {
 import { seededRandom } from '../../src/testing/random.js'
 import { Server } from '../../src/testing/server.js'
 import { virtualClock } from '../../src/testing/virtual-clock.js'
-import { CONFIRMED_MS, LONGEST_BACKOFF_MS } from './contract.js'
-import { type History, Recorder } from './history.js'
+import { CONFIRMED_MS, CORRUPT_FOR_MS, LONGEST_BACKOFF_MS } from './contract.js'
+import { type History, type Load, Recorder } from './history.js'
+import { isWhole, KEYS, PAGE, resourceOf } from './keys.js'
 import {
   type Call,
-  KEYS,
+  keysOf,
   type Member,
   PREFIX,
-  RESOURCE,
   type Scenario,
+  settingsOfWholes,
   type Step,
   type Trouble,
 } from './scenario.js'
@@ -34,14 +35,19 @@ export interface Parts {
   readonly createCache?: ((options: CacheOptions) => Cache) | undefined
 }
 
-const SCOPE: RecordScope = { resource: RESOURCE, version: '1', leaseMs: 1000, commitWithinMs: 1000 }
+const scopeOf = (key: number): RecordScope => ({
+  resource: resourceOf(key),
+  version: '1',
+  leaseMs: 1000,
+  commitWithinMs: 1000,
+})
 /** The store's clock agrees with no host's. */
 const STORE_SKEW_MS = 1_000_000_000
 
 const EMBEDDED_TROUBLES: readonly Trouble['_tag'][] = ['close', 'evict']
 
 const isCall = (action: Call | Trouble): action is Call =>
-  ['get', 'getMany', 'warm', 'peek', 'watch', 'write'].includes(action._tag)
+  ['get', 'getMany', 'warm', 'peek', 'watch', 'write', 'transaction', 'circle'].includes(action._tag)
 
 /** Runs a scenario on the production code: its steps and faults, then a healed phase, then `close`. */
 export async function simulate(scenario: Scenario, parts: Parts = {}): Promise<History> {
@@ -52,7 +58,7 @@ class Simulation {
   readonly #clock = virtualClock()
   readonly #recorder = new Recorder(() => this.#clock.now())
   readonly #world: World
-  readonly #members: Member[] = []
+  readonly #members: History['processes'][number][] = []
   readonly #everyProcess: SimulatedProcess[] = []
   /** The running process of each member of the scenario. */
   readonly #fleet: SimulatedProcess[]
@@ -65,14 +71,15 @@ class Simulation {
       now: () => clock.now() + STORE_SKEW_MS,
       timer: (...args) => clock.timer(...args),
     }
-
+    const tracesContext =
+      scenario.tracesContext || scenario.steps.some(({ action }) => action._tag === 'transaction')
     this.#world = {
       scenario,
       clock,
       server: new Server(store, storeClock),
       recorder: this.#recorder,
-      contexts: scenario.tracesContext ? new AsyncLocalStorage() : undefined,
-
+      contexts: tracesContext ? new AsyncLocalStorage() : undefined,
+      keys: keysOf(scenario),
       createCache: parts.createCache ?? createCache,
       stormy: () => this.#stormy,
     }
@@ -115,7 +122,7 @@ class Simulation {
     let lastMs = 0
     for (const { afterMs, member, action, repeat } of this.#world.scenario.steps) {
       atMs += afterMs
-      const repeats = isCall(action) && action._tag !== 'watch'
+      const repeats = isCall(action) && !['watch', 'transaction', 'circle'].includes(action._tag)
       const { times, everyMs, stride } = (repeats && repeat) || { times: 0, everyMs: 0, stride: 0 }
       for (let turn = 0; turn <= times; turn++)
         this.#clock.timer(() => this.#take(member + turn * stride, action), atMs + turn * everyMs)
@@ -128,15 +135,19 @@ class Simulation {
 
   /** Waits for the faults and the bad loads to end, and then for as long as the laws allow for recovery. */
   async #heal(roundTripMs: number): Promise<void> {
-    const { loadTimeout, leaseFor } = this.#world.scenario.settings
+    const { loadTimeout, leaseFor } = this.#slowest
+    const { originLag = 0 } = this.#world.scenario.settings
     const stormEndMs = this.#recorder.now()
+    // A whole fails while one of its parts backs off.
+    const failedInTurn = ({ start, result }: Load): boolean =>
+      !!result?.startsWith('error') && start < stormEndMs + 2 * (loadTimeout + LONGEST_BACKOFF_MS)
     const recoveredMs = (): number => {
-      let calmMs = stormEndMs
+      let calmMs = stormEndMs + originLag
       for (const fact of this.#recorder.facts) {
         if (fact._tag === 'Fault') {
           const endMs = fact.end === Infinity ? fact.start : fact.end
           calmMs = Math.max(calmMs, endMs + Math.max(CONFIRMED_MS, leaseFor))
-        } else if (fact._tag === 'Load' && fact.start <= stormEndMs) {
+        } else if (fact._tag === 'Load' && (fact.start <= stormEndMs || failedInTurn(fact))) {
           const failed = fact.abortedAt !== undefined || (fact.end < Infinity && fact.result !== 'value')
           const endMs = Math.min(fact.end, fact.abortedAt ?? fact.start + loadTimeout + 1)
           calmMs = Math.max(calmMs, endMs + (failed ? LONGEST_BACKOFF_MS : 0))
@@ -150,8 +161,17 @@ class Simulation {
 
   async #probe(): Promise<void> {
     for (const process of this.#fleet) process.measure()
-    const reads = this.#fleet.map((process) => process.probe({ _tag: 'getMany', keys: KEYS }))
-    await this.#within(Promise.all(reads), 2 * this.#world.scenario.settings.loadTimeout + 1)
+    const lists = this.#world.keys.some(isWhole) ? [KEYS, [PAGE]] : [KEYS]
+    const reads = this.#fleet.flatMap((process) =>
+      lists.map((keys) => process.probe({ _tag: 'getMany', keys })),
+    )
+    await this.#within(Promise.all(reads), 2 * this.#slowest.loadTimeout + 1)
+  }
+
+  /** The settings under which loads may take longest. */
+  get #slowest(): Scenario['settings'] {
+    const { keys, scenario } = this.#world
+    return keys.some(isWhole) ? settingsOfWholes(scenario.settings) : scenario.settings
   }
 
   async #close(): Promise<void> {
@@ -167,7 +187,8 @@ class Simulation {
   }
 
   #spawn(member: Member): SimulatedProcess {
-    const process = new SimulatedProcess(this.#world, this.#members.push(member) - 1, member)
+    const number = this.#members.push({ ...member, bornAt: this.#recorder.now() }) - 1
+    const process = new SimulatedProcess(this.#world, number, member)
     this.#everyProcess.push(process)
     return process
   }
@@ -194,8 +215,8 @@ class Simulation {
     if (trouble._tag === 'storeStall') server.host.stall(forMs)
     if (trouble._tag === 'flush') server.flush()
     if (trouble._tag === 'evictTags') server.evictTags()
-    if (trouble._tag === 'evict') void server.evict(PREFIX, SCOPE, String(trouble.key))
-    if (trouble._tag === 'corrupt') void this.#corrupt(String(trouble.key))
+    if (trouble._tag === 'evict') void server.evict(PREFIX, scopeOf(trouble.key), String(trouble.key))
+    if (trouble._tag === 'corrupt') void this.#corrupt(trouble.key)
     if (trouble._tag !== 'full') return
     this.#fullSpells++
     server.full = true
@@ -213,20 +234,21 @@ class Simulation {
   }
 
   /** Another program stores, for a minute, text that does not decode. */
-  async #corrupt(id: string): Promise<void> {
+  async #corrupt(key: number): Promise<void> {
+    const [scope, id] = [scopeOf(key), String(key)]
     const { session } = this.#world.server.connect(PREFIX)
-    const written = await session.write(SCOPE, `corrupt-${this.#recorder.facts.length}`, [id])()
+    const written = await session.write(scope, `corrupt-${this.#recorder.facts.length}`, [id])()
     const lease = written._tag === 'Right' ? written.right[0] : undefined
     const content = {
       text: '\n<2,Ccut',
-      freshMs: 60_000,
+      freshMs: CORRUPT_FOR_MS,
       staleMs: 0,
       errorMs: 0,
       loadMs: 0,
       computedMs: 0,
       tagging: undefined,
     }
-    if (lease && 'stamp' in lease) await session.commit(SCOPE, [{ id, lease, content }])()
+    if (lease && 'stamp' in lease) await session.commit(scope, [{ id, lease, content }])()
     session.close()
   }
 

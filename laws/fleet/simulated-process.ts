@@ -3,9 +3,12 @@ import { Host } from '../../src/testing/host.js'
 import { Network } from '../../src/testing/network.js'
 import { seededRandom } from '../../src/testing/random.js'
 import type { Server } from '../../src/testing/server.js'
-import { Actor, type Contexts } from './actor.js'
+import { Actor } from './actor.js'
+import type { Contexts } from './application.js'
+import { EARLIEST_REFRESH_LOADS } from './contract.js'
 import type { Fault, Recorder } from './history.js'
-import { type Behaviour, type Call, type Member, PREFIX, RESOURCE, type Scenario } from './scenario.js'
+import { isWhole } from './keys.js'
+import { type Behaviour, type Call, type Member, PREFIX, type Scenario } from './scenario.js'
 import { noteHearing, tap } from './tap.js'
 import { weather } from './weather.js'
 
@@ -16,9 +19,8 @@ export interface World {
   readonly server: Server
   readonly recorder: Recorder
   readonly contexts: Contexts | undefined
-
+  readonly keys: readonly number[]
   readonly createCache: (options: CacheOptions) => Cache
-
   readonly stormy: () => boolean
 }
 
@@ -35,6 +37,10 @@ function timedRandom(seed: number, clock: Clock): () => number {
     return random()
   }
 }
+
+/** An early refresh is possible at any time, so a law can only bound it if the rarest draws are left out. */
+const withoutFlukes = (random: () => number) => (): number =>
+  Math.min(random(), 1 - Math.exp(-EARLIEST_REFRESH_LOADS))
 
 /** A real cache, with an application on top and an unreliable host and network beneath. */
 export class SimulatedProcess {
@@ -69,7 +75,7 @@ export class SimulatedProcess {
     const embedded = scenario.network.topology === 'embedded'
     const open = (): Session => {
       const client = server.connect(PREFIX)
-      const remote = tap(client.session, process, recorder, () => client.primary.number)
+      const remote = tap(client.session, process, recorder, () => client.primary.number, world.keys)
       if (embedded) return remote
       const session = this.#link.carry(client, remote)
       session.notices$.subscribe((notice) => noteHearing(notice, process, recorder))
@@ -79,15 +85,17 @@ export class SimulatedProcess {
       store: { open },
       prefix: PREFIX,
       clock: this.#counting(host.clock),
-      random: random(1),
+      random: withoutFlukes(random(1)),
       maxEntries: member.maxEntries,
       leaseFor: scenario.settings.leaseFor,
+      maxConcurrentLoads: scenario.settings.sharedLimit,
     })
     // Without a subscriber, each simulated outage would be printed as a warning.
     this.#cache.events$.subscribe()
     const block = (forMs: number): void => (embedded ? undefined : this.stall(forMs))
     const around = { process, recorder, clock: host.clock, behaviour, block }
     this.#actor = new Actor(this.#cache, scenario.settings, member.version, around, world.contexts)
+    if (world.keys.some(isWhole)) this.#actor.defineWholes()
   }
 
   perform(call: Call): void {
@@ -140,16 +148,22 @@ export class SimulatedProcess {
 
   /** Checks the bounds on memory, once the faults have stopped. */
   measure(): void {
-    const { local, resources, store } = this.#cache.stats()
+    const { local, store } = this.#cache.stats()
     if (store.pendingWrites > 0) this.#leak(`${store.pendingWrites} writes are still owed`)
-    const { flights = 0, watchedKeys = 0 } = resources[RESOURCE] ?? {}
+    const { flights, watchedKeys } = this.#work()
     if (local.entries > this.#member.maxEntries + flights + watchedKeys)
       this.#leak(`the local tier holds ${local.entries} copies, and maxEntries is ${this.#member.maxEntries}`)
   }
 
+  #work() {
+    const all = Object.values(this.#cache.stats().resources)
+    const total = (what: keyof (typeof all)[number]): number =>
+      all.reduce((sum, stats) => sum + stats[what], 0)
+    return { flights: total('flights'), watchedKeys: total('watchedKeys'), queuedLoads: total('queuedLoads') }
+  }
+
   #audit(): void {
-    const { flights, watchedKeys, queuedLoads } = this.#cache.stats().resources[RESOURCE] ?? {}
-    const left = { timers: this.#timers.size, flights, watchedKeys, queuedLoads }
+    const left = { timers: this.#timers.size, ...this.#work() }
     for (const [what, count] of Object.entries(left)) if (count) this.#leak(`close left ${what}: ${count}`)
     this.#closing = false
   }

@@ -6,18 +6,22 @@ import {
   type Session,
   type StoreTask,
 } from '../../src/index.js'
+import { EVERY_RESOURCE } from '../../src/store/port.js'
 import type { Recorder, StoreStep } from './history.js'
-import { KEYS } from './scenario.js'
+import { KEYS, type ResourceName, resourceOf } from './keys.js'
 import { sourceIn } from './things.js'
 
 type Details = Omit<StoreStep, '_tag' | 'id' | 'process' | 'start' | 'end'>
 
-/** Records what the store does for a session. Refused items and needless repeats changed nothing, and are left out. */
+const isJudged = (resource: string): resource is ResourceName => ['thing', 'list', 'page'].includes(resource)
+
+/** Records what the store does for a session, with `keys`. Refused items and needless repeats changed nothing, and are left out. */
 export function tap(
   session: Session,
   process: number,
   recorder: Recorder,
   primary = (): number => 0,
+  keys = KEYS,
 ): Session {
   const noting =
     <A>(task: StoreTask<A>, describe: (result: A) => readonly Details[]): StoreTask<A> =>
@@ -51,7 +55,6 @@ export function tap(
     answer: 'done',
     time,
   })
-  const whole = (op: Details['op']) => (time: number) => [done(op, undefined, time)]
 
   /** The reply to a repeat does not say what it changed, so this looks at the store before and after it. */
   const repeat =
@@ -69,27 +72,24 @@ export function tap(
         () => changes,
       )()
     }
-  const repeatOnKeys = <A>(task: StoreTask<A>, op: Details['op'], { resource, version }: RecordScope) => {
-    const keys = KEYS.map((key) => ({ resource, version, id: String(key) }))
+  const repeatOnKeys = <A>(
+    task: StoreTask<A>,
+    op: Details['op'],
+    { version }: RecordScope,
+    among: readonly number[],
+  ) => {
+    const records = among.map((key) => ({ resource: resourceOf(key), version, id: String(key) }))
     const look = async (): Promise<string[]> => {
-      const found = await session.history(keys, 0)()
+      const found = await session.history(records, 0)()
       return found._tag === 'Left'
         ? []
         : found.right.map((one) => JSON.stringify(one, ['createdAt', 'writtenAt']))
     }
-    return repeat(task, look, (index) => done(op, KEYS[index], undefined))
+    return repeat(task, look, (index) => done(op, among[index], undefined))
   }
   const lookAtTags = async (): Promise<string[]> => [JSON.stringify(await session.checkTags('tap', 0, [])())]
 
-  return {
-    direct: session.direct,
-    notices$: session.notices$,
-    defer: (flush) => session.defer(flush),
-    read: (...args) => session.read(...args),
-    history: (...args) => session.history(...args),
-    checkTags: (...args) => session.checkTags(...args),
-    heartbeat: () => session.heartbeat(),
-    close: () => session.close(),
+  const tapped: Pick<Session, 'acquire' | 'renew' | 'release' | 'commit' | 'write' | 'invalidate'> = {
     acquire: (scope, token, asks) =>
       noting(
         session.acquire(scope, token, asks),
@@ -113,8 +113,8 @@ export function tap(
       noting(
         session.commit(scope, commits),
         each(commits, (commit, accepted) => {
-          const { text, freshMs, staleMs, errorMs } = commit.content
-          const stored = { source: sourceIn(text), freshMs, restMs: staleMs + errorMs }
+          const { text, freshMs } = commit.content
+          const stored = { source: sourceIn(text), freshMs, empty: text === '' }
           return { ...claimed('commit', commit, accepted ? 'accepted' : 'refused'), commit: stored }
         }),
       ),
@@ -125,21 +125,47 @@ export function tap(
       ),
     invalidate(scope, how, ids, before) {
       const task = session.invalidate(scope, how, ids, before)
-      if (before) return repeatOnKeys(task, how, scope)
+      if (before) return repeatOnKeys(task, how, scope, ids.map(Number))
       return noting(
         task,
         each(ids, (id, time) => done(how, Number(id), time)),
       )
     },
+  }
+  const about = ({ resource }: RecordScope) => (isJudged(resource) ? tapped : session)
+
+  return {
+    direct: session.direct,
+    notices$: session.notices$,
+    defer: (flush) => session.defer(flush),
+    read: (...args) => session.read(...args),
+    history: (...args) => session.history(...args),
+    checkTags: (...args) => session.checkTags(...args),
+    heartbeat: () => session.heartbeat(),
+    close: () => session.close(),
+    acquire: (...args) => about(args[0]).acquire(...args),
+    renew: (...args) => about(args[0]).renew(...args),
+    release: (...args) => about(args[0]).release(...args),
+    commit: (...args) => about(args[0]).commit(...args),
+    write: (...args) => about(args[0]).write(...args),
+    invalidate: (...args) => about(args[0]).invalidate(...args),
     invalidateAll(scope, before) {
       const task = session.invalidateAll(scope, before)
-      return before === undefined ? noting(task, whole('all')) : repeatOnKeys(task, 'ended', scope)
+      const resource = isJudged(scope.resource) ? scope.resource : undefined
+      if (!resource && scope.resource !== EVERY_RESOURCE) return task
+      if (before === undefined) return noting(task, (time) => [{ ...done('all', undefined, time), resource }])
+      return repeatOnKeys(
+        task,
+        'ended',
+        scope,
+        keys.filter((key) => !resource || resourceOf(key) === resource),
+      )
     },
     invalidateTags(tags, before) {
       const task = session.invalidateTags(tags, before)
       return before
         ? repeat(task, lookAtTags, () => done('tag', undefined, undefined))
-        : noting(task, whole('tag'))
+        : noting(task, (time) => [done('tag', undefined, time)])
     },
   }
 }
@@ -147,6 +173,7 @@ export function tap(
 /** Records a notice that has reached a process, if it is of a write. */
 export function noteHearing(notice: Notice, process: number, recorder: Recorder): void {
   if (!('at' in notice) || notice.at === undefined) return
+  if ('resource' in notice && notice.resource !== EVERY_RESOURCE && !isJudged(notice.resource)) return
   const keys = notice._tag === 'Keys' ? notice.ids.map(Number) : undefined
   const op = notice._tag === 'Keys' ? notice.what : notice._tag === 'All' ? 'all' : 'tag'
   if (op !== 'committed' && op !== 'released')

@@ -1,5 +1,5 @@
 import type { Seen } from './history.js'
-import { TAG_COUNT } from './scenario.js'
+import { TAG_COUNT } from './keys.js'
 
 /** The values that the fleet caches. Each names the load or `set` that made it, so a reader can be judged. */
 export interface Thing {

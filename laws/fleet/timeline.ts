@@ -1,8 +1,9 @@
 import type { Fact, History } from './history.js'
 import type { Verdict } from './judge.js'
+import { partsOf } from './keys.js'
 import { ms, nameOf, stateName, valueName } from './wording.js'
 
-const MAX_LINES = 80
+const MAX_LINES = 120
 
 type Line = readonly [at: number, text: string]
 
@@ -46,8 +47,13 @@ function linesOf(fact: Fact): Line[] {
       return [
         [
           end,
-          `  store${fact.primary ? ` ${fact.primary + 1}` : ''}: ${fact.op}(${fact.key ?? ''}) ${fact.answer}`,
+          `  store${fact.primary ? ` ${fact.primary + 1}` : ''}: ${fact.op}(${fact.key ?? fact.resource ?? ''}) ${fact.answer}${fact.commit?.empty ? ', empty' : ''}`,
         ],
+      ]
+    case 'Circle':
+      return [
+        [start, `circle #${fact.id}`],
+        [end, `circle #${fact.id} ends with ${fact.error}`],
       ]
     case 'Hearing':
       return [[start, `  hears of ${fact.op}(${fact.keys?.join() ?? ''})`]]
@@ -62,9 +68,11 @@ function linesOf(fact: Fact): Line[] {
 }
 
 function concerns(fact: Fact, key: number): boolean {
-  if (fact._tag === 'Read' || fact._tag === 'Hearing') return fact.keys?.includes(key) ?? true
+  const related = (other: number | undefined): boolean =>
+    other === undefined || other === key || partsOf(key).includes(other)
+  if (fact._tag === 'Read' || fact._tag === 'Hearing') return fact.keys?.some(related) ?? true
   if (fact._tag === 'Write' && (fact.kind === 'invalidateAll' || fact.kind === 'invalidateTag')) return true
-  return !('key' in fact) || (fact.key ?? key) === key
+  return !('key' in fact) || related(fact.key)
 }
 
 const fields = (record: object): string =>

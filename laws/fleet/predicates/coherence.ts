@@ -1,176 +1,165 @@
-// What may be seen after a write.
-import { UNANSWERED_MS } from '../../../src/testing/network.js'
-import { CONFIRMED_MS, HARMLESS_STALL_MS, ROUNDING_MS } from '../contract.js'
-import {
-  type Breach,
-  CUT_OFF,
-  type Evidence,
-  overlaps,
-  type Predicate,
-  type Sighting,
-  type Source,
-  TROUBLED,
-} from '../evidence.js'
-import type { Read, Write } from '../history.js'
+// What may be seen after a write. Each rule holds for a value that is seen itself, and for one that is seen as a part.
+import { CONFIRMED_MS, ROUNDING_MS, UNANSWERED_MS } from '../contract.js'
+import type { Evidence, Source } from '../evidence.js'
+import { CUT_OFF, TROUBLED } from '../faults.js'
+import type { Write } from '../history.js'
 import { asSeenBy, recoveredAt, wasLost } from '../recovery.js'
+import type { Predicate, Ruling } from '../ruling.js'
+import type { Sighting } from '../sightings.js'
 import { inProcess, ms, told } from '../wording.js'
 
 type Objection = (sighting: Sighting, source: Source) => string | undefined
 
-/** Reports each sighting that no possible source of its value would justify. */
-export function* objections(evidence: Evidence, object: Objection): Iterable<Breach> {
-  for (const sighting of evidence.sightings) {
-    const last = sighting.sources.at(-1)
-    const reason = last && object(sighting, last)
-    if (reason && sighting.sources.every((source) => object(sighting, source)))
-      yield { at: sighting.end, key: sighting.key, message: `${told(sighting)}, ${reason}` }
+/** A breach, if no possible source of the value would justify the sighting. */
+export function rulingOn(sighting: Sighting, object: Objection): Ruling {
+  const last = sighting.sources.at(-1)
+  const reason = last && object(sighting, last)
+  if (!reason || !sighting.sources.every((source) => object(sighting, source))) return 'kept'
+  return {
+    at: sighting.end,
+    key: sighting.whole?.key ?? sighting.key,
+    message: `${told(sighting)}, ${reason}`,
   }
 }
 
-/** When a write ended the value for such a sighting. After `markStale`, only its freshness ends at once. */
-function endOf(evidence: Evidence, write: Write, { asFresh, seen, end }: Sighting): number {
-  const { staleFor, staleIfErrorFor } = evidence.settings
-  const hasWindows = write.kind === 'markStale' && !asFresh && seen.source !== undefined
-  const windowsMs = hasWindows ? staleFor + staleIfErrorFor : 0
-  // If a failover has lost the mark, the windows count from its repeat.
-  return windowsMs > 0 ? recoveredAt(evidence, write, end) + windowsMs + ROUNDING_MS : write.end
+/** What a law says about the writes that came before a sighting. */
+interface Rule {
+  /** Whether the law speaks of this write at all. */
+  covers(evidence: Evidence, write: Write, sighting: Sighting, source: Source): boolean
+  /** Whether the sighting may no longer show a value from before the write. */
+  binds(evidence: Evidence, write: Write, sighting: Sighting, source: Source): boolean
+  reason(write: Write, sighting: Sighting): string
 }
 
-/** Whether the process made the value itself, at a time when the store could not tell it to drop it. */
-function unjudged(evidence: Evidence, { process }: Sighting, source: Source): boolean {
-  const until = source.end + evidence.slackMs
-  return source.process === process && evidence.suffered(process, CUT_OFF, source.start, until)
-}
-
-export const noResurrection: Predicate = (evidence) =>
-  objections(evidence, (sighting, source) => {
-    if (source._tag !== 'Load' || sighting.how === 'held') return undefined
-    const write = evidence.superseding(source).find((write) => {
-      // A lost `markStale` has fenced no load, and its repeat only makes the value stale.
-      const unfenced =
-        write.kind === 'markStale' && !sighting.asFresh && wasLost(evidence, write, sighting.end)
-      const end = unfenced
-        ? recoveredAt(evidence, write, sighting.end)
-        : asSeenBy(evidence, write, sighting).end
-      if (write.error || end > source.end || end > sighting.start) return false
-      return write.process === sighting.process || !unjudged(evidence, sighting, source)
-    })
-    return write && `although ${inProcess(write)} overtook that load`
-  })
-
-export const readYourWrites: Predicate = (evidence) =>
-  objections(evidence, (sighting, source) => {
-    const { by, process, start } = sighting
-    const madeAt = source._tag === 'Load' ? source.start : source.end
-    if (by._tag === 'Read' && by.mode === 'refresh' && madeAt < start)
-      return 'whose load began before the call'
-    // A write that failed counts too: it ends the local copy, and the key bypasses the store until its replay.
+/** A sighting is a case if the law covers an earlier write. It is excused if a value from before the last such write would have passed. */
+export function* applying(evidence: Evidence, rule: Rule, sightings: readonly Sighting[]): Iterable<Ruling> {
+  const object: Objection = (sighting, source) => {
     const write = evidence
       .superseding(source)
       .find(
         (write) =>
-          write.process === process && write.error !== 'Closed' && endOf(evidence, write, sighting) < start,
+          write.end < sighting.start &&
+          rule.covers(evidence, write, sighting, source) &&
+          rule.binds(evidence, write, sighting, source),
       )
-    return write && `after its own ${inProcess(write)}`
-  })
+    return write && rule.reason(write, sighting)
+  }
+  for (const sighting of sightings) {
+    const source = sighting.sources.at(-1)
+    if (!source) continue
+    const ruling = rulingOn(sighting, object)
+    if (ruling !== 'kept') yield ruling
+    const latest = evidence
+      .reaching(source)
+      .findLast((write) => write.end < sighting.start && rule.covers(evidence, write, sighting, source))
+    if (latest) yield rule.binds(evidence, latest, sighting, source) ? 'kept' : 'excused'
+  }
+}
 
-/** The longest that a process may take to notice a write, given what happened to it. */
-function allowedLagMs(evidence: Evidence, write: Write, { process, start, end }: Sighting): number {
-  const { slackMs, settings } = evidence
-  if (evidence.suffered(process, CUT_OFF, Math.max(write.start, start - CONFIRMED_MS), end))
+/** For how long a value may be seen, though not as fresh, after it has become stale. */
+export function windowsMs({ settings }: Evidence, { asFresh, seen, whole }: Sighting): number {
+  return asFresh || (seen.source === undefined && !whole) ? 0 : settings.staleFor + settings.staleIfErrorFor
+}
+
+/** When a write ended the value for such a sighting. After `markStale`, only its freshness ends at once. */
+function endOf(evidence: Evidence, write: Write, sighting: Sighting): number {
+  const restMs = write.kind === 'markStale' ? windowsMs(evidence, sighting) : 0
+  if (restMs === 0) return write.end
+  // If the mark was lost or has failed, the windows count from its repeat. Those of a whole count from its load, if that is later.
+  const loadedAt = sighting.whole ? madeAt(evidence, sighting.whole) : 0
+  return Math.max(recoveredAt(evidence, write, sighting.end), loadedAt) + restMs + ROUNDING_MS
+}
+
+/** When the value was stored, or if it never was, when its load ended. */
+export const madeAt = (evidence: Evidence, source: Source): number =>
+  Math.max(source.end, evidence.commitOf(source)?.end ?? 0)
+
+/** Whether the process made the value itself, at a time when the store could not tell it to drop it. */
+function madeWhileCutOff(
+  { faults, slackMs }: Evidence,
+  { process, whole }: Sighting,
+  source: Source,
+): boolean {
+  const made = whole ?? source
+  return made.process === process && faults.suffered(process, CUT_OFF, made.start, made.end + slackMs)
+}
+
+export const OVERTAKEN: Rule = {
+  covers(_, write, { how, whole }, source) {
+    const made = whole ?? source
+    return made._tag === 'Load' && how !== 'held' && !write.error && write.end < made.end
+  },
+  binds(evidence, write, sighting, source) {
+    const { asFresh, whole, process, start } = sighting
+    // A mark fences no load of a whole, and neither does one that was lost. It only makes the value stale.
+    const mayBeStale = write.kind === 'markStale' && !asFresh
+    if (mayBeStale && whole) return false
+    const end =
+      mayBeStale && wasLost(evidence, write, sighting.end)
+        ? recoveredAt(evidence, write, sighting.end)
+        : asSeenBy(evidence, write, sighting).end
+    if (end > (whole ?? source).end || end > start) return false
+    return write.process === process || !madeWhileCutOff(evidence, sighting, source)
+  },
+  reason: (write) => `although ${inProcess(write)} overtook that load`,
+}
+
+export const OWN_WRITES: Rule = {
+  covers: (_, write, { process }) => write.process === process && write.error !== 'Closed',
+  binds: (evidence, write, sighting) => endOf(evidence, write, sighting) < sighting.start,
+  reason: (write) => `after its own ${inProcess(write)}`,
+}
+
+/** The longest that a process may take to notice what happened at `since`, given what happened to it. */
+export function allowedLagMs(
+  { faults, slackMs, settings }: Evidence,
+  since: number,
+  { process, start, end }: Sighting,
+): number {
+  if (faults.suffered(process, CUT_OFF, Math.max(since, start - CONFIRMED_MS), end))
     return Math.max(CONFIRMED_MS, settings.offlineFor) + ROUNDING_MS
-  if (evidence.suffered(process, TROUBLED, write.start, end)) return CONFIRMED_MS + ROUNDING_MS
+  if (faults.suffered(process, TROUBLED, since, end)) return CONFIRMED_MS + ROUNDING_MS
   return Math.min(slackMs, CONFIRMED_MS + ROUNDING_MS)
 }
 
-/** Reports values that are seen too long after a write of another process: one that a failover has lost, or any other. */
-export const lagging = (evidence: Evidence, lost: boolean): Iterable<Breach> =>
-  objections(evidence, (sighting, source) => {
-    // `offlineFor` also counts from a load: subscribers who are cut off are shown its value, as Stale, when it ends.
-    const { how, asFresh, process, start } = sighting
-    const justLoaded =
-      evidence.lastAwake(process, start, ROUNDING_MS) < source.end + 2 * UNANSWERED_MS + evidence.slackMs
-    if (how === 'emitted' && !asFresh && justLoaded && unjudged(evidence, sighting, source)) return undefined
-    const write = evidence.superseding(source).find((write) => {
-      if (write.process === sighting.process || write.error) return false
-      if (wasLost(evidence, write, sighting.end) !== lost) return false
-      const seen = asSeenBy(evidence, write, sighting)
-      if (sighting.start <= endOf(evidence, write, sighting)) return false
-      return sighting.start - seen.end > allowedLagMs(evidence, seen, sighting)
-    })
-    return write && `${ms(sighting.start - write.end)} after ${inProcess(write)}`
-  })
-
-export const boundedLag: Predicate = (evidence) => lagging(evidence, false)
-
-/** A process that was blocked through a failover finds its requests unanswered, as if it had been cut off. */
-const sleptThroughFailover = (evidence: Evidence, { process, start, end }: Write): boolean =>
-  evidence.suffered(process, ['stall'], start, end) && evidence.suffered(process, ['failover'], start, end)
-
-/** Whether anything cut the writer off, other than one short stall of the store. */
-function mayFail(evidence: Evidence, write: Write): boolean {
-  const { process, start, end } = write
-  if (sleptThroughFailover(evidence, write)) return true
-  const others = CUT_OFF.filter((kind) => kind !== 'storeStall' && kind !== 'bypass')
-  if (evidence.suffered(process, [...others, 'close'], start, end)) return true
-  if (!evidence.suffered(process, ['storeStall'], start, end)) return false
-  // A process that is blocked itself cannot tell when the store came back.
-  if (evidence.suffered(process, ['stall'], start, end)) return true
-  // Stalls that follow each other closely are one outage to a process.
-  let [from, to] = [Infinity, -Infinity]
-  for (const fault of evidence.faults) {
-    if (fault.kind !== 'storeStall' || fault.start > end) continue
-    const gapMs = evidence.aftermathMs(fault)
-    if (!overlaps(fault, from, to + gapMs) && to + gapMs < start) from = fault.start
-    to = Math.max(to, fault.end)
-  }
-  return to - from > HARMLESS_STALL_MS + ROUNDING_MS || evidence.suffered(process, others, from, end)
+/** Subscribers who are cut off are shown the value of their own load when it ends, as stale, however long it took. */
+export function shownOnce(evidence: Evidence, sighting: Sighting, source: Source): boolean {
+  const { how, asFresh, process, start, whole } = sighting
+  const shownBy = (whole ?? source).end + 2 * UNANSWERED_MS + evidence.slackMs
+  return (
+    how === 'emitted' &&
+    !asFresh &&
+    evidence.faults.lastAwake(process, start, ROUNDING_MS) < shownBy &&
+    madeWhileCutOff(evidence, sighting, source)
+  )
 }
 
-export const honestWrites: Predicate = function* (evidence) {
-  const ops = {
-    invalidate: 'ended',
-    markStale: 'marked',
-    set: 'write',
-    invalidateTag: 'tag',
-    invalidateAll: 'all',
-  }
-  for (const write of evidence.writes) {
-    const { process, start, end, kind, error } = write
-    if (error && !mayFail(evidence, write))
-      yield {
-        at: end,
-        message: `${inProcess(write)} failed with ${error} on a store that was healthy, or only stalled`,
-      }
-    if (error || end === Infinity) continue
-    const applied = evidence.steps.filter(
-      (step) =>
-        step.process === process &&
-        step.start > start &&
-        step.end < end &&
-        (step.key ?? write.key) === write.key,
+/** For the writes of other processes: those that a failover has lost, or all the others. */
+export const othersWrites = (lost: boolean): Rule => ({
+  covers: (evidence, write, { process, end }) =>
+    write.process !== process && write.error !== 'Closed' && wasLost(evidence, write, end) === lost,
+  binds(evidence, write, sighting, source) {
+    if (sighting.start <= endOf(evidence, write, sighting)) return false
+    const seen = asSeenBy(evidence, write, sighting)
+    return (
+      sighting.start - seen.end > allowedLagMs(evidence, seen.start, sighting) &&
+      !shownOnce(evidence, sighting, source)
     )
-    // With no later window, `markStale` is `invalidate`. So is a write that is replayed after a stall.
-    const replayed = evidence.suffered(process, CUT_OFF, start, end) || sleptThroughFailover(evidence, write)
-    const stands = ({ op }: (typeof applied)[number]): boolean =>
-      op === ops[kind] ||
-      (op === 'ended' && kind === 'markStale') ||
-      (replayed && kind !== 'invalidateTag' && (op === 'all' || (op === 'ended' && kind !== 'invalidateAll')))
-    const fenced = applied.some(stands)
-    // A `set` has no value left to store if its tag was invalidated meanwhile, or if it hears of a write or a
-    // `refresh` while it is owed. The write may be the repeat of a lost write, or of an `invalidateAll`, which is always announced.
-    const heard = (other: Write): boolean =>
-      other !== write &&
-      (evidence.mayLand(other, start, end) ||
-        (other.start < end && evidence.suffered(process, ['lateNotice'], start, end)) ||
-        (other.start < end && (other.kind === 'invalidateAll' || wasLost(evidence, other, end))))
-    const refreshes = (read: Read): boolean =>
-      read.mode === 'refresh' && read.keys[0] === write.key && overlaps(read, start, end)
-    const overtaken =
-      evidence.fences(write.key, start, end).some((fence) => fence._tag === 'Fault' || fence.op === 'tag') ||
-      (replayed && (evidence.concerning(write.key).some(heard) || evidence.reads.some(refreshes)))
-    const offered = kind !== 'set' || overtaken || applied.some(({ op }) => op === 'commit')
-    if (!fenced || !offered)
-      yield { at: end, message: `${inProcess(write)} resolved before the store applied it` }
-  }
+  },
+  reason: (write, { start }) => `${ms(start - write.end)} after ${inProcess(write)}`,
+})
+
+export const noResurrection: Predicate = (evidence) => applying(evidence, OVERTAKEN, evidence.sightings)
+
+export const readYourWrites: Predicate = function* (evidence) {
+  yield* applying(evidence, OWN_WRITES, evidence.sightings)
+  for (const sighting of evidence.sightings)
+    if (sighting.by._tag === 'Read' && sighting.by.mode === 'refresh')
+      yield rulingOn(sighting, ({ start }, source) =>
+        (source._tag === 'Load' ? source.start : source.end) < start
+          ? 'whose load began before the call'
+          : undefined,
+      )
 }
+
+export const boundedLag: Predicate = (evidence) => applying(evidence, othersWrites(false), evidence.sightings)

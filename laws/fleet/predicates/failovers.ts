@@ -1,19 +1,15 @@
-// An acknowledged write survives a change of primary, as long as one process that made it or heard of it is alive.
-// Applying it again does not flood the origin or undo a later write.
-import {
-  type Breach,
-  CUT_OFF,
-  type Evidence,
-  HAMPERED,
-  overlaps,
-  type Predicate,
-  RECORD_LOST,
-} from '../evidence.js'
-import type { StoreStep, Write } from '../history.js'
+// An acknowledged write survives a change of primary, or a restart from a snapshot, as long as a process that can repeat
+// it is alive. Applying it again does not flood the origin or undo a later write.
+import { CONFIRMED_MS, JOURNAL_MS } from '../contract.js'
+import type { Evidence } from '../evidence.js'
+import { CUT_OFF, HAMPERED, RECORD_LOST, TROUBLED } from '../faults.js'
+import { type Fault, overlaps, type StoreStep, type Write } from '../history.js'
+import { LANDED } from '../landed.js'
 import { recoveredAt, wasLost } from '../recovery.js'
+import type { Predicate, Ruling } from '../ruling.js'
 import { inProcess, ms } from '../wording.js'
-import { lagging } from './coherence.js'
-import { needsNoLease, refreshWanted } from './origin-load.js'
+import { applying, othersWrites } from './coherence.js'
+import { isDue, isOutdated, needsNoLease, refreshes } from './reloads.js'
 
 /** The commits that no failover has lost, and the time until which each is fresh. */
 const survivors = ({ lineages }: Evidence): (readonly [StoreStep, number])[] =>
@@ -25,56 +21,91 @@ const survivors = ({ lineages }: Evidence): (readonly [StoreStep, number])[] =>
         : [],
     )
 
+/** Whether some process cannot tell what the failover lost: it started since then, has missed notices, or has forgotten. */
+export function isBeyondMemory({ history, faults }: Evidence, { since = 0, start, end }: Fault): boolean {
+  const blind = ({ bornAt = 0 }, process: number): boolean =>
+    (bornAt > since - CONFIRMED_MS && bornAt < end && bornAt > 1) ||
+    faults.suffered(
+      process,
+      TROUBLED.filter((kind) => kind !== 'crash' && kind !== 'close'),
+      since - CONFIRMED_MS,
+      start - 1,
+    )
+  return start - since > JOURNAL_MS - CONFIRMED_MS || (LANDED.laterWitness && history.processes.some(blind))
+}
+
 /** Whether the committed value came after every write up to `until`, and the store has had no cause to lose it. */
 function isLatest(evidence: Evidence, commit: StoreStep, until: number): boolean {
+  const { faults } = evidence
   const source = evidence.source(commit.commit?.source)
   const key = commit.key!
   if (!source || evidence.commitOf(source) !== commit) return false
-  const grant = evidence.steps.find(
-    ({ token, answer, key: of }) => token === commit.token && of === key && answer === 'Granted',
-  )
+  const grant = evidence
+    .stepsOf(key)
+    .find(({ token, answer }) => token === commit.token && answer === 'Granted')
   const since = Math.min(source.start, grant?.start ?? Infinity) - evidence.slackMs
   const mayEnd = (write: Write): boolean =>
     evidence.mayLand(write, since, until) ||
     (write.start < until && recoveredAt(evidence, write, until) > since) ||
     // A `markStale` whose repeat fails is owed as an invalidation.
-    (write.kind === 'markStale' && evidence.suffered(undefined, CUT_OFF, write.start, until))
+    (!LANDED.laterWitness && write.kind === 'markStale' && faults.struck(CUT_OFF, write.start, until))
   // A `set` can itself be applied late, or be lost after its first half.
   if (
     source._tag === 'Write' &&
-    (wasLost(evidence, source) || evidence.suffered(source.process, HAMPERED, source.start, source.end))
+    (wasLost(evidence, source) || faults.suffered(source.process, HAMPERED, source.start, source.end))
   )
     return false
   return (
     !evidence.concerning(key).some((write) => write !== source && mayEnd(write)) &&
-    !evidence.faults.some(
+    !isOutdated(evidence, source, until) &&
+    !faults.all.some(
       (fault) =>
-        RECORD_LOST.includes(fault.kind) && (fault.key ?? key) === key && overlaps(fault, since, until),
+        RECORD_LOST.includes(fault.kind) && evidence.touches(fault, key) && overlaps(fault, since, until),
     )
   )
 }
 
 /** A load of a key whose fresh value has survived can only be due to a repeat that ended too much. */
-function* needlessLoads(evidence: Evidence): Iterable<Breach> {
+function* needlessLoads(evidence: Evidence): Iterable<Ruling> {
+  const { faults, slackMs, losses } = evidence
   const commits = survivors(evidence)
+  const isRefresh = refreshes(evidence)
   for (const load of evidence.loads) {
     const { key, process, start } = load
-    if (!evidence.losses.some(({ failover }) => failover.start < start)) continue
+    if (!losses.some(({ failover }) => failover.start < start)) continue
     const [commit, freshUntil = 0] =
       commits.findLast(
         ([step]) => step.key === key && step.end < start && evidence.version(step) === evidence.version(load),
       ) ?? []
-    if (!commit || commit.end > start - evidence.slackMs || freshUntil < start + evidence.slackMs) continue
-    if (!isLatest(evidence, commit, start) || evidence.suffered(process, HAMPERED, start, start)) continue
-    if (needsNoLease(evidence, load) || refreshWanted(evidence, load, commit.start)) continue
-    const value = `value #${commit.commit?.source}, which came after every write, had ${ms(freshUntil - start)} of freshness left`
-    yield { at: start, key, message: `${inProcess(load)} began after a failover, while ${value}` }
+    if (
+      !commit ||
+      commit.end > start - slackMs ||
+      freshUntil < start + slackMs ||
+      !isLatest(evidence, commit, start)
+    )
+      continue
+    const source = evidence.source(commit.commit?.source)!
+    // Such a failover may cost each key one load.
+    const swept = losses.some(
+      ({ failover }) =>
+        failover.start < start && source.start < failover.end + slackMs && isBeyondMemory(evidence, failover),
+    )
+    const value = `value #${source.id}, which came after every write, had ${ms(freshUntil - start)} of freshness left`
+    if (isDue(evidence, load, source, freshUntil - start)) yield 'kept'
+    else if (
+      swept ||
+      faults.suffered(process, HAMPERED, start, start) ||
+      needsNoLease(evidence, load) ||
+      isRefresh(load)
+    )
+      yield 'excused'
+    else yield { at: start, key, message: `${inProcess(load)} began after a failover, while ${value}` }
   }
 }
 
 export const survivesFailover: Predicate = function* (evidence) {
   if (evidence.losses.length === 0) return
-  yield* lagging(evidence, true)
+  yield* applying(evidence, othersWrites(true), [...evidence.sightings, ...evidence.partSightings])
   yield* needlessLoads(evidence)
 }
 

@@ -1,7 +1,8 @@
 // The store's own account of leases, replayed against a model of who holds what.
 import { ROUNDING_MS } from '../contract.js'
-import type { Breach, Evidence, Predicate } from '../evidence.js'
+import type { Evidence } from '../evidence.js'
 import type { Fault, StoreStep } from '../history.js'
+import type { Predicate } from '../ruling.js'
 import { ms } from '../wording.js'
 
 interface Tenure {
@@ -18,19 +19,20 @@ function* replay(
   evidence: Evidence,
   lineage: readonly (StoreStep | Fault)[],
 ): Generator<readonly [StoreStep, Tenure | undefined], Iterable<Tenure>> {
-  const { leaseFor, loadTimeout } = evidence.settings
+  const { leaseFor } = evidence.settings
   const leases = new Map<string, Tenure>()
-  const clear = (key: number | undefined): void => {
-    for (const [slot, lease] of leases) if ((key ?? lease.key) === lease.key) leases.delete(slot)
+  const clear = (by: StoreStep | Fault): void => {
+    for (const [slot, lease] of leases) if (evidence.touches(by, lease.key!)) leases.delete(slot)
   }
   for (const fact of lineage) {
-    if (fact._tag === 'Fault' && ['flush', 'evict', 'corrupt'].includes(fact.kind)) clear(fact.key)
+    if (fact._tag === 'Fault' && ['flush', 'evict', 'corrupt'].includes(fact.kind)) clear(fact)
     if (fact._tag !== 'StoreStep' || fact.op === 'tag') continue
     const { op, key, answer, token, process, end } = fact
     const slot = `${key} ${evidence.version(fact)}`
-    if (op === 'write' || op === 'ended' || op === 'marked' || op === 'all') clear(key)
+    if (op === 'write' || op === 'ended' || op === 'marked' || op === 'all') clear(fact)
     const lease = leases.get(slot)
     yield [fact, lease]
+    const { loadTimeout } = evidence.settingsOf(key ?? 0)
     const limitMs = lease && lease.token === token ? lease.limitMs : end + loadTimeout + leaseFor
     if (answer === 'Granted') leases.set(slot, { key, process, token, limitMs, untilMs: end + leaseFor })
     if (!lease || lease.token !== token) continue
@@ -47,17 +49,22 @@ function* replayAll(evidence: Evidence): Iterable<readonly [StoreStep, Tenure | 
       if ((replayed[0].primary ?? 0) === primary) yield replayed
 }
 
-const judging = (object: (step: StoreStep, lease: Tenure | undefined) => string | false): Predicate =>
-  function* (evidence): Iterable<Breach> {
+/** Each step that got this answer is a case. */
+const judging = (
+  answer: string,
+  object: (step: StoreStep, lease: Tenure | undefined) => string | false,
+): Predicate =>
+  function* (evidence) {
     for (const [step, lease] of replayAll(evidence)) {
+      if (step.answer !== answer) continue
       const message = object(step, lease)
-      if (message) yield { at: step.end, key: step.key, message }
+      yield message ? { at: step.end, key: step.key, message } : 'kept'
     }
   }
 
 export const leaseExclusive = judging(
-  ({ answer, token, process, key, end }, lease) =>
-    answer === 'Granted' &&
+  'Granted',
+  ({ token, process, key, end }, lease) =>
     lease !== undefined &&
     lease.token !== token &&
     Math.min(lease.untilMs, lease.limitMs) > end + ROUNDING_MS &&
@@ -65,15 +72,14 @@ export const leaseExclusive = judging(
 )
 
 export const leaseOwned = judging(
-  ({ op, answer, token, process, key }, lease) =>
-    answer === 'held' &&
-    lease?.token !== token &&
-    `p${process} could ${op} a lease of key ${key} that was not its own`,
+  'held',
+  ({ op, token, process, key }, lease) =>
+    lease?.token !== token && `p${process} could ${op} a lease of key ${key} that was not its own`,
 )
 
 export const leaseExpires = judging(
-  ({ answer, process, key, end }, lease) =>
-    answer === 'Held' &&
+  'Held',
+  ({ process, key, end }, lease) =>
     (lease?.untilMs ?? 0) < end - ROUNDING_MS &&
     `p${process} was told to wait for a lease of key ${key} that had ended`,
 )

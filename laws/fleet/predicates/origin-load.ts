@@ -1,52 +1,22 @@
 // How much work reaches the origin.
-import { UNANSWERED_MS } from '../../../src/testing/network.js'
-import { ROUNDING_MS, SHORTEST_BACKOFF_MS } from '../contract.js'
-import { type Evidence, FENCES, HAMPERED, overlaps, type Predicate, succeeded } from '../evidence.js'
-import type { Fact, Load, StoreStep } from '../history.js'
+import {
+  CONFIRMED_MS,
+  FIRST_LIMIT,
+  FIRST_LIMIT_MS,
+  ROUNDING_MS,
+  SHORTEST_BACKOFF_MS,
+  UNANSWERED_MS,
+} from '../contract.js'
+import { type Evidence, FENCES } from '../evidence.js'
+import { HAMPERED, TROUBLED } from '../faults.js'
+import { type Hearing, type Load, overlaps, succeeded } from '../history.js'
+import { isWhole, partsOf, resourceOf } from '../keys.js'
+import { type Predicate, type Ruling, unless } from '../ruling.js'
 import { inProcess, ms } from '../wording.js'
+import { grantOf, isDue, isOutdated, needsNoLease, refreshes } from './reloads.js'
 
-/** The grant under which a load began, if it had one. */
-function grantOf({ steps, slackMs }: Evidence, { process, key, start }: Load): StoreStep | undefined {
-  const last = steps.findLast(
-    (step) => step.op === 'acquire' && step.process === process && step.key === key && step.end < start,
-  )
-  return last?.answer === 'Granted' && last.end > start - slackMs ? last : undefined
-}
-
-/** Whether a load is the escape of a waiter that two holders left with nothing: fenced, or with a value already over. */
-export function escaped(evidence: Evidence, load: Load): boolean {
-  if (grantOf(evidence, load)) return false
-  const { process, key, start } = load
-  const earlier = evidence.steps.filter((step) => step.key === key && step.end < start)
-  const asks = earlier.filter((step) => step.op === 'acquire' && step.process === process)
-  const wait = asks.slice(asks.findLastIndex(({ answer }) => answer === 'Granted') + 1)
-  const since = wait[0]?.start ?? start
-  const commits = earlier.filter(({ answer, end }) => answer === 'accepted' && end > since)
-  return evidence.fences(key, since, start).length + commits.length >= 2
-}
-
-/** Besides the escape, a process that has lately tried to replace an undecodable entry leaves it alone. */
-export const needsNoLease = (evidence: Evidence, load: Load): boolean =>
-  escaped(evidence, load) ||
-  (!grantOf(evidence, load) &&
-    evidence.faults.some(
-      ({ kind, key, start }) => kind === 'corrupt' && key === load.key && start < load.start,
-    ))
-
-const hampered = (evidence: Evidence, load: Load, until: number): boolean =>
-  evidence.suffered(load.process, HAMPERED, load.start, until)
-
-/** Whether something asked for the key's value to be replaced while it was still fresh. */
-export function refreshWanted(evidence: Evidence, { key, start }: Load, since: number): boolean {
-  if (evidence.settings.refreshAhead) return true
-  if (
-    evidence.watches.some(
-      (watch) => watch.key === key && watch.stream !== 'peek' && overlaps(watch, since, start),
-    )
-  )
-    return true
-  return evidence.reads.some((read) => read.mode === 'refresh' && read.keys[0] === key && read.start < start)
-}
+const hampered = ({ faults }: Evidence, load: Load, until: number): boolean =>
+  faults.suffered(load.process, HAMPERED, load.start, until)
 
 /** Each load with the one before it, of the same key and version, when no write or loss came between them. */
 function* successions(evidence: Evidence): Iterable<readonly [Load, Load]> {
@@ -63,52 +33,79 @@ function* successions(evidence: Evidence): Iterable<readonly [Load, Load]> {
 
 /** A process that has no store to ask still shares its own flight, unless it hears of a write or makes one. */
 function mustShare(evidence: Evidence, first: Load, second: Load): boolean {
-  if (first.process !== second.process || grantOf(evidence, first)) return false
+  const { faults } = evidence
+  const { process, key } = first
+  if (process !== second.process || grantOf(evidence, first)) return false
   // A batch waits for the replies about all its keys, so a lost one lets a write come between a load's flight and its start.
   const delayed =
-    evidence.settings.batching && evidence.suffered(first.process, ['lostReply'], first.start, second.start)
+    evidence.settings.batching && faults.suffered(process, ['lostReply'], first.start, second.start)
   const since = first.start - evidence.slackMs - (delayed ? UNANSWERED_MS : 0)
   // The repeat of a write can be the first that the process hears of it.
-  const hears = (fact: Fact): boolean =>
-    fact._tag === 'Hearing' &&
-    FENCES.includes(fact.op) &&
-    fact.process === first.process &&
-    (fact.keys?.includes(first.key) ?? true) &&
-    overlaps(fact, first.start, second.start)
+  const hears = (hearing: Hearing): boolean =>
+    FENCES.includes(hearing.op) &&
+    hearing.process === process &&
+    (hearing.keys?.some((each) => each === key || partsOf(key).includes(each)) ?? true) &&
+    overlaps(hearing, first.start, second.start)
   return (
     !evidence.writes.some((write) => overlaps(write, since, second.start)) &&
-    !evidence.history.facts.some(hears) &&
-    !evidence.suffered(
-      first.process,
-      ['lateNotice', 'stall', 'lateRequest', 'resentRequest'],
-      since,
-      second.start,
+    !evidence.hearings.some(hears) &&
+    !faults.suffered(process, ['lateNotice', 'stall', 'lateRequest', 'resentRequest'], since, second.start)
+  )
+}
+
+/** Whether a whole was loaded and not stored, although nothing happened to it, its parts or its process at that time. */
+function isWasted(evidence: Evidence, load: Load): boolean {
+  const { process, key, start, end } = load
+  if (!isWhole(key) || load.result !== 'value' || load.abortedAt !== undefined || evidence.commitOf(load))
+    return false
+  const until = end + evidence.slackMs
+  return (
+    grantOf(evidence, load) !== undefined &&
+    evidence.fences(key, start - evidence.slackMs, until).length === 0 &&
+    !evidence.faults.suffered(process, TROUBLED, start - CONFIRMED_MS, until) &&
+    evidence
+      .ingredients(load)
+      .every((part) => part.sources.every((source) => evidence.storedAs(source.id))) &&
+    partsOf(key).every(
+      (part) =>
+        !evidence.commitsOf(part, load).some((commit) => overlaps(commit, start - evidence.slackMs, until)),
     )
   )
 }
 
 export const singleFlight: Predicate = function* (evidence) {
+  const isRefresh = refreshes(evidence)
   for (const [first, second] of successions(evidence)) {
-    const at = second.start
+    const { key, start: at } = second
     const overlapping = evidence.liveUntil(first) > at
     const commit = overlapping || first.result !== 'value' ? undefined : evidence.commitOf(first)
     const freshMs = commit?.commit ? commit.start + commit.commit.freshMs - at : 0
-    if (!overlapping && freshMs < evidence.slackMs) continue
-    // A slow reply makes a process understate the life that a value has left.
-    const misled = commit !== undefined && evidence.suffered(second.process, HAMPERED, commit.start, at)
-    const excused = misled || hampered(evidence, first, at) || hampered(evidence, second, at)
-    if (excused && !(overlapping && mustShare(evidence, first, second))) continue
-    if (needsNoLease(evidence, first) || needsNoLease(evidence, second)) continue
-    if (overlapping)
+    // The loss of a part's record costs each process one load of the whole.
+    if (
+      first.process === second.process &&
+      !overlapping &&
+      isWasted(evidence, first) &&
+      isWasted(evidence, second)
+    )
       yield {
-        at,
-        key: second.key,
-        message: `${inProcess(second)} began while ${inProcess(first)} was running`,
+        at: second.end + evidence.slackMs,
+        key,
+        message: `neither ${inProcess(first)} nor ${inProcess(second)} was stored`,
       }
-    else if (!refreshWanted(evidence, second, first.end))
+    // A slow reply makes a process understate the life that a value has left.
+    const misled =
+      commit !== undefined && evidence.faults.suffered(second.process, HAMPERED, commit.start, at)
+    const troubled = misled || hampered(evidence, first, at) || hampered(evidence, second, at)
+    if (troubled && !(overlapping && mustShare(evidence, first, second))) yield 'excused'
+    else if (needsNoLease(evidence, first) || needsNoLease(evidence, second)) yield 'excused'
+    else if (overlapping)
+      yield { at, key, message: `${inProcess(second)} began while ${inProcess(first)} was running` }
+    else if (freshMs < evidence.slackMs || isDue(evidence, second, first, freshMs)) yield 'kept'
+    else if (isOutdated(evidence, first, at) || isRefresh(second)) yield 'excused'
+    else
       yield {
         at,
-        key: second.key,
+        key,
         message: `${inProcess(second)} began while value #${first.id} had ${ms(freshMs)} of freshness left`,
       }
   }
@@ -117,61 +114,73 @@ export const singleFlight: Predicate = function* (evidence) {
 export const backoff: Predicate = function* (evidence) {
   /** How many loads in a row had failed, by the end of each. */
   const failures = new Map<Load, number>()
+  const isRefresh = refreshes(evidence)
   const fails = (load: Load): boolean =>
     load.end < Infinity && load.abortedAt === undefined && !succeeded(load)
   for (const [first, second] of successions(evidence)) {
     if (!fails(first) || first.end > second.start) continue
-    const count = failures.get(first) ?? 1
     const { key, start } = second
-    if (hampered(evidence, first, start) || hampered(evidence, second, start)) continue
-    if (!grantOf(evidence, first) || needsNoLease(evidence, second)) continue
-    const reset = evidence.reads.some(
-      (read) =>
-        read.mode === 'refresh' &&
-        read.keys[0] === key &&
-        read.start < start &&
-        (read.end > first.start || read.process === second.process),
-    )
     // The store forgets a key's failures with its record.
-    const forgotten = start - first.end > evidence.settings.loadTimeout
-    const stored = evidence.steps.some(
-      (step) => step.answer === 'accepted' && step.key === key && overlaps(step, first.start, start),
-    )
-    if (reset || forgotten || stored) continue
+    const forgotten = start - first.end > evidence.settingsOf(key).loadTimeout
+    const stored = evidence
+      .stepsOf(key)
+      .some((step) => step.answer === 'accepted' && overlaps(step, first.start, start))
+    if (forgotten || stored) continue
+    const alone = !grantOf(evidence, first) || needsNoLease(evidence, second)
+    const reset =
+      isRefresh(second) ||
+      evidence.readsOf(key).some((read) => read.mode === 'refresh' && overlaps(read, first.start, start))
+    if (alone || reset || hampered(evidence, first, start) || hampered(evidence, second, start)) {
+      yield 'excused'
+      continue
+    }
+    const count = failures.get(first) ?? 1
     failures.set(second, count + 1)
-    if (count >= 2 && start - first.end < SHORTEST_BACKOFF_MS - ROUNDING_MS)
-      yield {
-        at: start,
-        key,
-        message: `${inProcess(second)} began ${ms(start - first.end)} after ${count} failures in a row`,
-      }
+    const describe = () =>
+      `${inProcess(second)} began ${ms(start - first.end)} after ${count} failures in a row`
+    yield unless(count >= 2 && start - first.end < SHORTEST_BACKOFF_MS - ROUNDING_MS, start, describe, key)
   }
 }
 
+const callsAmong = (loads: readonly Load[]): number => new Set(loads.map(({ call }) => call)).size
+
+/** `own` is every load of the load's process. */
+function withinLimits(evidence: Evidence, load: Load, own: readonly Load[]): Ruling {
+  const { start: at, key } = load
+  const { maxConcurrentLoads, sharedLimit, batching } = evidence.settingsOf(key)
+  const waits = ({ id, key }: Load): boolean =>
+    isWhole(key) && evidence.reads.some((read) => read.within === id && overlaps(read, at, at))
+  const running = own.filter((other) => other.start <= at && evidence.liveUntil(other) > at && !waits(other))
+  const isAlike = (other: Load): boolean => resourceOf(other.key) === resourceOf(key)
+  const first = own.find(isAlike)!
+  const untried =
+    at < first.start + FIRST_LIMIT_MS - evidence.slackMs &&
+    !own.some((other) => isAlike(other) && evidence.liveUntil(other) < at)
+  const mayGrow =
+    !untried || sharedLimit !== undefined || evidence.faults.suffered(load.process, HAMPERED, first.start, at)
+  const limit = maxConcurrentLoads ?? (mayGrow ? Infinity : FIRST_LIMIT)
+  const breach = (what: string): Ruling => ({ at, message: `${inProcess(load)} ${what}` })
+  if (callsAmong(running.filter(isAlike)) > limit)
+    return breach(`began with ${limit} loader calls already running`)
+  if (callsAmong(running) > (sharedLimit ?? Infinity))
+    return breach(`began with ${sharedLimit} loader calls of the cache already running`)
+  if (running.filter(({ call }) => call === load.call).length > (batching?.maxBatch ?? 1))
+    return breach('is in a call with more keys than maxBatch')
+  return limit < Infinity || sharedLimit !== undefined ? 'kept' : 'excused'
+}
+
 export const loadLimit: Predicate = function* (evidence) {
-  const { loads, steps, slackMs, settings } = evidence
-  const { maxConcurrentLoads = Infinity, batching } = settings
-  for (const load of maxConcurrentLoads < Infinity || batching ? loads : []) {
-    const at = load.start
-    const running = loads.filter(
-      (other) => other.process === load.process && other.start <= at && evidence.liveUntil(other) > at,
-    )
-    if (new Set(running.map(({ call }) => call)).size > maxConcurrentLoads)
-      yield {
-        at,
-        message: `${inProcess(load)} began with ${maxConcurrentLoads} loader calls already running`,
-      }
-    if (running.filter(({ call }) => call === load.call).length > (batching?.maxBatch ?? 1))
-      yield { at, message: `${inProcess(load)} is in a call with more keys than maxBatch` }
+  const { loads, steps, slackMs, faults, history } = evidence
+  for (const process of history.processes.keys()) {
+    const own = loads.filter((load) => load.process === process)
+    for (const load of own) yield withinLimits(evidence, load, own)
   }
-  for (const { op, answer, process, key, start, end } of steps) {
-    if (op !== 'renew' || answer !== 'held' || evidence.suffered(process, HAMPERED, start, end)) continue
-    const mine = (load: Load): boolean => load.process === process && load.key === key
-    if (
-      !loads.some(
-        (load) => mine(load) && load.start < end + slackMs && evidence.liveUntil(load) > start - slackMs,
-      )
-    )
+  for (const step of steps) {
+    const { op, answer, process, key, start, end } = step
+    if (op !== 'renew' || answer !== 'held') continue
+    const runs = (load: Load): boolean =>
+      load.process === process && load.start < end + slackMs && evidence.liveUntil(load) > start - slackMs
+    if (!evidence.loadsOf(key!, step).some(runs) && !faults.suffered(process, HAMPERED, start, end))
       yield { at: end, message: `p${process} renewed its lease of key ${key} with no load running` }
   }
 }

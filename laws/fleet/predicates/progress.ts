@@ -1,17 +1,18 @@
 // That reads end, and end soon.
-import { CONFIRMED_MS, LONGEST_BACKOFF_MS, MAX_LOADS_OF_A_KEY, ROUNDING_MS } from '../contract.js'
 import {
-  type Breach,
-  type Evidence,
-  failed,
-  HAMPERED,
-  overlaps,
-  type Predicate,
-  succeeded,
-  TROUBLED,
-} from '../evidence.js'
-import type { Load, Read } from '../history.js'
+  CONFIRMED_MS,
+  LEAST_LIMIT,
+  LONGEST_BACKOFF_MS,
+  MAX_LOADS_OF_A_KEY,
+  ROUNDING_MS,
+} from '../contract.js'
+import type { Evidence } from '../evidence.js'
+import { HAMPERED, TROUBLED } from '../faults.js'
+import { type Load, overlaps, type Read, succeeded } from '../history.js'
+import { isWhole, KEYS } from '../keys.js'
+import { type Predicate, type Ruling, unless } from '../ruling.js'
 import { inProcess, ms } from '../wording.js'
+import { inBackoff } from './lifetimes.js'
 
 /** Two fenced loads, the escape, and one that was under way or is needed for `refresh`. */
 const MAX_LOADS_WAITED_FOR = 4
@@ -30,58 +31,75 @@ function longestLull({ start, end }: Read, busy: readonly Interval[]): number {
   return Math.max(longest, end - reached)
 }
 
-function* endsByDeadline(evidence: Evidence, read: Read): Iterable<Breach> {
-  // A preload has no deadline, but it too must end.
-  if (read.mode === 'warm' && Math.min(read.end, evidence.death(read.process)) < Infinity) return
-  let dueAt = read.start + read.deadlineMs
-  for (const fault of evidence.faults)
-    if (
-      fault.kind === 'stall' &&
-      fault.process === read.process &&
-      overlaps(fault, dueAt - ROUNDING_MS, dueAt + ROUNDING_MS)
-    )
+/** A read ends by its deadline, and succeeds once the faults have stopped. */
+export function* endsInTime(evidence: Evidence, read: Read): Iterable<Ruling> {
+  const { process, start, end, healed, error } = read
+  const endedAt = Math.min(end, evidence.death(process))
+  if (healed)
+    yield unless(error, end, () => `${inProcess(read)} failed with ${error} after all faults had stopped`)
+  // A preload has no deadline, and a loader may wait for its slot after its read. Both must still end.
+  if ((read.mode === 'warm' || read.within !== undefined) && endedAt < Infinity) return
+  let dueAt = start + read.deadlineMs
+  for (const fault of evidence.faults.of(process))
+    if (fault.kind === 'stall' && overlaps(fault, dueAt - ROUNDING_MS, dueAt + ROUNDING_MS))
       dueAt = Math.max(dueAt, fault.end)
-  if (Math.min(read.end, evidence.death(read.process)) > dueAt + ROUNDING_MS)
-    yield { at: dueAt, message: `${inProcess(read)} had not ended by its deadline` }
+  yield unless(endedAt > dueAt + ROUNDING_MS, dueAt, () => `${inProcess(read)} had not ended by its deadline`)
 }
 
-function* neverIdles(evidence: Evidence, read: Read): Iterable<Breach> {
-  const { slackMs, settings } = evidence
-  const { process, start, end, keys } = read
-  const loads = [...new Set(keys)].flatMap((key) => evidence.loadsOf(key, read))
-  // With a limit, or in a batch, a read also waits its turn behind other keys.
-  const queued = settings.maxConcurrentLoads !== undefined
-  const own = (queued ? evidence.loads : loads).filter((load) => load.process === process)
-  const living = (load: Load): Interval => [load.start, evidence.liveUntil(load)]
-  const backoffMs = loads.some((load) => failed(load) && load.start < end) ? LONGEST_BACKOFF_MS : 0
+/** Whether the read may have to wait its turn behind the loads of other keys. */
+function mayQueue({ settings, loads }: Evidence, { process, start, end }: Read): boolean {
+  if ((settings.maxConcurrentLoads ?? settings.sharedLimit) !== undefined) return true
+  const others = loads.filter(
+    (load) => load.process === process && !isWhole(load.key) && overlaps(load, start, end),
+  )
+  return others.length >= LEAST_LIMIT && others.some(({ key }) => !KEYS.includes(key))
+}
 
-  const signsOfLife = evidence.steps
-    .filter(({ key, answer }) => keys.includes(key ?? NaN) && (answer === 'Granted' || answer === 'held'))
-    .map(({ end: at }): Interval => [at, at])
-  const lullMs = longestLull(read, [...signsOfLife, ...own.map(living)])
+function neverIdles(evidence: Evidence, read: Read): Ruling {
+  const { slackMs, settings, faults } = evidence
+  const { process, start, end } = read
+  const keys = [...new Set(read.keys)]
+  const queued = mayQueue(evidence, read)
+  const loads = read.transaction ? evidence.privateLoads : keys.flatMap((key) => evidence.loadsOf(key, read))
+  const own = (queued && !read.transaction ? evidence.loads : loads).filter(
+    (load) => load.process === process,
+  )
+  const living = (load: Load): Interval => [load.start, evidence.liveUntil(load)]
+  const instant = ({ end: at }: { end: number }): Interval => [at, at]
+  const backoffMs = keys.some((key) => inBackoff(evidence, read, key)) ? LONGEST_BACKOFF_MS : 0
+  // A slot is also in use while the store is asked for a lease.
+  const turns = queued
+    ? evidence.steps
+        .filter((step) => step.op === 'acquire' && step.process === process && !keys.includes(step.key!))
+        .map(instant)
+    : []
+  const circles = queued
+    ? evidence.circles
+        .filter((circle) => circle.process === process)
+        .map((circle): Interval => [circle.start, circle.end])
+    : []
+  const busy = [...own.map(living), ...turns, ...circles]
+
+  const signsOfLife = keys
+    .flatMap((key) => evidence.stepsOf(key))
+    .filter(({ answer }) => answer === 'Granted' || answer === 'held')
+  const lullMs = longestLull(read, [...signsOfLife.map(instant), ...busy])
   if (lullMs > Math.max(settings.leaseFor, backoffMs) + slackMs)
-    yield {
+    return {
       at: end,
       message: `${inProcess(read)} waited ${ms(lullMs)} in which no lease was taken or renewed`,
     }
 
   const since = start - settings.leaseFor - CONFIRMED_MS
-  const lost = evidence.faults.some(
-    ({ kind, start: at }) => ['evict', 'flush'].includes(kind) && at > since && at < end,
-  )
-  if (backoffMs > 0 || lost || evidence.suffered(undefined, TROUBLED, since, end)) return
-  const fences = keys
-    .flatMap((key) => evidence.fences(key, start, end))
-    .map(({ end: at }): Interval => [at, at])
-  const idleMs = longestLull(read, [...fences, ...[...loads, ...own].map(living)])
-  if (idleMs > slackMs)
-    yield { at: end, message: `${inProcess(read)} waited ${ms(idleMs)} while nobody loaded` }
+  if (backoffMs > 0 || faults.struck([...TROUBLED, 'evict', 'flush'], since, end)) return 'kept'
+  const fences = keys.flatMap((key) => evidence.fences(key, start, end))
+  const idleMs = longestLull(read, [...fences.map(instant), ...loads.map(living), ...busy])
+  return unless(idleMs > slackMs, end, () => `${inProcess(read)} waited ${ms(idleMs)} while nobody loaded`)
 }
 
-function* isNotStarved(evidence: Evidence, read: Read): Iterable<Breach> {
+function isNotStarved(evidence: Evidence, read: Read): Ruling {
   const { process, start, end, keys } = read
-  if (keys.length > 1 || evidence.settings.maxConcurrentLoads !== undefined) return
-  if (evidence.suffered(process, TROUBLED, start, end)) return
+  if (mayQueue(evidence, read) || evidence.faults.suffered(process, TROUBLED, start, end)) return 'excused'
   const loads = evidence.loadsOf(keys[0]!, read)
   // A read waits for its own process's load, whatever the others do meanwhile.
   const own = loads.filter((load) => load.process === process)
@@ -98,24 +116,21 @@ function* isNotStarved(evidence: Evidence, read: Read): Iterable<Breach> {
     reached = load.end
     count++
   }
-  if (count > MAX_LOADS_WAITED_FOR)
-    yield { at: end, message: `${inProcess(read)} sat through ${count} good loads, one after another` }
+  return unless(
+    count > MAX_LOADS_WAITED_FOR,
+    end,
+    () => `${inProcess(read)} sat through ${count} good loads, one after another`,
+  )
 }
 
 export const progress: Predicate = function* (evidence) {
   for (const read of evidence.reads) {
-    const { process, start, end, healed, error } = read
-    yield* endsByDeadline(evidence, read)
-    if (healed && error)
-      yield { at: end, message: `${inProcess(read)} failed with ${error} after all faults had stopped` }
-    if (
-      end === Infinity ||
-      end - start <= evidence.slackMs ||
-      evidence.suffered(process, HAMPERED, start, end)
-    )
-      continue
-    yield* neverIdles(evidence, read)
-    yield* isNotStarved(evidence, read)
+    const { process, start, end, keys } = read
+    if (isWhole(keys[0]!)) continue
+    yield* endsInTime(evidence, read)
+    if (end === Infinity || end - start <= evidence.slackMs) continue
+    yield evidence.faults.suffered(process, HAMPERED, start, end) ? 'excused' : neverIdles(evidence, read)
+    if (keys.length === 1 && !read.transaction) yield isNotStarved(evidence, read)
   }
   for (const write of evidence.writes)
     if (write.end === Infinity && evidence.death(write.process) === Infinity)

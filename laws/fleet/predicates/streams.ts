@@ -1,11 +1,12 @@
 // What subscribers see.
-import { UNANSWERED_MS } from '../../../src/testing/network.js'
-import { CONFIRMED_MS } from '../contract.js'
-import { type Breach, type Evidence, HAMPERED, type Predicate } from '../evidence.js'
+import { CONFIRMED_MS, UNANSWERED_MS } from '../contract.js'
+import type { Evidence, Source } from '../evidence.js'
+import { HAMPERED } from '../faults.js'
 import type { Emission, Load, Watch, Write } from '../history.js'
 import { recoveredAt } from '../recovery.js'
+import { type Predicate, type Ruling, unless } from '../ruling.js'
 import { inProcess, stateName } from '../wording.js'
-import { objections } from './coherence.js'
+import { rulingOn } from './coherence.js'
 
 /** A value with no lifetime is shown only in flashes, ten a second, so the final state is any within this time. */
 const GLIMPSE_MS = 250
@@ -32,7 +33,7 @@ function untrue(
   { process, key }: Watch,
   { at, state, detail, value }: Emission,
 ): string | undefined {
-  if (evidence.suffered(process, HAMPERED, at - CONFIRMED_MS, at + evidence.slackMs)) return undefined
+  if (evidence.faults.suffered(process, HAMPERED, at - CONFIRMED_MS, at + evidence.slackMs)) return undefined
   if (detail === 'self') {
     const loading = (load: Load): boolean =>
       load.process === process &&
@@ -45,18 +46,18 @@ function untrue(
   return early ? 'Stale by age before its deadline' : undefined
 }
 
-function* legal(evidence: Evidence, watch: Watch): Iterable<Breach> {
+function* legal(evidence: Evidence, watch: Watch): Iterable<Ruling> {
   if (watch.stream === 'state$' && (watch.immediate === 0 || watch.ending === 'errored'))
     yield { at: watch.start, message: `${inProcess(watch)} did not start with a state, or ended in an error` }
   for (const [index, emission] of watch.emissions.entries()) {
     const before = watch.emissions[index - 1]
     const what = (before && illegal(evidence, before, emission)) ?? untrue(evidence, watch, emission)
-    if (what) yield { at: emission.at, message: `${inProcess(watch)} gave ${what}` }
+    yield unless(what, emission.at, () => `${inProcess(watch)} gave ${what}`, watch.key)
   }
 }
 
 /** From its arrival until either leaves, a later subscriber must see a stretch of what an earlier one sees. */
-function* agree(evidence: Evidence, early: Watch, late: Watch): Iterable<Breach> {
+function* agree(evidence: Evidence, early: Watch, late: Watch): Iterable<Ruling> {
   const until = Math.min(early.end, late.end)
   const names = (emissions: readonly Emission[]): string[] =>
     emissions.filter(({ at }) => at < until).map(stateName)
@@ -68,25 +69,28 @@ function* agree(evidence: Evidence, early: Watch, late: Watch): Iterable<Breach>
 }
 
 /** Once faults have stopped, even a write that failed has been replayed, unless its process is gone. */
-function* converged(evidence: Evidence): Iterable<Breach> {
+function* converged(evidence: Evidence): Iterable<Ruling> {
   const { settledAt, closingAt } = evidence.history
   const lives = (process: number): boolean =>
-    !evidence.suffered(process, ['crash', 'close'], settledAt, settledAt)
+    !evidence.faults.suffered(process, ['crash', 'close'], settledAt, settledAt)
   const applied = (write: Write): boolean =>
     write.kind !== 'markStale' &&
     recoveredAt(evidence, write) < settledAt - CONFIRMED_MS &&
     (!write.error || lives(write.process))
-  yield* objections(evidence, ({ start }, source) => {
-    const write = start > settledAt && evidence.superseding(source).find(applied)
-    return write ? `though all faults had stopped since ${inProcess(write)}` : undefined
-  })
+  for (const sighting of [...evidence.sightings, ...evidence.partSightings])
+    if (sighting.start > settledAt)
+      yield rulingOn(sighting, (_, source) => {
+        const write = evidence.superseding(source).find(applied)
+        return write && `though all faults had stopped since ${inProcess(write)}`
+      })
+  const isOld = (source: Source): boolean => evidence.superseding(source).some(applied)
 
   const current = ({ value, detail }: Emission): boolean => {
     const source = evidence.source(value?.source)
     return (
       value !== undefined &&
       !detail.includes('disconnected') &&
-      !(source && evidence.superseding(source).some(applied))
+      !(source && (isOld(source) || evidence.ingredients(source).some(({ sources }) => sources.every(isOld))))
     )
   }
   for (const watch of evidence.watches) {

@@ -1,0 +1,105 @@
+// What becomes of copies whose records the store has lost. After a restart they bridge the gap, and after a flush they go.
+import { CONFIRMED_MS, OFFLINE_JITTER, OWN_CHECK_MS, ROUNDING_MS } from '../contract.js'
+import type { Evidence, Source } from '../evidence.js'
+import { CUT_OFF, RECORD_LOST, TROUBLED } from '../faults.js'
+import { type Fault, overlaps, type Read } from '../history.js'
+import { partsOf } from '../keys.js'
+import { LANDED } from '../landed.js'
+import { type Predicate, type Ruling, unless } from '../ruling.js'
+import type { Sighting } from '../sightings.js'
+import { inProcess, ms, told } from '../wording.js'
+import { rulingOn } from './coherence.js'
+
+const OWN_TROUBLES = TROUBLED.filter((kind) => kind !== 'failover' && kind !== 'storeStall')
+
+/** The flush that removed the value, or the failover that lost it, if the value was not stored again by `until`. */
+function lossOf(evidence: Evidence, source: Source, until: number): Fault | undefined {
+  const commit = evidence.storedAs(source.id, until)
+  if (!commit) return undefined
+  const lost = evidence.losses.find(({ steps }) => steps.includes(commit))?.failover
+  const flush = evidence.faults.all.find(({ kind, start }) => kind === 'flush' && start > commit.end)
+  // A flush of a later primary does not reach a copy that a restart has already left without its record.
+  return lost && (!flush || lost.start < flush.start) ? lost : flush
+}
+
+/** A copy whose record is gone is not served for longer than a process that is cut off would serve it. */
+function dropped(evidence: Evidence, sighting: Sighting, source: Source): Ruling | undefined {
+  const { faults, settings, slackMs } = evidence
+  const { process, start, end, asFresh } = sighting
+  const loss = lossOf(evidence, source, end)
+  if (!loss || start < loss.end) return undefined
+  const bridges =
+    !asFresh &&
+    (loss.kind === 'failover' ||
+      faults.suffered(process, [...CUT_OFF, 'failover'], loss.start - CONFIRMED_MS, end))
+  const allowedMs = Math.max(CONFIRMED_MS, bridges ? settings.offlineFor : 0) + slackMs
+  const since = Math.max(loss.end, source.end)
+  if (faults.lastAwake(process, start, ROUNDING_MS) <= since + allowedMs) return 'excused'
+  return rulingOn(
+    sighting,
+    () => `${ms(start - loss.start)} after a ${loss.kind} had removed it from the store`,
+  )
+}
+
+/** The copy that the reader's process held at the restart, if nothing but the restart has happened to it and it is still servable. */
+function heldCopy(evidence: Evidence, read: Read, restart: Fault): Sighting | undefined {
+  const { faults, slackMs } = evidence
+  const key = read.keys[0]!
+  const held = evidence.sightings.findLast(
+    ({ process, key: seen, how, end }) =>
+      process === read.process && seen === key && how === 'read' && end < restart.start - slackMs,
+  )
+  const source = held?.seen.source === undefined ? undefined : held.sources[0]
+  const commit = source && evidence.storedAs(source.id)
+  if (!held || !commit?.commit || source?._tag !== 'Load' || lossOf(evidence, source, read.start) !== restart)
+    return undefined
+  const { staleFor, offlineFor } = evidence.settingsOf(key)
+  const until = read.start + 2 * slackMs
+  const lasts =
+    until < commit.start + commit.commit.freshMs + staleFor &&
+    until < held.start + Math.min(OWN_CHECK_MS, offlineFor * (1 - OFFLINE_JITTER)) - CONFIRMED_MS
+  const keys = [key, ...partsOf(key)]
+  const touched =
+    keys.some((each) => evidence.concerning(each).some(({ start }) => start < until)) ||
+    keys.some((each) =>
+      evidence.commitsOf(each, read).some((other) => overlaps(other, commit.end + ROUNDING_MS, until)),
+    ) ||
+    faults.all.some(
+      (fault) =>
+        (RECORD_LOST.includes(fault.kind) || fault.kind === 'failover') &&
+        fault !== restart &&
+        fault.start < until,
+    )
+  return lasts && !touched ? held : undefined
+}
+
+function* bridged(evidence: Evidence, restart: Fault): Iterable<Ruling> {
+  const { faults, slackMs, history } = evidence
+  const keyCount = new Set(evidence.loads.map(({ key }) => key)).size
+  for (const read of evidence.reads) {
+    const { process, mode, start, end, within, transaction } = read
+    if (mode !== 'get' || within || transaction || start < restart.end + slackMs) continue
+    const held = history.processes[process]!.maxEntries >= keyCount && heldCopy(evidence, read, restart)
+    if (!held) continue
+    const describe = () =>
+      `${inProcess(read)} waited ${ms(end - start)} after a restart, although ${told(held)} before it`
+    if (
+      faults.suffered(process, OWN_TROUBLES, held.start, end) ||
+      faults.suffered(process, ['storeStall'], start, end)
+    )
+      yield 'excused'
+    else yield unless(end - start > slackMs, end, describe, read.keys[0])
+  }
+}
+
+export const survivesRestart: Predicate = function* (evidence) {
+  if (!evidence.faults.all.some(({ kind }) => kind === 'flush' || kind === 'failover')) return
+  for (const sighting of evidence.sightings) {
+    const ruling =
+      sighting.seen.source !== undefined &&
+      sighting.sources[0] &&
+      dropped(evidence, sighting, sighting.sources[0])
+    if (ruling) yield ruling
+  }
+  if (LANDED.survivesRestart) for (const { failover } of evidence.losses) yield* bridged(evidence, failover)
+}

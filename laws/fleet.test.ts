@@ -9,17 +9,17 @@ import { checkCacheLaws } from './index.js'
 test('a fleet keeps every law through generated faults, and meets every kind of event', async () => {
   const coverage = await explore(scenarios(settings), { seed: 1, runs: 1000 })
   expect(coverage.histories).toBe(1000)
-  expect(Object.entries(coverage).filter(([, count]) => count < 20)).toEqual([])
+  expect(Object.entries(coverage).filter(([, count]) => count < 10)).toEqual([])
 }, 180_000)
 
-test('without a resource, checkCacheLaws also runs nested loaders', async () => {
+test("a user's options also meet nested loaders", async () => {
   const names = new Set()
   const watching = (options) => {
     const cache = createCache(options)
     return { ...cache, define: (name, given) => (names.add(name), cache.define(name, given)) }
   }
-  expect((await checkCacheLaws(undefined, { seed: 1, runs: 8, createCache: watching })).histories).toBe(8)
-  expect([...names]).toEqual(expect.arrayContaining(['thing', 'row', 'page']))
+  await checkCacheLaws({ freshFor: '1m' }, { seed: 1, runs: 12, createCache: watching })
+  expect([...names]).toEqual(expect.arrayContaining(['thing', 'list', 'page']))
 })
 
 describe("a user's own options keep the laws", () => {

@@ -167,13 +167,14 @@ export class Actor {
     let write: Write | undefined
     const work = async (): Promise<void> => {
       await this.#read(plainRead([target]), { transaction: { id } })
-      const transaction = { id, wrote: { key, at: recorder.now() } }
+      const sent = kind === 'set' || kind === 'refresh' ? HELD_AS[kind] : kind
+      const transaction = { id, wrote: { kind: sent, key, tag: key % TAG_COUNT } }
       if (kind === 'refresh')
         await this.#read({ ...plainRead([key]), mode: kind } as ReadCall, { transaction })
       // Nobody may ever see this value, so it names no source.
       else await this.#send(kind, key, () => this.#origin.make({ id: 'uncommitted.0', key, tag: 0 }))
       await this.#read(plainRead([target]), { transaction })
-      write = this.#beginWrite(kind === 'set' || kind === 'refresh' ? HELD_AS[kind] : kind, key, true)
+      write = this.#beginWrite(sent, key, true)
       if (!commits) throw new Error('Rolled back.')
     }
     await this.#cache.transaction(work).catch(() => {})

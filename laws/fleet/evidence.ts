@@ -20,6 +20,7 @@ import { ingredientsOf, partsSeen, type Sighting, sightingsOf } from './sighting
 
 /** What made a value: a load, or a `set`. */
 export type Source = Load | Write
+type Target = Pick<Write, 'kind' | 'key' | 'tag'>
 type Fence = StoreStep | Fault
 
 export const FENCES: readonly StoreStep['op'][] = ['write', 'ended', 'marked', 'all', 'tag']
@@ -65,12 +66,7 @@ export class Evidence {
   readonly stepsOf = byKey((key) => this.steps.filter((step) => step.key === key))
   readonly readsOf = byKey((key) => this.reads.filter(({ keys }) => keys.includes(key)))
   /** The writes that can end a value of the key, other than through its parts. */
-  readonly concerning = byKey((key) =>
-    this.writes.filter((write) => {
-      if (write.kind === 'invalidateTag') return this.settingsOf(key).tagged
-      return write.kind === 'invalidateAll' ? resourceOf(write.key) === resourceOf(key) : write.key === key
-    }),
-  )
+  readonly concerning = byKey((key) => this.writes.filter((write) => this.#concerns(write, key)))
   readonly #loadsOf = byKey((key) => this.loads.filter((load) => load.key === key))
   readonly #fencesOf = byKey((key) =>
     this.#fences.filter((fence) => [key, ...partsOf(key)].some((each) => this.touches(fence, each))),
@@ -175,13 +171,18 @@ export class Evidence {
     )
   }
 
-  /** The writes that end the source's value if they come after it. */
-  reaching(source: Source): Write[] {
+  /** Whether the write ends the source's value if it comes after it. */
+  reaches(write: Target, source: Source): boolean {
     // A row that is missing could be created with any tag.
     const missing = source._tag === 'Load' && source.result === 'missing'
-    return this.concerning(source.key).filter(
-      (write) => write.kind !== 'invalidateTag' || missing || write.tag === source.tag,
+    return (
+      this.#concerns(write, source.key) &&
+      (write.kind !== 'invalidateTag' || missing || write.tag === source.tag)
     )
+  }
+
+  reaching(source: Source): Write[] {
+    return this.concerning(source.key).filter((write) => this.reaches(write, source))
   }
 
   /** The writes that came after the source read the origin, and so end its value. */
@@ -203,6 +204,11 @@ export class Evidence {
       ...this.faults.of(process).map((fault) => (fault.end < Infinity ? fault.end : fault.start)),
     )
     return Math.min(this.faults.retriedBy(write), lastFaultEnd + DRAIN_MS) + this.slackMs >= from
+  }
+
+  #concerns(write: Target, key: number): boolean {
+    if (write.kind === 'invalidateTag') return this.settingsOf(key).tagged
+    return write.kind === 'invalidateAll' ? resourceOf(write.key) === resourceOf(key) : write.key === key
   }
 
   #index(fact: Fact): void {

@@ -18,10 +18,10 @@ export interface Seen {
   readonly flaw: 'differs' | 'tampered' | undefined
 }
 
-/** The transaction in which something happened, and the key that it had written by then. */
+/** The transaction in which something happened, and what it had written by then. */
 export interface InTransaction {
   readonly id: string
-  readonly wrote?: { readonly key: number; readonly at: number }
+  readonly wrote?: Pick<Write, 'kind' | 'key' | 'tag'>
 }
 
 export interface Read extends Span {

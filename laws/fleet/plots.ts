@@ -67,12 +67,10 @@ const mostly = (usual: fc.Arbitrary<Action>, ...rare: fc.Arbitrary<Action>[]) =>
 
 /** An episode in the midst of other steps. */
 const amid = (others: fc.Arbitrary<Step[]>, episode: fc.Arbitrary<Plot>): fc.Arbitrary<Plot> =>
-  fc
-    .tuple(others, fc.nat(), episode)
-    .map(([around, place, plot]) => ({
-      ...plot,
-      steps: around.toSpliced(place % around.length, 0, ...plot.steps),
-    }))
+  fc.tuple(others, fc.nat(), episode).map(([around, place, plot]) => ({
+    ...plot,
+    steps: around.toSpliced(place % around.length, 0, ...plot.steps),
+  }))
 
 /** An episode, and then other steps. */
 const opening = (episode: fc.Arbitrary<Plot>): fc.Arbitrary<Plot> =>

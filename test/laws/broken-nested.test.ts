@@ -1,7 +1,10 @@
 // Each law of nested loaders is shown a deliberately broken product, and must catch it.
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import { expect, test } from 'vitest'
-import { checkNestedLaws } from '../../laws/nested/check.js'
+import { scenarios, settings } from '../../laws/fleet/arbitraries.js'
+import { explore } from '../../laws/fleet/explore.js'
+import { isWhole } from '../../laws/fleet/keys.js'
+import { keysOf } from '../../laws/fleet/scenario.js'
 import { createCache, memoryStore } from '../../src/index.js'
 
 const cacheWith = (change: (cache: any) => object) => ({
@@ -71,7 +74,10 @@ test.each([
   ],
   ['nested-progress', 'a limit that counts waiting loads', holdsItsSlot],
 ] as const)('%s catches %s', async (law, _, broken) => {
-  await expect(checkNestedLaws({ seed: 1, runs: 1000 }, { ...broken, laws: [law] })).rejects.toMatchObject({
-    law,
-  })
+  const exposing = { freshFor: 60_000, ...(law === 'replica-lag' && { originLag: 1000 }) }
+  const nested = scenarios(settings.map((any) => ({ ...any, ...exposing }))).filter((scenario) =>
+    keysOf(scenario).some(isWhole),
+  )
+  const found = explore(nested, { seed: 1, runs: 1000 }, { ...broken, laws: [law], shrinks: 'nothing' })
+  await expect(found).rejects.toMatchObject({ name: 'LawViolation', law })
 })

@@ -157,13 +157,17 @@ const breakages = [
   ['survives-failover', 'neverRepeats'],
   ['survives-failover', 'repeatsOnlyOwnWrites', lasting],
   ['survives-failover', 'repeatsBlindly', lasting],
+  ['survives-restart', 'neverReconfirms', lasting],
   ['no-leaks', 'leavesTimer'],
   ['no-leaks', 'neverReleases'],
 ]
 
+/** `broken-nested.test.ts` has the breakages of these. */
+const NESTED_LAWS = ['parts-follow', 'no-mix', 'private-transactions', 'replica-lag', 'nested-progress']
+
 describe('each law of a fleet can fail', () => {
   test('every law has a breakage', () => {
-    expect(new Set(breakages.map(([law]) => law))).toEqual(new Set(fleetLaws))
+    expect(new Set([...breakages.map(([law]) => law), ...NESTED_LAWS])).toEqual(new Set(fleetLaws))
   })
 
   // A third column narrows the settings to those under which the breakage soon shows.

@@ -122,12 +122,14 @@ export const noMix: Predicate = function* (evidence) {
 export const privateTransactions: Predicate = function* (evidence) {
   if (evidence.reads.every(({ transaction }) => !transaction)) return
   for (const sighting of [...evidence.sightings, ...evidence.partSightings]) {
-    const { by, key } = sighting
+    const { by } = sighting
     const own = by._tag === 'Read' ? by.transaction : undefined
     yield rulingOn(sighting, (_, source) => {
       const theirs = source._tag === 'Load' ? source.transaction : undefined
       if (theirs && theirs.id !== own?.id) return 'which another transaction had loaded'
-      return own?.wrote?.key === key && !theirs?.wrote ? "which lacks its own transaction's write" : undefined
+      return own?.wrote && evidence.reaches(own.wrote, source) && !theirs?.wrote
+        ? "which lacks its own transaction's write"
+        : undefined
     })
   }
 }
@@ -159,11 +161,7 @@ function replacedBy(evidence: Evidence, write: Write, sighting: Sighting, load: 
     faults.suffered(process, CUT_OFF, start, end + slackMs),
   )
   if (forgets || unasked) return Infinity
-  const slow = [load, whole ?? load].some(({ process, end }) =>
-    faults.suffered(process, HAMPERED, end, loadedAt),
-  )
-  const dueAt =
-    Math.max(appliedAt + settings.originLag!, loadedAt) + slackMs + (slow ? settings.originLag! : 0)
+  const dueAt = Math.max(appliedAt, loadedAt) + settings.originLag! + slackMs
   return dueAt + windowsMs(evidence, sighting) + allowedLagMs(evidence, write.start, sighting) + ROUNDING_MS
 }
 

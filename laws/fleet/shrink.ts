@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import { partsOf } from './keys.js'
 import type { Behaviour, Member, Network, Scenario, Settings, Step } from './scenario.js'
 
 const PLAIN_NETWORK: Network = { badRequests: 0, badNotices: 0, latencyMs: 1, topology: 'primary' }
@@ -48,6 +49,9 @@ function simplerSteps(step: Step): Step[] {
     ...(repeat && repeat.times > 1 ? [{ ...step, repeat: { ...repeat, times: repeat.times >> 1 } }] : []),
     ...('keys' in action && action.keys.length > 1
       ? [{ ...step, action: { ...action, keys: action.keys.slice(0, -1) } }]
+      : []),
+    ...(action._tag === 'get'
+      ? partsOf(action.key).map((key) => ({ ...step, action: { ...action, key } }))
       : []),
     ...(afterMs > 0 ? [{ ...step, afterMs: 0 }] : []),
     ...[0, 1].filter((lower) => lower < member).map((lower) => ({ ...step, member: lower })),

@@ -19,15 +19,16 @@ export const KEY_KINDS = {
   },
 }
 
+/** Numbers between 0 and 1 that depend only on `seed`. */
+export const seededRandom = (seed) => () => (seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647
+
 /** `length` ids below `keys`, where the one of rank r is drawn in proportion to 1 / r^0.99. Always the same. */
-export function zipfTrace(keys, length) {
+export function zipfTrace(keys, length, random = seededRandom(20_240_229)) {
   const cumulative = new Float64Array(keys)
   let total = 0
   for (let rank = 0; rank < keys; rank++) cumulative[rank] = total += (rank + 1) ** -0.99
-  let seed = 20_240_229
   return Int32Array.from({ length }, () => {
-    seed = (seed * 48_271) % 2_147_483_647
-    const drawn = (seed / 2_147_483_647) * total
+    const drawn = random() * total
     let [low, high] = [0, keys - 1]
     while (low < high) {
       const middle = (low + high) >>> 1

@@ -1,7 +1,7 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { dirname, resolve } from 'node:path'
-import { parseArgs } from 'node:util'
 import { CELLS, SOAK } from './cells.js'
+import { positive, readResults, runCommand, UsageError } from './command.js'
 import { describeEnvironment } from './environment.js'
 import { hottestFunctions } from './profile.js'
 import { compare } from './report/compare.js'
@@ -10,7 +10,6 @@ import { objectionTo, publish } from './report/publish.js'
 import { describeCell, summarize } from './report/terminal.js'
 import { PEERS, ROSTER } from './roster.js'
 import { contendersOf, runCell } from './run.js'
-import { stopServers } from './servers.js'
 
 const USAGE = `npm run bench -- [cell or group ...] [options]
 
@@ -28,13 +27,11 @@ A cell's name may hold *, as in 'redis-hit*' or '*/cluster'. With none, every ce
   --publish FILE   Run nothing, and write docs/benchmarks.* from a full run, a stock run or a soak.`
 
 const OPTIONS = Object.fromEntries([
-  ...['help', 'list', 'stock', 'profile', 'soak', 'compare'].map((name) => [name, { type: 'boolean' }]),
+  ...['list', 'stock', 'profile', 'soak', 'compare'].map((name) => [name, { type: 'boolean' }]),
   ...['only', 'rounds', 'ms', 'out', 'publish'].map((name) => [name, { type: 'string' }]),
 ])
 
 const STOCK_CELLS = ['headline', 'get-many/redis', 'get-many/cold']
-
-class UsageError extends Error {}
 
 function selectCells(patterns) {
   const matches = (pattern, { id, group }) =>
@@ -50,20 +47,7 @@ function selectContenders(list) {
   return names
 }
 
-function positive(name, text) {
-  if (!/^[1-9]\d*$/.test(text)) throw new UsageError(`--${name} takes a positive whole number.`)
-  return Number(text)
-}
-
-async function readRun(file) {
-  try {
-    const run = JSON.parse(await readFile(file, 'utf8'))
-    if (Array.isArray(run.cells)) return run
-  } catch (error) {
-    throw new UsageError(`Cannot read ${file}: ${error.message}`)
-  }
-  throw new UsageError(`${file} is not a result file.`)
-}
+const readRun = (file) => readResults(file, 'cells')
 
 async function bench(patterns, options) {
   const cells = options.soak
@@ -112,13 +96,8 @@ async function bench(patterns, options) {
   }
 }
 
-try {
-  const { values, positionals } = parseArgs({
-    allowPositionals: true,
-    options: OPTIONS,
-  })
-  if (values.help) console.log(USAGE)
-  else if (values.list)
+await runCommand(USAGE, OPTIONS, async (positionals, values) => {
+  if (values.list)
     for (const { group, id, title } of CELLS) console.log(group.padEnd(15) + id.padEnd(26) + title)
   else if (values.compare) {
     if (positionals.length !== 2) throw new UsageError('--compare takes two result files, the older first.')
@@ -129,10 +108,4 @@ try {
     if (objection) throw new UsageError(objection)
     await publish(run)
   } else await bench(positionals, values)
-} catch (error) {
-  if (!(error instanceof UsageError) && !error.code?.startsWith('ERR_PARSE_ARGS')) throw error
-  console.error(`${error.message}\n\n${USAGE}`)
-  process.exitCode = 2
-} finally {
-  await stopServers()
-}
+})

@@ -9,20 +9,28 @@ export function profileNext(file) {
   pending = file
 }
 
-/** Runs the timed part of a round. */
-export async function profiled(work) {
-  const file = pending
-  if (file === undefined) return work()
-  pending = undefined
+/** Starts a CPU profile of this process, and gives a function that ends and returns it. */
+export async function startProfile() {
   const session = new Session()
   session.connect()
   await session.post('Profiler.enable')
   await session.post('Profiler.setSamplingInterval', { interval: 250 })
   await session.post('Profiler.start')
+  return async () => {
+    const { profile } = await session.post('Profiler.stop')
+    session.disconnect()
+    return profile
+  }
+}
+
+/** Runs the timed part of a round. */
+export async function profiled(work) {
+  const file = pending
+  if (file === undefined) return work()
+  pending = undefined
+  const endProfile = await startProfile()
   const result = await work()
-  const { profile } = await session.post('Profiler.stop')
-  session.disconnect()
-  await writeFile(file, JSON.stringify(profile))
+  await writeFile(file, JSON.stringify(await endProfile()))
   return result
 }
 

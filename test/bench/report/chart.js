@@ -9,7 +9,7 @@ const PANELS = { 'local-hit': 'lru-fetch', 'redis-hit': 'ioredis', 'cold-fill': 
 const [WIDTH, MARGIN, PANEL_WIDTH, PANEL_HEIGHT] = [880, 24, 428, 172]
 const [LABEL_WIDTH, BAR_WIDTH, ROW_HEIGHT] = [146, 190, 23]
 
-const STYLE = `
+export const STYLE = `
   text { font: 13px system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif; fill: #424a53 }
   .strong { font-weight: 600; fill: #1f2328 } .note { font-size: 12px; fill: #656d76 }
   .page { fill: #fff; stroke: #d0d7de } .freshet { fill: #0a7ea4 } .peer { fill: #8c959f }
@@ -19,7 +19,7 @@ const STYLE = `
     .page { fill: #0d1117; stroke: #30363d } .freshet { fill: #39b7e0 } .peer { fill: #6e7681 }
   }`
 
-const text = (x, y, kind, content, anchor = 'start') =>
+export const text = (x, y, kind, content, anchor = 'start') =>
   `<text x="${x}" y="${y}" class="${kind}" text-anchor="${anchor}">${content.replace(/[<&]/g, (c) => `&#${c.charCodeAt(0)};`)}</text>`
 
 function panel(cell, index) {

@@ -6,7 +6,7 @@ import { chart } from './chart.js'
 import { failuresOf } from './judge.js'
 import { mainTable, slowerTable, soakResult, stockRatios } from './tables.js'
 
-const inDocs = (name) => fileURLToPath(new URL(`../../../docs/${name}`, import.meta.url))
+export const inDocs = (name) => fileURLToPath(new URL(`../../../docs/${name}`, import.meta.url))
 
 export async function replaceBlock(name, markdown) {
   const filepath = inDocs('benchmarks.md')

@@ -10,7 +10,7 @@ const MAIN_CELLS = [
   .join(' ')
   .split(' ')
 
-const table = (header, rows) =>
+export const table = (header, rows) =>
   [header, header.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n')
 
 const titleOf = ({ title }) =>

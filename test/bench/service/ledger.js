@@ -1,7 +1,6 @@
 // The writes that the shop has acknowledged, by which its answers are judged.
+import { GRACE_MS } from './settings.js'
 import { categoryOf, productsOn } from './shop.js'
-
-export const GRACE_MS = 3000
 
 export class Ledger {
   #writes = new Map()

@@ -1,24 +1,20 @@
 // One HTTP process of the shop. GET /<id> gives a page, and POST /<id> raises the product's price.
 import { once } from 'node:events'
 import { createServer } from 'node:http'
-import pg from 'pg'
 import { HOST } from '../connect.js'
-import { POOL_SIZE, queriesOf } from './shop.js'
+import { startProfile } from '../profile.js'
+import { openPool } from './database.js'
+import { FRESH_MS } from './settings.js'
+import { queriesOf } from './shop.js'
+
+const WARMED_AT_ONCE = 100
 
 const settings = JSON.parse(process.argv[2])
-
-// Counted in the driver, so that the queries of `follow` count too. Writes are the same for all, and are left out.
-const queriedAt = []
-const query = Reflect.get(pg.Client.prototype, 'query')
-pg.Client.prototype.query = function (text, ...rest) {
-  if (!String(text).startsWith('UPDATE')) queriedAt.push(Date.now())
-  return query.call(this, text, ...rest)
-}
-
-const pool = new pg.Pool({ connectionString: settings.databaseUrl, max: POOL_SIZE, idleTimeoutMillis: 0 })
+const pool = openPool(settings.databaseUrl)
 const queries = queriesOf(pool)
 const { open } = await import(`./contenders/${settings.module}.js`)
-const cache = await open({ ...settings, queries })
+let cache
+let measuring
 
 async function answer({ method, url }) {
   const id = Number(url.slice(1))
@@ -31,6 +27,40 @@ async function answer({ method, url }) {
   return { ...page, bestsellers }
 }
 
+/** What is loaded before the traffic starts expires at one moment, and what is loaded later lasts. */
+const lifetimeUntil =
+  ({ startsOn, expiresOn }) =>
+  () => {
+    const now = Date.now()
+    return now < startsOn ? expiresOn - now : FRESH_MS
+  }
+
+/** What the benchmark can ask of this process. */
+const methods = {
+  async open(expiry) {
+    const freshFor = { pages: FRESH_MS, hot: settings.hotFreshMs ?? FRESH_MS }
+    if (expiry) freshFor[expiry.of] = lifetimeUntil(expiry)
+    cache = await open({ ...settings, queries, freshFor })
+  },
+  async close() {
+    await cache?.close()
+  },
+  async warm(pages) {
+    await cache.bestsellers()
+    for (let from = 0; from < pages.length; from += WARMED_AT_ONCE)
+      await Promise.all(pages.slice(from, from + WARMED_AT_ONCE).map((id) => cache.page(id)))
+  },
+  async measure({ limits, profiles }) {
+    pool.limit(limits)
+    measuring = { endProfile: profiles ? await startProfile() : undefined, cpu: process.cpuUsage() }
+  },
+  async report() {
+    const { user, system } = process.cpuUsage(measuring.cpu)
+    const [reads, profile] = await Promise.all([pool.finish(), measuring.endProfile?.()])
+    return { cpuMs: (user + system) / 1000, reads, profile }
+  },
+}
+
 const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
   answer(request).then(
     (body) => response.end(JSON.stringify(body)),
@@ -38,7 +68,7 @@ const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
   )
 })
 await once(server.listen({ port: 0, host: HOST, backlog: 4096 }), 'listening')
-process
-  .on('message', () => process.send({ queriedAt, cpu: process.cpuUsage() }))
-  .on('disconnect', () => process.exit())
+// A method that fails ends the process, and with it the benchmark.
+const call = async ({ method, argument }) => process.send({ result: await methods[method](argument) })
+process.on('message', (message) => void call(message)).on('disconnect', () => process.exit())
 process.send(server.address().port)

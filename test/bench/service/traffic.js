@@ -1,15 +1,12 @@
-// The shop's visitors. Every contender gets the same requests in the same order.
+// The shop's visitors. With the same seed, every contender gets the same requests at the same times.
 import { Agent, request } from 'node:http'
 import { json, text } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { HOST } from '../connect.js'
 import { zipfTrace } from '../keys.js'
-import { GRACE_MS, Ledger } from './ledger.js'
-import { pagesShowing, PRODUCTS } from './shop.js'
-
-const WARM_UP_REQUESTS = 6000
-const TIMEOUT_MS = 5000
-const WRITE_EVERY = 100
+import { Ledger } from './ledger.js'
+import { GRACE_MS, TIMEOUT_MS, WRITE_EVERY } from './settings.js'
+import { pageAt, pagesShowing } from './shop.js'
 
 /** Works through `count` jobs, a few at a time. */
 async function inTurn(count, job) {
@@ -20,61 +17,92 @@ async function inTurn(count, job) {
   await Promise.all(Array.from({ length: 16 }, work))
 }
 
-/** Warms the shop up, sends `rate` requests a second with a flush among them, and then reads what was written. */
-export async function visit(ports, { rate, seconds, flushAtSecond }, { flush, cpuMs }) {
-  const agent = new Agent({ keepAlive: true })
-  const ledger = new Ledger()
-  const [failures, wrong, times, written] = [[], [], [], new Set()]
-  // The factor spreads the popular products over the categories.
-  const trace = zipfTrace(PRODUCTS, WARM_UP_REQUESTS + rate * seconds).map((rank) => (rank * 7919) % PRODUCTS)
+/** `count` of the `pages` most popular pages, with the popular ones more often. */
+export const drawPages = (pages, count, random) => Array.from(zipfTrace(pages, count, random), pageAt)
 
-  async function send(method, id, turn) {
+/** The requests of a run, in order. Random arrivals are independent of each other, as visitors are. */
+export function planRequests({ rate, seconds, arrivals, pages, writesUntilMs }, random) {
+  const ids = drawPages(pages, rate * seconds, random)
+  const dues = ids.map((_, n) => (arrivals === 'even' ? n / ids.length : random()) * seconds * 1000)
+  return dues
+    .sort((a, b) => a - b)
+    .map((dueMs, n) => {
+      const isWrite = n % WRITE_EVERY === 0 && dueMs < writesUntilMs
+      return { dueMs, id: ids[n], isWrite, turn: isWrite ? n / WRITE_EVERY : n }
+    })
+}
+
+/** Sends requests to the processes on `ports` in turn, and checks every answer. */
+export class Visitors {
+  failures = []
+  wrong = []
+  #ports
+  #agent = new Agent({ keepAlive: true })
+  #ledger = new Ledger()
+  #written = new Set()
+  #lastWriteAt = -Infinity
+
+  constructor(ports) {
+    this.#ports = ports
+  }
+
+  async #fetch(method, id, turn) {
+    const port = this.#ports[turn % this.#ports.length]
+    const signal = AbortSignal.timeout(TIMEOUT_MS)
+    const options = { agent: this.#agent, host: HOST, port, method, path: `/${id}`, signal }
+    const response = await new Promise((resolve, reject) =>
+      request(options, resolve).on('error', reject).end(),
+    )
+    if (response.statusCode !== 200) throw new Error(await text(response))
+    return json(response)
+  }
+
+  async #read(id, turn) {
     const askedAt = performance.now()
     try {
-      const port = ports[turn % ports.length]
-      const options = {
-        agent,
-        host: HOST,
-        port,
-        method,
-        path: `/${id}`,
-        signal: AbortSignal.timeout(TIMEOUT_MS),
-      }
-      const response = await new Promise((resolve, reject) =>
-        request(options, resolve).on('error', reject).end(),
-      )
-      if (response.statusCode !== 200) throw new Error(await text(response))
-      const body = await json(response)
-      if (method === 'POST') ledger.note(id, performance.now())
-      else if (ledger.isWrong(id, body, askedAt)) wrong.push(id)
+      if (this.#ledger.isWrong(id, await this.#fetch('GET', id, turn), askedAt)) this.wrong.push(id)
     } catch (error) {
-      failures.push(error.message)
+      this.failures.push(error.message)
     }
   }
 
-  await inTurn(WARM_UP_REQUESTS, (n) => send('GET', trace[n], n))
-
-  const cpuBeforeMs = await cpuMs()
-  const [startedAt, startedOn] = [performance.now(), Date.now()]
-  const sent = []
-  for (let n = 0; n < rate * seconds; n++) {
-    // Requests do not wait for each other, and each is timed from when it was due, so a stall counts in full.
-    const dueMs = (n * 1000) / rate
-    while (performance.now() < startedAt + dueMs) await sleep(1)
-    if (n === rate * flushAtSecond) sent.push(flush())
-    const id = trace[WARM_UP_REQUESTS + n]
-    const isWrite = n % WRITE_EVERY === 0
-    if (isWrite) written.add(id)
-    const timed = () => times.push({ dueMs, ms: performance.now() - startedAt - dueMs })
-    sent.push(isWrite ? send('POST', id, n / WRITE_EVERY) : send('GET', id, n).then(timed))
+  async #write(id, turn) {
+    try {
+      await this.#fetch('POST', id, turn)
+      this.#lastWriteAt = performance.now()
+      this.#ledger.note(id, this.#lastWriteAt)
+      this.#written.add(id)
+    } catch (error) {
+      this.failures.push(error.message)
+    }
   }
-  await Promise.all(sent)
-  const cpu = ((await cpuMs()) - cpuBeforeMs) / (rate * seconds)
 
-  // Few pages are read again soon by chance, so each process is asked for a product's page and a related one.
-  await sleep(GRACE_MS)
-  const pages = [...written].flatMap((id) => [id, pagesShowing(id).at(-1)])
-  await inTurn(pages.length * ports.length, (n) => send('GET', pages[Math.floor(n / ports.length)], n))
-  agent.destroy()
-  return { startedOn, times, failures, wrong, cpu }
+  readAll(ids) {
+    return inTurn(ids.length, (n) => this.#read(ids[n], n))
+  }
+
+  /** Requests do not wait for each other, and each read is timed from when it was due, so a stall counts in full. */
+  async send(requests) {
+    const startedAt = performance.now()
+    const sent = []
+    const times = []
+    for (const { dueMs, id, isWrite, turn } of requests) {
+      while (performance.now() < startedAt + dueMs) await sleep(1)
+      const timed = () => times.push({ dueMs, ms: performance.now() - startedAt - dueMs })
+      sent.push(isWrite ? this.#write(id, turn) : this.#read(id, turn).then(timed))
+    }
+    await Promise.all(sent)
+    return times
+  }
+
+  /** Few pages are read again soon by chance, so each process is asked for a product's page and a related one. */
+  async readWhatWasWritten() {
+    while (performance.now() < this.#lastWriteAt + GRACE_MS) await sleep(10)
+    const pages = [...this.#written].flatMap((id) => [id, pagesShowing(id).at(-1)])
+    await this.readAll(pages.flatMap((id) => this.#ports.map(() => id)))
+  }
+
+  leave() {
+    this.#agent.destroy()
+  }
 }

@@ -3,23 +3,26 @@ import { Keyv } from 'keyv'
 import { LRUCache } from 'lru-cache'
 import { connect } from '../../connect.js'
 import { keyvRedis } from '../../contenders/keyv-redis.js'
-import { LOCAL_ENTRIES, STALE_MS } from '../shop.js'
+import { STALE_MS } from '../settings.js'
 import { byHand } from './by-hand.js'
 
-export async function open({ redisPort, queries }) {
-  const ports = [redisPort]
+export async function open(settings) {
+  const ports = [settings.redisPort]
   // Nothing changes a page, so readers can share one object, as Freshet's do.
-  const local = new Keyv({ store: new LRUCache({ max: LOCAL_ENTRIES }), useKeyPrefix: false })
+  const local = new Keyv({ store: new LRUCache({ max: settings.localEntries }), useKeyPrefix: false })
   local.serialize = local.deserialize = undefined
   const cache = createCache({
-    stores: [local, await keyvRedis({ ports, prefix: 'shop' })],
+    // Without Redis a read goes on to the database at once.
+    stores: [local, await keyvRedis({ ports, prefix: 'shop', client: { disableOfflineQueue: true } })],
     refreshAllStores: true,
   })
   // It has no bus. Without this one, the other processes would keep their copies until they expire.
   const [publisher, subscriber] = [await connect(ports), await connect(ports)]
+  for (const client of [publisher, subscriber]) client.on('error', () => undefined)
   await subscriber.on('message', (_, keys) => void local.delete(JSON.parse(keys))).subscribe('removed')
-  return byHand(queries, {
-    read: (key, load, freshMs) => cache.wrap(key, load, freshMs + STALE_MS, STALE_MS),
+  return byHand(settings, {
+    read: (key, load, freshMs) => cache.wrap(key, load, () => freshMs() + STALE_MS, STALE_MS),
     remove: (keys) => cache.mdel(keys).then(() => publisher.publish('removed', JSON.stringify(keys))),
+    close: () => Promise.all([cache.disconnect(), publisher.quit(), subscriber.quit()]),
   })
 }

@@ -2,11 +2,18 @@ import { createCache } from '../../../../dist/cjs/src/index.js'
 import { follow } from '../../../../dist/cjs/src/postgres/index.js'
 import { redisStore } from '../../../../dist/cjs/src/redis/index.js'
 import { connect } from '../../connect.js'
-import { compose, FRESH_MS, HOT_FRESH_MS, LOCAL_ENTRIES, STALE_MS } from '../shop.js'
+import { STALE_MS } from '../settings.js'
+import { compose } from '../shop.js'
 
-export async function open({ redisPort, queries, databaseUrl, slot }) {
-  const cache = createCache({ store: redisStore(await connect([redisPort])), maxEntries: LOCAL_ENTRIES })
-  const lifetimes = { freshFor: FRESH_MS, staleFor: STALE_MS }
+/** Freshet retries such an invalidation by itself. The check of answers shows whether that works. */
+function unlessRetried(error) {
+  if (error._tag !== 'StoreUnavailable') throw error
+}
+
+export async function open({ redisPort, queries, databaseUrl, slot, localEntries, freshFor }) {
+  const client = (await connect([redisPort])).on('error', () => undefined)
+  const cache = createCache({ store: redisStore(client), maxEntries: localEntries })
+  const lifetimes = { freshFor: freshFor.pages, staleFor: STALE_MS }
   const batched = (name, loadMany) => cache.define(name, { loadMany, batchAcrossCallers: true, ...lifetimes })
   const products = batched('product', queries.products)
   const categories = batched('category', queries.categories)
@@ -14,8 +21,13 @@ export async function open({ redisPort, queries, databaseUrl, slot }) {
     load: (id) => compose(id, products.getMany, categories.get),
     ...lifetimes,
   })
-  const hot = cache.define('bestsellers', { load: queries.bestsellers, ...lifetimes, freshFor: HOT_FRESH_MS })
+  const hot = cache.define('bestsellers', { load: queries.bestsellers, ...lifetimes, freshFor: freshFor.hot })
   const invalidate = (row) => Promise.all([products.invalidate(row.id), categories.invalidate(row.category)])
   if (slot) await follow(cache, { connection: databaseUrl, slot, tables: { product: invalidate } })
-  return { page: pages.get, bestsellers: () => hot.get('all'), written: slot ? () => undefined : invalidate }
+  return {
+    page: pages.get,
+    bestsellers: () => hot.get('all'),
+    written: slot ? () => undefined : (row) => invalidate(row).catch(unlessRetried),
+    close: () => cache.close().finally(() => client.disconnect()),
+  }
 }

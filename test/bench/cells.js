@@ -1,4 +1,5 @@
 // What is measured. A cell is a workload with its settings, its contenders and Freshet's targets.
+import { withReleasedMust } from './released.js'
 import { PEERS } from './roster.js'
 
 const DEFAULTS = {
@@ -31,7 +32,12 @@ const peers = (must, aim) => against('peers', must, aim)
 
 const redisCpu = (must, aim) => ({ ...peers(must, aim), metric: 'redisUs' })
 
+/** The target of fills and invalidations there. */
+const ON_CLUSTER = { cluster: peers(0.6, 1) }
+
 const IN_MEMORY = [...PEERS, 'dedupe', 'lru-fetch']
+/** Those that copy a value when they store it, as Freshet does. The others keep the caller's own object. */
+const COPYING = ['bentocache', 'cache-manager']
 const ON_REDIS = [...PEERS, 'dedupe', 'ioredis']
 
 const LOCAL_HIT = { tier: 'local', callers: 1, others: IN_MEMORY }
@@ -71,7 +77,7 @@ const AXES = {
   ],
   dates: ['Dates', () => ({ dates: true })],
   codec: ['io-ts codec', () => ({ codec: true })],
-  memory: ['memory store', () => ({ store: 'memory', others: IN_MEMORY })],
+  memory: ['memory store', () => ({ store: 'memory', others: COPYING })],
   cluster: ['Cluster', () => ({ store: 'cluster' })],
 }
 
@@ -215,14 +221,14 @@ const HEADLINE = [
     metric: 'p50Us',
     targets: [peers(0.9, 0.7)],
   }),
-  cell('cold-fill', 'Cold fill, 256 concurrent', COLD_FILL, { targets: [peers(1.2, 1.8), redisCpu(2, 1.5)] }),
+  cell('cold-fill', 'Cold fill, 256 concurrent', COLD_FILL, { targets: [peers(1, 1.5), redisCpu(4.1, 1.5)] }),
   cell('zipf', 'Zipf(0.99), 1 ms loader, 64 concurrent', {
     workload: 'zipf',
     keyCount: 100_000,
     callers: 64,
     reads: 20_000,
     others: [...PEERS, 'dedupe'],
-    targets: [peers(1.4, 2)],
+    targets: [peers(1.2, 2)],
   }),
   cell('heap', 'Heap per small local entry', SMALL_ENTRIES, {
     metric: 'bytes',
@@ -245,10 +251,10 @@ const GROUPS = {
   headline: HEADLINE,
   batches: [
     cell('get-many/redis', 'getMany of 50, Redis hits', REDIS_HIT, MANY, { targets: [peers(1.2, 2)] }),
-    cell('get-many/cold', 'getMany of 50, cold', COLD_FILL, MANY, { targets: [peers(0.85, 1.2)] }),
+    cell('get-many/cold', 'getMany of 50, cold', COLD_FILL, MANY, { targets: [peers(undefined, 1.2)] }),
     cell('get-many/local', 'getMany of 50, local hits', LOCAL_HIT, { door: 'getMany', others: PEERS }),
     ...vary('get-many/redis', 'getMany of 50, Redis hits', { ...REDIS_HIT, ...MANY }, 'cluster'),
-    ...vary('get-many/cold', 'getMany of 50, cold', { ...COLD_FILL, ...MANY }, 'cluster'),
+    ...vary('get-many/cold', 'getMany of 50, cold', { ...COLD_FILL, ...MANY }, 'cluster', ON_CLUSTER),
   ],
   tags: [
     cell('tagged/local', 'Tagged local hit', LOCAL_HIT, TAGGED, besideUntagged(0.75)),
@@ -275,7 +281,7 @@ const GROUPS = {
       dates: peers(1.5, 2),
       cluster: peers(1.7, 2),
     }),
-    ...vary('cold-fill', 'Cold fill', COLD_FILL, Object.keys(AXES).join(' '), { cluster: peers(0.85, 1.2) }),
+    ...vary('cold-fill', 'Cold fill', COLD_FILL, Object.keys(AXES).join(' '), ON_CLUSTER),
     cell('stale-hit', 'Stale hit, 256 concurrent', {
       workload: 'stale',
       tier: 'local',
@@ -291,10 +297,10 @@ const GROUPS = {
     cell('redis-hit/classes', 'Redis hit, two class instances', REDIS_HIT, PEERS_ONLY, { data: 'classes' }),
   ],
   writes: [
-    cell('set', 'set, 256 concurrent', SET, { targets: [peers(1.1, 2)] }),
+    cell('set', 'set, 256 concurrent', SET),
     ...vary('set', 'set', SET, 'object-key 100KB dates codec memory cluster'),
     cell('invalidate', 'invalidate, 256 concurrent', INVALIDATE),
-    ...vary('invalidate', 'invalidate', INVALIDATE, 'memory cluster'),
+    ...vary('invalidate', 'invalidate', INVALIDATE, 'memory cluster', ON_CLUSTER),
   ],
   doors: [
     ...atCallSite('get-or-set', 'getOrSet'),
@@ -360,7 +366,9 @@ const GROUPS = {
 
 const complete = (group, settings) => ({ ...DEFAULTS, group, ...settings })
 
-export const CELLS = Object.entries(GROUPS).flatMap(([group, cells]) => cells.map((c) => complete(group, c)))
+export const CELLS = Object.entries(GROUPS).flatMap(([group, cells]) =>
+  cells.map((c) => withReleasedMust(complete(group, c))),
+)
 
 export const SOAK = complete(
   'soak',

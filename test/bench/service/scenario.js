@@ -24,6 +24,8 @@ const EVENTS = {
 
 async function reset({ fleet, admin, database }, expiry) {
   await fleet.askAll('close')
+  // An old cache that still listened would cost its contender CPU.
+  await until(async () => (await admin.client('LIST', 'TYPE', 'pubsub')) === '')
   await Promise.all([admin.flushall(), database.forgetWrites()])
   await fleet.askAll('open', expiry)
 }

@@ -7,10 +7,11 @@ import { byHand } from './by-hand.js'
 
 export async function open(settings) {
   const { redisPort, localEntries, peers } = settings
-  // Without Redis a read goes on to the database at once, while the bus keeps its messages for later.
+  // Without Redis a read goes on to the database at once.
   const connection = await connect([redisPort], { enableAutoPipelining: true, enableOfflineQueue: false })
   connection.on('error', () => undefined)
-  const bus = { host: HOST, port: redisPort, enableAutoPipelining: true }
+  // A message that fails goes to the bus's retry queue. ioredis would send it before the others have subscribed again.
+  const bus = { host: HOST, port: redisPort, enableAutoPipelining: true, maxRetriesPerRequest: 0 }
   const shop = bentostore()
     // With `serialize: false`, version 1.6.1 throws when its bus brings a message.
     .useL1Layer(memoryDriver({ maxItems: localEntries, serialize: true }))
@@ -27,6 +28,7 @@ export async function open(settings) {
     },
     // Not `deleteByTag`: under a grace period, it lets the old value be served once more, however late.
     remove: (keys) => cache.deleteMany({ keys }),
-    close: () => cache.disconnect(),
+    // The relay drops the reply to its QUIT, as Redis has closed the connection by then.
+    close: () => cache.disconnect().catch(() => undefined),
   })
 }

@@ -16,7 +16,7 @@ function receiverFor(name: string, fn: object): object | undefined {
   const refuse = (): never => {
     throw new CacheError(
       'InvalidOption',
-      `The function of "${name}" uses \`this\`, which \`memoize\` does not pass on. Give it \`fn.bind(object)\` or an arrow function.`,
+      `The function of "${name}" uses \`this\`, which \`memoize\` does not pass on. To bind it, write \`(id) => object.find(id)\`.`,
     )
   }
   return new Proxy({}, { get: refuse, set: refuse })

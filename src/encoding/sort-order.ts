@@ -2,6 +2,7 @@
 import type { Path } from './kinds.js'
 
 const DIRECTION = /^(?:asc|desc)(?:ending)?(?:[ _]nulls[ _](?:first|last))?$/i
+const NUMBERS: readonly unknown[] = [1, -1, '1', '-1', 1n, -1n]
 /** Such as `sort`, `$sort`, `order` and `orderBy`. */
 const SORT_NAME = /sort|order(?:_?by|ing)?$/i
 /** What may stand beside a column's direction, or in its place. */
@@ -13,25 +14,24 @@ const MOST_RELATIONS = 6
  * property that is named for sorting. `path` leads from the key to the object.
  */
 export function isSortOrder(fields: object, path: Path): boolean {
-  const named = path.some((step) => typeof step === 'string' && SORT_NAME.test(step))
-
-  function isDirection(part: unknown, depth: number): boolean {
-    if (typeof part === 'object') return part !== null && depth < MOST_RELATIONS && isNested(part, depth + 1)
-    if (typeof part === 'string' && DIRECTION.test(part)) return true
-    return named && Math.abs(Number(part)) === 1 && part !== true
-  }
-
-  /** The columns of a relation, or one column's `{ direction, nulls }`. */
-  function isNested(part: object, depth: number): boolean {
-    const given = Object.entries(part).filter(([, field]) => field !== undefined)
-    return (
-      given.length > 0 && given.every(([name, field]) => MODIFIERS.has(name) || isDirection(field, depth))
-    )
-  }
-
   for (const name in fields) {
-    const field: unknown = Reflect.get(fields, name)
-    if (field !== undefined && !isDirection(field, 0)) return false
+    const field = (fields as Record<string, unknown>)[name]
+    if (field !== undefined && !isDirection(field, path, 0)) return false
   }
   return true
+}
+
+function isDirection(part: unknown, path: Path, depth: number): boolean {
+  if (typeof part === 'object')
+    return part !== null && depth < MOST_RELATIONS && isNested(part, path, depth + 1)
+  if (NUMBERS.includes(part)) return path.some((step) => typeof step === 'string' && SORT_NAME.test(step))
+  return typeof part === 'string' && DIRECTION.test(part)
+}
+
+/** The columns of a relation, or one column's `{ direction, nulls }`. */
+function isNested(part: object, path: Path, depth: number): boolean {
+  const given = Object.entries(part).filter(([, field]) => field !== undefined)
+  return (
+    given.length > 0 && given.every(([name, field]) => MODIFIERS.has(name) || isDirection(field, path, depth))
+  )
 }

@@ -62,7 +62,14 @@ function isInSameWindow(terms: CallTerms, copy: Copy, now: number): boolean {
   return freshMs + staleMs + msOf(terms.staleIfErrorFor ?? 0) > 0 || now >= deadAt(copy)
 }
 
-const msOf = (duration: unknown): number => toMs(duration, 'A lifetime')
+/** Hits in a row mostly come from one call site, and a comparison is quicker than a look-up. */
+let last: { readonly duration: unknown; readonly ms: number } = { duration: 0, ms: 0 }
+
+function msOf(duration: unknown): number {
+  if (typeof duration !== 'string') return toMs(duration, 'A lifetime')
+  if (duration !== last.duration) last = { duration, ms: toMs(duration, 'A lifetime') }
+  return last.ms
+}
 
 const lifetimeOf = (setting: unknown): Lifetime =>
   typeof setting === 'function' ? (setting as Lifetime) : msOf(setting)

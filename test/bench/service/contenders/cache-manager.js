@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { createCache } from 'cache-manager'
 import { Keyv } from 'keyv'
 import { LRUCache } from 'lru-cache'
@@ -24,7 +25,7 @@ export async function open(settings) {
   for (const client of [publisher, subscriber]) client.on('error', () => undefined)
   await subscriber.on('message', (_, keys) => void local.delete(JSON.parse(keys))).subscribe('removed')
   const announce = (keys) =>
-    publisher.publish('removed', JSON.stringify(keys)).catch(() => void setTimeout(announce, RETRY_MS, keys))
+    publisher.publish('removed', JSON.stringify(keys)).catch(() => void sleep(RETRY_MS, keys).then(announce))
   return byHand(settings, {
     read: (key, load, freshMs) => cache.wrap(key, load, () => freshMs() + STALE_MS, STALE_MS),
     remove: (keys) => cache.mdel(keys).then(() => announce(keys)),

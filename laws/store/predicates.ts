@@ -136,6 +136,18 @@ async function backoff({ mine, theirs }: Case): Promise<void> {
   await expectTag(mine.ask(), 'Granted', 'a request after a write')
 
   await mine.end('ended')
+  const failed = await mine.lease()
+  await mine.release(failed, { failures: 2, waitMs: HOUR_MS })
+  const ending = { id: mine.id, lease: failed, backoff: undefined, endsBackoff: true } as const
+  await succeedAll(mine.session.release(mine.scope, [ending]), 1)
+  const early = await theirs.ask()
+  expectSame(
+    early._tag === 'Granted' && early.failures,
+    2,
+    'the failures after a release that ends the backoff',
+  )
+
+  await mine.end('ended')
   const rounds: unknown[] = []
   for (const failures of [1, 0, 0]) {
     const lease = await mine.lease()

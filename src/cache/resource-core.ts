@@ -6,6 +6,7 @@ import type { Policy } from '../machine/model.js'
 import type { RecordScope } from '../store/port.js'
 import type { ResourceStats } from './api/events.js'
 import type { ResourceSettings } from './api/settings.js'
+import { FailedLoads } from './key/failed-loads.js'
 import { KeyTable } from './key/key-table.js'
 import type { Definition } from './load/definition.js'
 import { LoadLimiter } from './load/limiter.js'
@@ -13,6 +14,7 @@ import { loadPrivately } from './load/private-loads.js'
 import type { CacheSlots } from './load/slots.js'
 import type { LoadWrappers } from './load/wrappers.js'
 import { Copies } from './local/copies.js'
+import { LabelIndex } from './local/label-index.js'
 import type { Tier } from './local/tier.js'
 import type { ReadDeps } from './read/read.js'
 import { StoreReads } from './read/store-reads.js'
@@ -87,6 +89,7 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps): Reso
     lagMs,
     client,
     gateway,
+    failedLoads: new FailedLoads(new LabelIndex(), client),
     limiter,
     timers,
     runtime,

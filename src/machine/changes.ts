@@ -27,7 +27,12 @@ export function heard(next: Transition, change: Change): void {
         else cutShort(next, flight)
       }
       return changed(next)
+    case 'retry':
+      next.loadBackoff = undefined
+      return next.askAgain()
     case 'released':
+      // Without an error of its own, this process only repeats the store's backoff, which the release may have ended.
+      if (!next.loadBackoff?.error) next.loadBackoff = undefined
       return next.askAgain()
   }
 }

@@ -221,9 +221,10 @@ export interface Answer {
 /**
  * What happened to the record. `ended`: `invalidate` or `set`. `marked`: `markStale`. `outdated`: a part has been loaded
  * with a different value. `unknown`: it may have changed, so the copy must be checked. `doubted`: the same, and later
- * readers must not use a request that is already running.
+ * readers must not use a request that is already running. `retry`: a tag or a part of the load that failed was written.
  */
-export type Change = 'ended' | 'marked' | 'outdated' | 'committed' | 'released' | 'unknown' | 'doubted'
+export type Change =
+  'ended' | 'marked' | 'outdated' | 'committed' | 'released' | 'unknown' | 'doubted' | 'retry'
 
 /** `random` is a random number in [0, 1). */
 export type KeyEvent =

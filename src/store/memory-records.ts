@@ -136,8 +136,10 @@ export class MemoryRecords {
     return status
   }
 
-  release(scope: RecordScope, { id, lease, backoff }: Release): LeaseStatus {
+  release(scope: RecordScope, { id, lease, backoff, endsBackoff }: Release): LeaseStatus {
     const { status, version, record } = this.#claim(scope, id, lease)
+    if (endsBackoff && status !== 'fenced' && version?.backoff)
+      version.backoff = { ...version.backoff, until: 0 }
     if (status !== 'held' || !version || !record) return status
     version.lease = undefined
     if (backoff) {

@@ -149,6 +149,8 @@ export type CommitOutcome = boolean | 'refreshed'
 
 export interface Release extends Claim {
   readonly backoff: Backoff | undefined
+  /** Ends the wait of the version's backoff and keeps its count, unless the lease is `fenced`. It need not be held. */
+  readonly endsBackoff?: true | undefined
 }
 
 /**

@@ -71,7 +71,7 @@ const event = fc.oneof(
   {
     weight: 3,
     arbitrary: tagged('Heard', {
-      change: among('ended', 'marked', 'committed', 'released', 'unknown', 'outdated'),
+      change: among('ended', 'marked', 'committed', 'released', 'unknown', 'outdated', 'retry'),
     }),
   },
   { weight: 3, arbitrary: tagged('Tick', { random }) },

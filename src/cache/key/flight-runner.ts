@@ -1,8 +1,10 @@
 import { Observable, type Subscriber } from 'rxjs'
 import { hashOf } from '../../collections/hash.js'
+import { ANY_TAG } from '../../encoding/tags.js'
 import { CacheError } from '../../machine/errors.js'
 import type { Answer, Copy, Effect, EncodedValue, KeyEvent, Shortened } from '../../machine/model.js'
 import { labelsOf, labelsOfEntry } from '../../machine/parts.js'
+import type { Lease, LeaseStatus } from '../../machine/protocol.js'
 import { isOrphan, type LoadCaller } from '../load/caller-context.js'
 import type { Definition } from '../load/definition.js'
 import {
@@ -19,6 +21,7 @@ import type { Acquired } from '../remote/lease-steps.js'
 import type { StoreClient } from '../remote/store-client.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
+import type { FailedLoads } from './failed-loads.js'
 import { Multicast } from './multicast.js'
 
 export interface FlightDeps {
@@ -27,6 +30,7 @@ export interface FlightDeps {
   readonly lagMs: number
   readonly client: StoreClient
   readonly gateway: Pick<StoreGateway, 'recentWrites' | 'heartbeat' | 'notices'>
+  readonly failedLoads: FailedLoads
   readonly limiter: LoadLimiter
   readonly runtime: Runtime
   readonly meter: Meter
@@ -86,6 +90,9 @@ export class FlightRunner implements LimitedLoad {
   #checkpoint = ''
   #logPosition = 0
   #loadBeganAt = 0
+  #lease: Lease | undefined
+  /** The tags and parts of its load, if that has failed. */
+  #failedLabels: readonly string[] | undefined
 
   constructor(flight: number, owner: FlightOwner, caller: LoadCaller, deps: FlightDeps) {
     this.flight = flight
@@ -145,6 +152,7 @@ export class FlightRunner implements LimitedLoad {
         this.#loadBeganAt = this.#deps.lagMs > 0 ? this.#deps.runtime.clock.now() : 0
         return limiter.start(this)
       case 'Abort':
+        if (effect.error._tag === 'LoadTimedOut') this.#noteFailure(this.call?.scope.lineage)
         this.dueWith = undefined
         this.#endWaitForCall()
         return this.call?.abort(this, effect.error)
@@ -165,7 +173,7 @@ export class FlightRunner implements LimitedLoad {
           id,
           lease: effect.lease,
           backoff: effect.backoff,
-          done: (status) => owner.dispatch({ _tag: 'Released', flight, status }),
+          done: (status) => this.#released(status),
         })
       case 'Answer':
         return this.#answer(effect.answer)
@@ -191,8 +199,11 @@ export class FlightRunner implements LimitedLoad {
     if (lineage && !(outcome instanceof CacheError))
       encoded = withLineage(outcome, lineage, resource, this.id, runtime.clock.now())
     this.mixed = lineage?.mixed ?? false
-    if (encoded instanceof CacheError)
+    if (encoded instanceof CacheError) {
+      this.#noteFailure(lineage)
+      if (!this.#lease) this.#catchUp(this.#failedLabels)
       return this.#owner.dispatch({ _tag: 'Failed', flight, error: encoded, random })
+    }
     if (encoded.tags) encoded = { ...encoded, checkpoint: this.#checkpoint }
     if (lineage?.overtaken) this.#owner.dispatch({ _tag: 'Overtaken', flight })
     else this.#catchUp(labelsOf(encoded))
@@ -277,6 +288,7 @@ export class FlightRunner implements LimitedLoad {
 
   #takeNote({ reply, found, checkpoint }: Acquired): Extract<KeyEvent, { _tag: 'Replied' }>['found'] {
     this.#checkpoint = checkpoint
+    this.#lease = reply._tag === 'Granted' ? reply.lease : undefined
     this.#catchUp(reply.entry && labelsOfEntry(reply.entry))
     this.#catchUpOnLoads(this.#logPosition, reply.entry?.parts)
     if (reply._tag === 'Denied') this.#deps.runtime.telemetry.warn(reply.error.message)
@@ -304,6 +316,22 @@ export class FlightRunner implements LimitedLoad {
       beganAt: this.#loadBeganAt,
       done,
     })
+  }
+
+  /** Without a value, the load has the tags of the copy that it was to replace, or else any tag, as a missing value does. */
+  #noteFailure(lineage: Lineage | undefined): void {
+    const tags = this.definition.entries.tagged ? (this.previous?.meta.tags ?? [ANY_TAG]) : undefined
+    const labels = [...(labelsOf({ tags, parts: lineage?.parts }) ?? []), ...(lineage?.failedLabels ?? [])]
+    this.#failedLabels = labels
+    this.#deps.failedLoads.add(this.id, labels, this.#lease)
+  }
+
+  /** A failure that a write of a tag or a part has overtaken counts no more than one that a write of the key has. */
+  #released(status: LeaseStatus | CacheError): void {
+    const { gateway, failedLoads } = this.#deps
+    const overtaken = gateway.recentWrites.writtenSince(this.#logPosition, this.#failedLabels)
+    if (overtaken) failedLoads.endBackoff(this.id)
+    this.#owner.dispatch({ _tag: 'Released', flight: this.flight, status: overtaken ? 'fenced' : status })
   }
 
   /** Dispatches `Overtaken` if one of these tags or parts was written since `#logPosition`. */

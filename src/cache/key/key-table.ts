@@ -2,7 +2,7 @@ import { Subject } from 'rxjs'
 import { fallbackOf } from '../../machine/copy.js'
 import type { CacheError } from '../../machine/errors.js'
 import type { Change, Copy, KeyState, NoticeStatus, Policy, StepContext } from '../../machine/model.js'
-import { labelsOf } from '../../machine/parts.js'
+import { keyLabel, labelsOf, resourceLabel } from '../../machine/parts.js'
 import { atRest, UNKNOWN } from '../../machine/step.js'
 import type { Copies } from '../local/copies.js'
 import { LabelIndex } from '../local/label-index.js'
@@ -25,7 +25,7 @@ export class KeyTable implements KeyHolder {
   readonly #active = new ShortLivedMap<ActiveKey>()
   /** An active key keeps its copy even if the tier evicts it, so those copies have an index of their own. */
   readonly #activeLabels = new LabelIndex()
-  #backoffs = new Map<string, Pick<KeyState, 'loadBackoff' | 'decodeBackoff'>>()
+  readonly #backoffs = new Map<string, Pick<KeyState, 'loadBackoff' | 'decodeBackoff'>>()
 
   constructor(policy: Policy, notices: NoticeStatus, copies: Copies, deps: KeyDeps) {
     this.#policy = policy
@@ -38,9 +38,11 @@ export class KeyTable implements KeyHolder {
     return this.#active.size
   }
 
-  /** Whether any copy has tags or parts. */
+  /** Whether any copy or failed load has tags or parts. */
   get hasLabels(): boolean {
-    return this.#copies.hasLabels || !this.#activeLabels.isEmpty
+    return (
+      this.#copies.hasLabels || !this.#activeLabels.isEmpty || this.#backoffs.size + this.#active.size > 0
+    )
   }
 
   /** A snapshot, since stepping one key can start or end another. */
@@ -70,6 +72,12 @@ export class KeyTable implements KeyHolder {
     return fallbackOf(this.stateOf(id).copy, this.context())
   }
 
+  /** The labels whose write may let a read of the key succeed, now that one has failed. */
+  labelsOfFailure(id: string): readonly string[] {
+    const { resource, failedLoads } = this.#deps
+    return [resourceLabel(resource), keyLabel(resource, id), ...failedLoads.labelsOf(id)]
+  }
+
   /** The caller must dispatch to the key, which lets it rest again if there is nothing to do. */
   activate(id: string): ActiveKey {
     let key = this.#active.get(id)
@@ -97,9 +105,9 @@ export class KeyTable implements KeyHolder {
     this.#active.delete(id)
     this.#activeLabels.remove(id, labelsOfCopy(copy))
     if (this.#backoffs.size > 0) this.#backoffs.delete(id)
+    if (!loadBackoff) this.#deps.failedLoads.forget(id)
     if (loadBackoff ?? decodeBackoff) {
-      if (this.#backoffs.size >= MOST_BACKOFFS)
-        this.#backoffs = new Map([...this.#backoffs].slice(MOST_BACKOFFS / 2))
+      if (this.#backoffs.size >= MOST_BACKOFFS) this.#forgetBackoffs(MOST_BACKOFFS / 2)
       this.#backoffs.set(id, { loadBackoff, decodeBackoff })
     }
     this.#deps.runtime.lifecycle.endWork()
@@ -113,13 +121,14 @@ export class KeyTable implements KeyHolder {
 
   endAll(): void {
     this.touched$.next(undefined)
-    this.#backoffs.clear()
+    this.#forgetBackoffs(Infinity)
     this.#copies.dropAll()
     for (const { id } of this.activeKeys()) this.hear(id, 'ended')
   }
 
-  /** Passes on a change to the keys whose copies have one of these tags, or a part with one of these labels. */
+  /** Passes on a change to the keys whose copies or failed loads have one of these tags, or a part with one of these labels. */
   hearOfLabels(labels: readonly string[], change: Change): void {
+    if (change !== 'unknown' && change !== 'outdated') this.#endBackoffs(labels)
     const ids = labels.flatMap((label) => [
       ...this.#copies.labelled(label),
       ...this.#activeLabels.idsOf(label),
@@ -138,6 +147,23 @@ export class KeyTable implements KeyHolder {
   close(error?: CacheError): void {
     this.#copies.dropAll()
     for (const key of this.activeKeys()) key.close(error)
+  }
+
+  #endBackoffs(labels: readonly string[]): void {
+    const { failedLoads } = this.#deps
+    for (const label of labels)
+      for (const id of failedLoads.idsOf(label)) {
+        failedLoads.endBackoff(id)
+        this.hear(id, 'retry')
+      }
+  }
+
+  /** The oldest go first. */
+  #forgetBackoffs(count: number): void {
+    for (const id of [...this.#backoffs.keys()].slice(0, count)) {
+      this.#backoffs.delete(id)
+      this.#deps.failedLoads.forget(id)
+    }
   }
 
   #restingState(id: string): KeyState {

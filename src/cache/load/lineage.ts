@@ -19,6 +19,8 @@ export interface Lineage {
   readonly overtaken: boolean
   /** Whether the load has read two values of one key. */
   readonly mixed: boolean
+  /** The labels of the reads that failed. They are no parts, but the load may have failed for want of them. */
+  readonly failedLabels: readonly string[]
 }
 
 export class PartsRead {
@@ -27,6 +29,7 @@ export class PartsRead {
   #confirmedAt = Infinity
   #overtaken = false
   #mixed = false
+  #failedLabels: Set<string> | undefined
   /** The lists of parts that have been added. The values of one `loadMany` share theirs. */
   readonly #inherited = new Set<readonly Part[]>()
 
@@ -45,6 +48,10 @@ export class PartsRead {
     for (const part of parts) this.#add(part)
   }
 
+  addFailure(labels: readonly string[]): void {
+    for (const label of labels) (this.#failedLabels ??= new Set()).add(label)
+  }
+
   lineage(): Lineage {
     return {
       parts: [...this.#parts.values()],
@@ -52,6 +59,7 @@ export class PartsRead {
       confirmedAt: this.#confirmedAt,
       overtaken: this.#overtaken,
       mixed: this.#mixed,
+      failedLabels: [...(this.#failedLabels ?? [])],
     }
   }
 

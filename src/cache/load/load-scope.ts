@@ -49,6 +49,11 @@ export class LoadScope {
     return (this.#parts ?? this.#reads) !== undefined
   }
 
+  /** What it has read so far. */
+  get lineage(): Lineage | undefined {
+    return this.#parts?.lineage()
+  }
+
   get isWaiting(): boolean {
     return (this.#reads?.size ?? 0) > 0
   }
@@ -71,6 +76,10 @@ export class LoadScope {
 
   addPart(...part: Parameters<PartsRead['add']>): void {
     if (this.open) (this.#parts ??= new PartsRead()).add(...part)
+  }
+
+  addFailure(labels: readonly string[]): void {
+    if (this.open) (this.#parts ??= new PartsRead()).addFailure(labels)
   }
 
   /** A read has begun to wait. */

@@ -166,7 +166,10 @@ export class Read implements ParentRead, TimerTarget {
 
   settle(reader: KeyReader, shared: unknown, error: CacheError | undefined): void {
     const { load, deps } = this
-    if (load?.owner === deps.runtime && !error && this.isPart) addPart(deps, load, reader.id, reader.copy)
+    if (load?.owner === deps.runtime && this.isPart) {
+      if (error) load.addFailure(deps.keys.labelsOfFailure(reader.id))
+      else addPart(deps, load, reader.id, reader.copy)
+    }
     if (--this.#waiting === 0) {
       deps.deadlines.clear(this.#timer)
       this.#stopListening?.()

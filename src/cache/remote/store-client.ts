@@ -1,7 +1,17 @@
 // One resource's traffic with the store. It gathers the requests of a tick into batches, and hands each its result.
 import { CacheError } from '../../machine/errors.js'
 import type { Sent, Shortened, WriteKind } from '../../machine/model.js'
-import type { Ask, Batch, Claim, LeaseStatus, Part, RecordScope, Release, Session } from '../../store/port.js'
+import type {
+  Ask,
+  Batch,
+  Claim,
+  Lease,
+  LeaseStatus,
+  Part,
+  RecordScope,
+  Release,
+  Session,
+} from '../../store/port.js'
 import type { Runtime } from '../runtime/runtime.js'
 import { afterMicrotasks, Batcher } from './batcher.js'
 import type { StoreGateway } from './store-gateway.js'
@@ -107,6 +117,12 @@ export class StoreClient {
   commit(request: Offer & Done<boolean | Shortened>): void {
     if (request.encoded?.cacheable === false) this.#skips.add(request)
     else this.#commits.add(request)
+  }
+
+  endBackoff(id: string, lease: Lease): void {
+    const { lifecycle } = this.#runtime
+    lifecycle.beginWork()
+    this.releases.add({ id, lease, backoff: undefined, endsBackoff: true, done: () => lifecycle.endWork() })
   }
 
   /** Keeps the key's record, and those of its parts, until a load that has read it can commit. */

@@ -124,8 +124,8 @@ export class Records {
   }
 
   release(releases: readonly Release[]): Promise<Results<LeaseStatus>> {
-    const text = ({ lease, backoff }: Release): string =>
-      leaseText(lease) + (backoff ? ` ${backoff.failures} ${backoff.waitMs}` : '')
+    const text = ({ lease, backoff, endsBackoff }: Release): string =>
+      leaseText(lease) + (backoff ? ` ${backoff.failures} ${backoff.waitMs}` : '') + (endsBackoff ? '!' : '')
     return runJob(this.#topology, {
       lua: RELEASE,
       stem: this.stem,

@@ -27,7 +27,7 @@ return table.concat(statuses, '\\n')
  *
  * - KEYS: records.
  * - ARGV: version, ms to keep a record beyond its backoff, `<generation> <token> <stamp> [<failures> <wait ms>]` for
- *   each key, and perhaps a notice.
+ *   each key, and perhaps a notice. A `!` at the end of a key's text ends the wait of its backoff, also without the lease.
  * - Reply: as for `RENEW`.
  */
 export const RELEASE = /* lua */ `${TIME}${READ_HEAD}${ITEMS}${SAVE_HEAD}${ANNOUNCE_KEYS}
@@ -36,8 +36,10 @@ for index, key in ipairs(KEYS) do
   local generation, token, stamp, failures, waitMs = match(ARGV[2 + index], '^(%S+) (%S+) (%d+) ?(%d*) ?(%d*)')
   local head, size = headOf(key, peek(key))
   statuses[index] = statusOf(head, generation, token)
-  if statuses[index] == 'held' then
-    head = without(head, LEASE)
+  local backoff = statuses[index] ~= 'fenced' and sub(ARGV[2 + index], -1) == '!' and item(head, BACKOFF)
+  if statuses[index] == 'held' or backoff then
+    if backoff then head = without(head, BACKOFF) .. BACKOFF .. '0' .. match(backoff, ',.*') end
+    if statuses[index] == 'held' then head = without(head, LEASE) else failures = '' end
     if failures ~= '' then head = without(head, BACKOFF) .. BACKOFF .. format('%d,%s,%s', now + waitMs, failures, stamp) end
     keep(key, failures == '' and 0 or waitMs + ARGV[2])
     saveHead(key, head, size)

@@ -41,6 +41,7 @@ export function createCache(options?: CacheOptions): Cache {
     runtime,
     gateway,
     tier: new Tier(settings),
+    labels: resources.labels,
     timers: new Timers(runtime.clock, false),
     // With a remote store, one weak timer is reused, since a new one for each read adds a tenth to a Redis hit.
     // The request or load that a read waits for keeps the process alive.

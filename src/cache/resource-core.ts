@@ -14,7 +14,7 @@ import { loadPrivately } from './load/private-loads.js'
 import type { CacheSlots } from './load/slots.js'
 import type { LoadWrappers } from './load/wrappers.js'
 import { Copies } from './local/copies.js'
-import { LabelIndex } from './local/label-index.js'
+import { type LabelDirectory, LabelIndex } from './local/label-index.js'
 import type { Tier } from './local/tier.js'
 import type { ReadDeps } from './read/read.js'
 import { StoreReads } from './read/store-reads.js'
@@ -33,6 +33,7 @@ export interface CacheDeps {
   readonly runtime: Runtime
   readonly gateway: StoreGateway
   readonly tier: Tier
+  readonly labels: LabelDirectory
   readonly timers: Timers
   readonly deadlines: Timers
   readonly wrappers: LoadWrappers
@@ -79,17 +80,18 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps): Reso
 
   const meter = new Meter(runtime.telemetry, name)
   const definition = definitionOf(settings, cache)
-  const copies = new Copies(tier, policy, notices, runtime, meter)
+  const newIndex = (): LabelIndex => new LabelIndex(name, cache.labels)
+  const copies = new Copies(tier, newIndex(), policy, notices, runtime, meter)
   const client = new StoreClient(gateway, scope, settings, runtime)
   const loader = { settings, types, commitWithinMs, wrappers, runtime, meter }
   const limiter = new LoadLimiter(loader, slots, timers)
-  const keys = new KeyTable(policy, notices, copies, {
+  const keys = new KeyTable(policy, notices, copies, newIndex(), {
     resource: name,
     definition,
     lagMs,
     client,
     gateway,
-    failedLoads: new FailedLoads(new LabelIndex(), client),
+    failedLoads: new FailedLoads(newIndex(), client),
     limiter,
     timers,
     runtime,

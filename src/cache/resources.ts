@@ -3,6 +3,7 @@ import type { Change } from '../machine/model.js'
 import { keyLabel, resourceLabel } from '../machine/parts.js'
 import { EVERY_RESOURCE } from '../store/port.js'
 import type { CacheStats } from './api/events.js'
+import { LabelDirectory } from './local/label-index.js'
 import type { StoreChange } from './remote/store-gateway.js'
 import type { ResourceCore } from './resource-core.js'
 
@@ -11,6 +12,7 @@ const HOTTEST = 10
 export class Resources {
   /** Oldest first. */
   readonly all: ResourceCore[] = []
+  readonly labels = new LabelDirectory()
   readonly #byName = new Map<string, readonly ResourceCore[]>()
 
   /** There are several only if `redefine` has given the name other settings. */
@@ -86,7 +88,9 @@ export class Resources {
 
   /** Most caches have neither tags nor wholes, and need no labels to be made. */
   #tellLabelled(makeLabels: () => readonly string[], change: Change): void {
-    let labels: readonly string[] | undefined
-    for (const { keys } of this.all) if (keys.hasLabels) keys.hearOfLabels((labels ??= makeLabels()), change)
+    if (this.labels.isEmpty) return
+    const labels = makeLabels()
+    for (const name of this.labels.resourcesOf(labels))
+      for (const { keys } of this.named(name)) keys.hearOfLabels(labels, change)
   }
 }

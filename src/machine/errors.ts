@@ -53,6 +53,12 @@ export const closedError = (): CacheError => new CacheError('Closed', 'The cache
 export const timedOut = (resource: string, loadTimeoutMs: number): CacheError =>
   new CacheError('LoadTimedOut', `A load of "${resource}" outlasted its loadTimeout of ${loadTimeoutMs} ms.`)
 
+export const nestedTooDeeply = (key: string, levels: number): CacheError =>
+  new CacheError(
+    'InvalidValue',
+    `Loading ${key} would nest loads more than ${levels} levels deep. Read the innermost values first, or with \`tracked: false\`.`,
+  )
+
 const SHOWN_KEYS = 8
 
 /** `keys` begins and ends with the same key, and the loader of each reads the next. */

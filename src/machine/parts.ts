@@ -5,6 +5,12 @@ import type { Entry, Part } from './protocol.js'
 export const resourceLabel = (resource: string): string => `\0${resource}`
 export const keyLabel = (resource: string, id: string): string => `\0${resource}:${id}`
 
+export const isKeyLabel = (label: string): boolean => label.charCodeAt(0) === 0 && label.includes(':')
+
+/** For a key's label, that of its resource, which whatever has the first has too. Any other label stands for itself. */
+export const broadLabel = (label: string): string =>
+  isKeyLabel(label) ? label.slice(0, label.indexOf(':')) : label
+
 /** Tells the parts of a whole apart. */
 export const partName = ({ resource, version, id }: Pick<Part, 'resource' | 'version' | 'id'>): string =>
   version + keyLabel(resource, id)

@@ -5,7 +5,7 @@ import type { Change, Copy, KeyState, NoticeStatus, Policy, StepContext } from '
 import { keyLabel, labelsOf, resourceLabel } from '../../machine/parts.js'
 import { atRest, UNKNOWN } from '../../machine/step.js'
 import type { Copies } from '../local/copies.js'
-import { LabelIndex } from '../local/label-index.js'
+import type { LabelIndex } from '../local/label-index.js'
 import { ShortLivedMap } from '../runtime/short-lived-map.js'
 import { ActiveKey, type KeyDeps, type KeyHolder } from './active-key.js'
 
@@ -24,25 +24,25 @@ export class KeyTable implements KeyHolder {
   readonly #deps: KeyDeps
   readonly #active = new ShortLivedMap<ActiveKey>()
   /** An active key keeps its copy even if the tier evicts it, so those copies have an index of their own. */
-  readonly #activeLabels = new LabelIndex()
+  readonly #activeLabels: LabelIndex
   readonly #backoffs = new Map<string, Pick<KeyState, 'loadBackoff' | 'decodeBackoff'>>()
 
-  constructor(policy: Policy, notices: NoticeStatus, copies: Copies, deps: KeyDeps) {
+  constructor(
+    policy: Policy,
+    notices: NoticeStatus,
+    copies: Copies,
+    activeLabels: LabelIndex,
+    deps: KeyDeps,
+  ) {
     this.#policy = policy
     this.#notices = notices
     this.#copies = copies
+    this.#activeLabels = activeLabels
     this.#deps = deps
   }
 
   get activeCount(): number {
     return this.#active.size
-  }
-
-  /** Whether any copy or failed load has tags or parts. */
-  get hasLabels(): boolean {
-    return (
-      this.#copies.hasLabels || !this.#activeLabels.isEmpty || this.#backoffs.size + this.#active.size > 0
-    )
   }
 
   /** A snapshot, since stepping one key can start or end another. */

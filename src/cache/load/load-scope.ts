@@ -30,6 +30,8 @@ export function currentLoad(): LoadScope | undefined {
 
 export class LoadScope {
   open = false
+  /** 1, and 1 more for each load that it runs inside. */
+  depth = 1
   /** The cache's `Runtime`. It is only compared, to tell which cache this load belongs to. */
   readonly owner: object
   /** How long the load may take, and so how long the records of its parts must last. */
@@ -60,6 +62,7 @@ export class LoadScope {
 
   run<A>(loader: () => A): A {
     this.open = true
+    this.depth += currentLoad()?.depth ?? 0
     return scopes.begin(this, loader)
   }
 

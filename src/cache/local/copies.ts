@@ -6,7 +6,7 @@ import { type CallTerms, fits } from '../entry/call-terms.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
 import { type Handle, handleOf } from './handle.js'
-import { LabelIndex } from './label-index.js'
+import type { LabelIndex } from './label-index.js'
 import type { Tier } from './tier.js'
 
 /** Stands for no value, since `undefined` is one. */
@@ -20,10 +20,18 @@ export class Copies {
   readonly #runtime: Runtime
   readonly #meter: Meter
   readonly #segment: Segment<Handle>
-  readonly #labels = new LabelIndex()
+  readonly #labels: LabelIndex
 
-  constructor(tier: Tier, policy: Policy, notices: NoticeStatus, runtime: Runtime, meter: Meter) {
+  constructor(
+    tier: Tier,
+    labels: LabelIndex,
+    policy: Policy,
+    notices: NoticeStatus,
+    runtime: Runtime,
+    meter: Meter,
+  ) {
     this.#tier = tier
+    this.#labels = labels
     this.#policy = policy
     this.#notices = notices
     this.#runtime = runtime
@@ -61,10 +69,6 @@ export class Copies {
   get(id: string): Copy | undefined {
     const row = this.#segment.rows.get(handleOf(id))
     return row === undefined ? undefined : this.#tier.copyAt(row)
-  }
-
-  get hasLabels(): boolean {
-    return !this.#labels.isEmpty
   }
 
   labelled(label: string): string[] {

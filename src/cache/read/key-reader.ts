@@ -1,7 +1,7 @@
 import type { Subscription } from 'rxjs'
 import type { EntryFormat } from '../entry/entry-format.js'
 import { isServable } from '../../machine/copy.js'
-import { CacheError, circularLoad, closedError } from '../../machine/errors.js'
+import { CacheError, circularLoad, closedError, nestedTooDeeply } from '../../machine/errors.js'
 import type { Answer, Copy, EncodedValue, Need, Seen } from '../../machine/model.js'
 import type { ActiveKey, Caller } from '../key/active-key.js'
 import type { FlightRunner } from '../key/flight-runner.js'
@@ -57,6 +57,9 @@ function circleThrough(scopes: readonly LoadScope[], load: LoadScope): AwaitedKe
   const paths = scopes.map((scope) => scope.pathTo(load))
   return paths.includes(undefined) ? undefined : paths.at(-1)
 }
+
+/** A whole lists the parts of its parts too, so the cost of a chain of loads grows with the square of its length. */
+const MOST_LEVELS = 200
 
 const NOTHING_SEEN: Seen = { copy: undefined, endedStamp: undefined }
 const LOCAL_HIT: Answer['hit'] = { tier: 'local', stale: false }
@@ -195,6 +198,8 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     if (this.#done) return
     const read = this.#read
     if (read.transaction) return read.loadAlone(this)
+    if (read.isPart && (read.load?.depth ?? 0) >= MOST_LEVELS && !read.deps.keys.fallbackOf(this.id))
+      return this.fail(nestedTooDeeply(this.name, MOST_LEVELS))
     const active = (this.#active = read.deps.keys.activate(this.id))
     active.key ??= this.key
     // The key is at its limit of loads. If all of them wait for this reader's loader, waiting would deadlock.

@@ -24,7 +24,7 @@ export interface CheckHost {
   readonly pendingWrites: PendingWrites
   token(): string
   /** These parts have been written or lost, and this process may still have copies of them. */
-  doubt(parts: readonly Part[]): void
+  doubt(parts: readonly Part[], when: 'always' | 'once'): void
   /** This process has given these keys different values. It does not hear its own notices. */
   noteRefreshed(resource: string, ids: readonly string[]): void
 }
@@ -98,7 +98,11 @@ export class SourceChecks {
           tagging && invalid.has(tagging) ? 'invalid' : 'valid'
         const ofPart = (part: Part): Validity => worse(byTags(part), byRecord.get(part) as Validity)
         const ofList = new Map(lists.map((list) => [list, validityOfAll(list, list.map(ofPart))]))
-        this.#host.doubt(parts.filter((part) => ofPart(part) === 'invalid'))
+        // Thousands of stored wholes can name one invalid part. A new whole that does so shows that a copy still has it.
+        this.#host.doubt(
+          parts.filter((part) => ofPart(part) === 'invalid'),
+          lifeMs === undefined ? 'once' : 'always',
+        )
         return values.map((value) => worse(byTags(value), ofList.get(value.parts ?? NO_PARTS) as Validity))
       }),
     )

@@ -5,7 +5,7 @@ import { type Observable, Subject } from 'rxjs'
 import { ANY_TAG } from '../../encoding/tags.js'
 import type { CacheError } from '../../machine/errors.js'
 import type { Change, Draft, NoticeStatus } from '../../machine/model.js'
-import { resourceLabel } from '../../machine/parts.js'
+import { partName, resourceLabel } from '../../machine/parts.js'
 import { noticeOf } from '../../store/notice-of.js'
 import {
   EVERY_RESOURCE,
@@ -41,6 +41,8 @@ export type StoreChange =
   /** The copies of these keys, and their wholes, must be checked before they are used again. */
   | { readonly _tag: 'Doubted'; readonly parts: readonly Part[] }
 
+const MOST_DOUBTED = 10_000
+
 /** What the write of a part means for a whole. */
 const FOR_WHOLES = { set: 'ended', ended: 'ended', marked: 'marked', doubted: 'doubted' } as const
 
@@ -72,6 +74,8 @@ export class StoreGateway implements PendingHost {
   readonly #journal = new FailoverJournal()
   #noticedLate = false
   readonly #runtime: Runtime
+  /** The invalid values whose copies and wholes have been doubted. */
+  readonly #doubted = new Set<string>()
   readonly #changes = new Subject<StoreChange>()
   // Not from the injected `random`: caches that were given equal seeds must still hold different leases.
   readonly #tokenStem = crypto.getRandomValues(new BigUint64Array(1))[0]?.toString(36)
@@ -124,8 +128,15 @@ export class StoreGateway implements PendingHost {
     this.#changes.next({ _tag: 'Written', resource, ids, change: 'outdated', by: undefined })
   }
 
-  doubt(parts: readonly Part[]): void {
-    if (parts.length > 0) this.#changes.next({ _tag: 'Doubted', parts })
+  doubt(invalid: readonly Part[], when: 'always' | 'once'): void {
+    const parts = new Map<string, Part>()
+    for (const part of invalid) {
+      const value = `${part.stamp} ${partName(part)}`
+      if (when === 'always' || !this.#doubted.has(value)) parts.set(partName(part), part)
+      if (this.#doubted.size >= MOST_DOUBTED) this.#doubted.clear()
+      this.#doubted.add(value)
+    }
+    if (parts.size > 0) this.#changes.next({ _tag: 'Doubted', parts: [...parts.values()] })
   }
 
   // A group's copies end when the store has answered. Ended any sooner, they could be refilled with the old values.

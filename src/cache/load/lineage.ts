@@ -30,6 +30,7 @@ export class PartsRead {
   #overtaken = false
   #mixed = false
   #failedLabels: Set<string> | undefined
+  #lenders: Set<PartsRead> | undefined
   /** The lists of parts that have been added. The values of one `loadMany` share theirs. */
   readonly #inherited = new Set<readonly Part[]>()
 
@@ -52,7 +53,27 @@ export class PartsRead {
     for (const label of labels) (this.#failedLabels ??= new Set()).add(label)
   }
 
+  borrowFrom(lender: PartsRead): void {
+    ;(this.#lenders ??= new Set()).add(lender)
+  }
+
+  /** What a lender has borrowed is left out. Loads that hand on a pool's connection would otherwise gather parts without end. */
   lineage(): Lineage {
+    if (!this.#lenders) return this.#own()
+    const all = new PartsRead()
+    for (const each of [this, ...this.#lenders]) all.#merge(each.#own())
+    return all.#own()
+  }
+
+  #merge({ parts, provisionalUntil, confirmedAt, overtaken, failedLabels }: Lineage): void {
+    for (const part of parts) this.#add(part)
+    this.#provisionalUntil = Math.min(this.#provisionalUntil, provisionalUntil)
+    this.#confirmedAt = Math.min(this.#confirmedAt, confirmedAt)
+    this.#overtaken ||= overtaken
+    this.addFailure(failedLabels)
+  }
+
+  #own(): Lineage {
     return {
       parts: [...this.#parts.values()],
       provisionalUntil: this.#provisionalUntil,

@@ -1,6 +1,7 @@
 // A running loader call, as the reads that it makes see it: the parts that it has read, and the loads that it waits for.
 import type { CacheError } from '../../machine/errors.js'
 import { AsyncValue } from '../runtime/async-context.js'
+import { followPromises } from './borrowed-reads.js'
 import { type Lineage, PartsRead } from './lineage.js'
 
 /** A load that waits for a nested read needs no slot meanwhile. */
@@ -27,6 +28,9 @@ export function currentLoad(): LoadScope | undefined {
   const scope = scopes.current
   return scope?.open ? scope : undefined
 }
+
+let openScopes = 0
+let stopFollowing: (() => void) | undefined
 
 export class LoadScope {
   open = false
@@ -63,6 +67,7 @@ export class LoadScope {
   run<A>(loader: () => A): A {
     this.open = true
     this.depth += currentLoad()?.depth ?? 0
+    if (openScopes++ === 0) stopFollowing = followPromises(currentLoad)
     return scopes.begin(this, loader)
   }
 
@@ -74,6 +79,7 @@ export class LoadScope {
     // A connection that the loader opened may keep its async context, and so this, for ever.
     this.#parts = this.#reads = this.#slot = undefined
     scopes.end()
+    if (--openScopes === 0) stopFollowing?.()
     return parts?.lineage()
   }
 
@@ -83,6 +89,12 @@ export class LoadScope {
 
   addFailure(labels: readonly string[]): void {
     if (this.open) (this.#parts ??= new PartsRead()).addFailure(labels)
+  }
+
+  /** It waits for work that runs in the lender's async context, so what the lender reads may go into its value. */
+  borrowFrom(lender: LoadScope): void {
+    if (this.open && lender.open && lender.owner === this.owner)
+      (this.#parts ??= new PartsRead()).borrowFrom((lender.#parts ??= new PartsRead()))
   }
 
   /** A read has begun to wait. */

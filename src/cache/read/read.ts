@@ -13,6 +13,7 @@ import { currentLoad, type LoadScope } from '../load/load-scope.js'
 import type { PrivateKey } from '../load/private-loads.js'
 import { currentTransaction, type Transaction } from '../load/transaction-scope.js'
 import { onAbort } from '../runtime/abort.js'
+import { detached } from '../runtime/async-context.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { PendingTimer, Timers, TimerTarget } from '../runtime/timers.js'
 import { KeyReader, type ParentRead, type ReaderDeps } from './key-reader.js'
@@ -182,7 +183,13 @@ export class Read implements ParentRead, TimerTarget {
       this.#leave(error)
   }
 
-  #deliver({ index, mixed }: KeyReader, shared: unknown, error: CacheError | undefined): void {
+  /** Loads share requests to the store, so a reply may come in the async context of another, which must lend no parts. */
+  #deliver(reader: KeyReader, shared: unknown, error: CacheError | undefined): void {
+    if (this.load && this.load !== currentLoad()) detached(() => this.#receive(reader, shared, error))
+    else this.#receive(reader, shared, error)
+  }
+
+  #receive({ index, mixed }: KeyReader, shared: unknown, error: CacheError | undefined): void {
     if (error) return this.#receiver.error(error, index)
     try {
       this.#receiver.value(shared, index, mixed)

@@ -19,6 +19,24 @@ const atImport = snapshot()
 /** Runs a job outside its caller's async context, so that background work joins no request's trace. */
 export const detached = <R>(job: () => R): R => atImport.runInAsyncScope(job)
 
+export interface PromiseHooks {
+  /** `parent` is the promise that `promise` continues, by `then` or `await`. */
+  init(promise: Promise<unknown>, parent: Promise<unknown> | undefined): void
+  settled(promise: Promise<unknown>): void
+}
+
+const NOTHING_TO_STOP = (): void => {}
+
+/** Calls the hooks for every promise, until the function that it returns is called. Only Node can do that. */
+export function watchPromises(hooks: PromiseHooks): () => void {
+  if (!asyncHooks) return NOTHING_TO_STOP
+  try {
+    return process.getBuiltinModule('node:v8').promiseHooks.createHook(hooks) as () => void
+  } catch {
+    return NOTHING_TO_STOP
+  }
+}
+
 /**
  * A value for each async context, such as the load that it belongs to. On Node 20 an `AsyncLocalStorage` slows every
  * promise of the process by a third, so it is switched off whenever no value is in use.

@@ -92,6 +92,7 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps): Reso
     client,
     gateway,
     failedLoads: new FailedLoads(newIndex(), client),
+    hasWholes: (id) => cache.labels.hasWholesOf(name, id),
     limiter,
     timers,
     runtime,

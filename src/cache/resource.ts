@@ -144,7 +144,7 @@ export function resourceOf(
 
     peek(key?: unknown) {
       const id = idOf(key)
-      const known = keys.stateOf(id)
+      const known = keys.peek(id)
       if (currentTransaction(runtime)?.reaches(name, id, known.copy))
         return { _tag: 'Expired', loading: false }
       const state = view(known, keys.context())

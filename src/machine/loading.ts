@@ -5,7 +5,9 @@ import type {
   NoLease,
   Copy,
   Failure,
+  Answer,
   Flight,
+  KeyEvent,
   Load,
   Moment,
   Phase,
@@ -16,7 +18,7 @@ import type {
 import { fill } from './changes.js'
 import type { Lease, LeaseStatus } from './protocol.js'
 import { backoffMs, EXTRA_BACKOFF_MS } from './timing.js'
-import { AGAIN, inPhase, NOBODY, type Transition } from './transition.js'
+import { AGAIN, inPhase, NOBODY, NOT_YET, type Transition } from './transition.js'
 import { RELOAD_EVERY_MS } from './watching.js'
 
 type Loading = Extract<Phase, { _tag: 'Loading' }>
@@ -27,6 +29,8 @@ const RENEWALS_PER_LEASE = 3
 /** Where a value is not stored, every process reloads its watched keys for itself, so it does that less often. */
 const SLOW_RELOAD_EVERY_MS = 1000
 
+const EARLY: Answer = { ...NOT_YET, early: true }
+const LOCAL_HIT: Answer['hit'] = { tier: 'local', stale: false }
 const NOT_STORED = { stamp: 0, createdAt: 0 }
 
 const nextRenewal = ({ now, policy }: Transition): number =>
@@ -81,15 +85,32 @@ export function loaded(
   next: Transition,
   flight: Flight,
   load: Load,
-  encoded: EncodedValue,
-  random: number,
+  { encoded, early: mayAnswer, random }: Extract<KeyEvent, { _tag: 'Loaded' }>,
 ): void {
   const { lease } = load
   const sent = next.moment(flight)
   if (typeof lease === 'string') return unstored(next, flight, { load, encoded, sent }, lease, random)
-  next.put(inPhase(flight, { _tag: 'Committing', sent, changed: false, load, encoded }))
-  next.effects.push({ _tag: 'Commit', flight: flight.id, lease, encoded })
+  const early = mayAnswer ? earlyCopy(next, flight, load, lease, encoded) : undefined
+  next.put(inPhase(flight, { _tag: 'Committing', sent, changed: false, load, encoded, early }))
+  // Those who were there before any write can have overtaken the load get its value whatever the store says.
+  const reach = { any: load.safe.joined, fresh: load.safe.joined, new: 0 }
+  const answer = early && { ...EARLY, value: early.value, copy: early, reach }
+  next.effects.push({ _tag: 'Commit', flight: flight.id, lease, encoded, answer })
   if (flight.role === 'retired') next.askAgain()
+}
+
+/** There is none while an older copy is served, or a reader could get the new value and then the old one. */
+function earlyCopy(
+  next: Transition,
+  flight: Flight,
+  load: Load,
+  lease: Lease,
+  encoded: EncodedValue,
+): Copy | undefined {
+  const servesOlder = next.copy !== undefined && next.now < staleUntil(next.copy)
+  if (flight.role !== 'main' || servesOlder || !encoded.cacheable) return undefined
+  const copy = copyOfEncoded(next, encoded, lease, { at: next.now, era: load.safe.era })
+  return { ...copy, checkedAt: load.safe.at }
 }
 
 export function committed(
@@ -202,7 +223,9 @@ function deliver(
 ): void {
   const upTo = load.overtaken ? load.safe.joined : ticket
   const reach = { any: upTo, fresh: upTo, new: load.began.joined }
-  next.answer(flight, { final: true, value, copy, reach, hit: undefined, failure: undefined })
+  // Whoever came after the first readers had the value did not wait for the origin.
+  const hit = flight.phase._tag === 'Committing' && flight.phase.early ? LOCAL_HIT : undefined
+  next.answer(flight, { final: true, value, copy, reach, hit, failure: undefined })
 }
 
 export function failed(

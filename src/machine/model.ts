@@ -164,7 +164,13 @@ export type Phase =
   | { readonly _tag: 'Queued' | 'Parked' }
   | { readonly _tag: 'Waiting'; readonly on: 'holder' | 'backoff'; readonly until: number }
   | { readonly _tag: 'Loading'; readonly load: Load; readonly renewAt: number }
-  | (Request & { readonly _tag: 'Committing'; readonly load: Load; readonly encoded: EncodedValue })
+  | (Request & {
+      readonly _tag: 'Committing'
+      readonly load: Load
+      readonly encoded: EncodedValue
+      /** The copy that the first readers were given without waiting for the commit. */
+      readonly early: Copy | undefined
+    })
   | { readonly _tag: 'Releasing'; readonly failure: Failure | undefined }
 
 export interface Failure {
@@ -207,6 +213,8 @@ export interface Seen {
 /** What a flight tells its readers. If a `final` answer does not cover a reader's ticket, that reader starts again. */
 export interface Answer {
   readonly final: boolean
+  /** Set if the value is given before its commit is answered. A final answer follows within a round trip. */
+  readonly early?: true
   readonly value: unknown
   /** The copy that holds `value`, unless a write has overtaken it. */
   readonly copy?: Copy | undefined
@@ -250,6 +258,8 @@ export type KeyEvent =
       readonly _tag: 'Loaded'
       readonly flight: number
       readonly encoded: EncodedValue
+      /** Whether the first readers may have the value before the store has answered its commit. */
+      readonly early?: boolean
       readonly random: number
     }
   | { readonly _tag: 'Failed'; readonly flight: number; readonly error: CacheError; readonly random: number }
@@ -292,6 +302,8 @@ export type Effect =
       readonly flight: number
       readonly lease: Lease
       readonly encoded: EncodedValue
+      /** To be given once the commit has been sent, so that it is stored even if the process then exits. */
+      readonly answer: Answer | undefined
     }
   | {
       readonly _tag: 'Release'

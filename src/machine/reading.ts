@@ -62,7 +62,8 @@ function join(next: Transition, before: Flight, need: Need): ReadDecision {
     // Another process may have stored the first value meanwhile, which sends no notice.
     if (!next.copy && need !== 'new') next.check()
   }
-  return { _tag: 'Join', flight: flight.id, ticket, missed: !isNew && phase !== 'Asking' }
+  const hasValue = before.phase._tag === 'Committing' && before.phase.early !== undefined
+  return { _tag: 'Join', flight: flight.id, ticket, missed: !isNew && phase !== 'Asking' && !hasValue }
 }
 
 /** The flight's last reader has left. */

@@ -65,7 +65,7 @@ function onFlight(next: Transition, flight: Flight, event: Extract<KeyEvent, { f
       if (phase._tag === 'Loading') renewed(next, flight, phase, event.status, event.sent)
       return
     case 'Loaded':
-      if (phase._tag === 'Loading') loaded(next, flight, phase.load, event.encoded, event.random)
+      if (phase._tag === 'Loading') loaded(next, flight, phase.load, event)
       return
     case 'Failed':
       if (phase._tag === 'Loading') failed(next, flight, phase.load, event.error, event.random)

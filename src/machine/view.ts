@@ -30,6 +30,13 @@ export function view(state: KeyState, context: StepContext): State<unknown> {
   return { _tag: 'Stale', value, reason, ...failure }
 }
 
+/** The key as it will be once its commit is accepted, if readers have been given that value already. */
+export function withEarlyCopy(state: KeyState): KeyState {
+  const main = mainOf(state)
+  if (main?.phase._tag !== 'Committing' || !main.phase.early || main.phase.changed) return state
+  return { ...state, copy: main.phase.early, flights: [], loadBackoff: undefined, watch: undefined }
+}
+
 /** Watchers who already see a copy go on seeing it while it is checked, for as long as the lag is in bounds. */
 function isShown(copy: Copy, { watch }: KeyState, context: StepContext): boolean {
   if (!watch || watch.hidesCopy) return isTrusted(copy, context)

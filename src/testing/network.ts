@@ -131,7 +131,7 @@ export class Network {
     return {
       direct: false,
       notices$: this.#notices$.asObservable(),
-      defer: (flush) => remote.defer(flush),
+      defer: (flush) => remote.defer(() => this.#host.crashed || flush()),
       read: over(remote.read.bind(remote)),
       acquire: over(remote.acquire.bind(remote)),
       renew: over(remote.renew.bind(remote)),

@@ -18,6 +18,7 @@ async function holding() {
     acquire: (...args) => noting((reply) => reply.entry)(session.acquire(...args)),
   }))
   await process.get(7)
+  await rig.clock.advance('2ms')
   checks.length = 0
   return { ...rig, ...process, checks }
 }

@@ -142,6 +142,7 @@ test('so is a mark that succeeds after a stall', async () => {
   const { clock, origin, start } = shop()
   const writer = start(undefined, { staleFor: '1h' })
   await writer.get(7)
+  await clock.advance('2ms')
   origin.price = 444
   writer.network.partition()
   const marking = writer.prices.markStale(7)

@@ -66,6 +66,7 @@ test('a copy that nobody reloads ends with offlineFor, and never outlasts its ow
 test('a subscriber keeps its value until the new one is there', async () => {
   const { clock, origin, all, restart } = shops(1)
   await clock.run(all[0].prices.get(7))
+  await clock.advance('2ms')
   const { items } = collect(all[0].prices.state$(7))
   await restart()
   origin.price = 444

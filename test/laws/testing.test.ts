@@ -159,6 +159,7 @@ describe('simulatedFleet', () => {
   ])('a failover that loses %s leads to %i loads', async (loses, loads) => {
     const { fleet, clock, origin, a, b } = shop()
     await clock.run(a.prices.get(7))
+    await clock.advance('2ms')
     await fleet.failOver({ loses })
     await clock.run(b.prices.get(7))
     expect(origin.loads).toBe(loads)

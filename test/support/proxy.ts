@@ -10,6 +10,8 @@ export interface Link {
   subscriber: boolean
   /** While set, its traffic vanishes both ways and its sockets stay open. */
   silent: boolean
+  /** Which round trip its latest counted request belongs to. */
+  trip: number
   readonly cut: () => void
 }
 
@@ -20,6 +22,7 @@ export async function startProxy(target: Address) {
   let delayMs = 0
   let bytesPerMs = Infinity
   let dropsMessages = false
+  let counter: { ignored: RegExp; answered: number } | undefined
   let trap: { request: RegExp; sprung: () => void } | undefined
 
   const server = createServer({ noDelay: true }, (client) => {
@@ -27,6 +30,7 @@ export async function startProxy(target: Address) {
     const link: Link = {
       subscriber: false,
       silent: false,
+      trip: 0,
       cut: () => {
         links.delete(link)
         client.destroy()
@@ -45,6 +49,9 @@ export async function startProxy(target: Address) {
       const text = chunk.toString('latin1')
       link.subscriber ||= /\r\ns?subscribe\r\n/i.test(text)
       if (trap?.request.test(text)) [onReply, trap] = [trap.sprung, undefined]
+      const commands = text.split(/(?=\*\d+\r\n\$)/)
+      if (counter && !commands.every((command) => counter!.ignored.test(command)))
+        link.trip = counter.answered + 1
       pass(upstream, chunk)
       if (bytesPerMs === Infinity) return
       client.pause()
@@ -58,7 +65,13 @@ export async function startProxy(target: Address) {
       }
       if (dropsMessages && chunk.includes('\r\nmessage\r\n')) return
       const due = delayMs > 0 && new Promise((resolve) => setTimeout(resolve, delayMs))
-      replies = replies.then(() => due).then(() => pass(client, chunk))
+      const [counting, answers] = [counter, link.trip]
+      replies = replies
+        .then(() => due)
+        .then(() => {
+          if (counting) counting.answered = Math.max(counting.answered, answers)
+          pass(client, chunk)
+        })
     })
   })
   await once(server.listen(0, LOOPBACK), 'listening')
@@ -90,6 +103,12 @@ export async function startProxy(target: Address) {
     /** Holds every reply back for this long, in order. */
     delay(ms: number) {
       delayMs = ms
+    },
+    /** Gives a function that tells the longest chain so far of requests that were each sent after a reply to the one before. */
+    countRoundTrips(ignored: RegExp) {
+      const own = (counter = { ignored, answered: 0 })
+      for (const link of links) link.trip = 0
+      return () => own.answered
     },
     /** Lets subscriptions succeed, and passes on none of their messages. */
     dropMessages() {

@@ -12,7 +12,7 @@ import type {
 } from '../../machine/model.js'
 import { step } from '../../machine/step.js'
 import { MOST_LOADS_AT_ONCE } from '../../machine/transition.js'
-import { view } from '../../machine/view.js'
+import { view, withEarlyCopy } from '../../machine/view.js'
 import { wakeAt } from '../../machine/watching.js'
 import { CallerContext, type LoadCaller } from '../load/caller-context.js'
 import type { LoadScope } from '../load/load-scope.js'
@@ -93,6 +93,12 @@ export class ActiveKey implements FlightOwner, WatchedKey, TimerTarget, Waiter {
   get blockingScopes(): LoadScope[] {
     const scopes = this.#runners.flatMap(({ call }) => call?.scope ?? [])
     return scopes.length < MOST_LOADS_AT_ONCE ? [] : scopes
+  }
+
+  /** The state for a look that cannot wait for a commit. */
+  peek(): KeyState {
+    for (const runner of this.#runners) runner.catchUpOnCommit()
+    return withEarlyCopy(this.state)
   }
 
   writesSettled(): Promise<void> | undefined {

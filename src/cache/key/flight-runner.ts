@@ -29,8 +29,10 @@ export interface FlightDeps {
   readonly definition: Definition
   readonly lagMs: number
   readonly client: StoreClient
-  readonly gateway: Pick<StoreGateway, 'recentWrites' | 'heartbeat' | 'notices'>
   readonly failedLoads: FailedLoads
+  readonly gateway: Pick<StoreGateway, 'recentWrites' | 'heartbeat' | 'notices' | 'direct'>
+  /** Whether this process holds a whole that was built from the key. */
+  readonly hasWholes: (id: string) => boolean
   readonly limiter: LoadLimiter
   readonly runtime: Runtime
   readonly meter: Meter
@@ -93,6 +95,8 @@ export class FlightRunner implements LimitedLoad {
   #lease: Lease | undefined
   /** The tags and parts of its load, if that has failed. */
   #failedLabels: readonly string[] | undefined
+  /** With the position of the log of writes when the commit began. */
+  #committing: { readonly encoded: EncodedValue; readonly position: number } | undefined
 
   constructor(flight: number, owner: FlightOwner, caller: LoadCaller, deps: FlightDeps) {
     this.flight = flight
@@ -207,7 +211,21 @@ export class FlightRunner implements LimitedLoad {
     if (encoded.tags) encoded = { ...encoded, checkpoint: this.#checkpoint }
     if (lineage?.overtaken) this.#owner.dispatch({ _tag: 'Overtaken', flight })
     else this.#catchUp(labelsOf(encoded))
-    this.#owner.dispatch({ _tag: 'Loaded', flight, encoded, random })
+    this.#owner.dispatch({ _tag: 'Loaded', flight, encoded, early: this.#mayAnswerEarly(), random })
+  }
+
+  /** Tells the machine of the writes of tags and parts that concern the value which it is committing. */
+  catchUpOnCommit(): void {
+    if (!this.#committing) return
+    const { encoded, position } = this.#committing
+    this.#catchUp(labelsOf(encoded))
+    this.#catchUpOnLoads(position, encoded.parts)
+  }
+
+  /** Only the commit's reply says that a value is provisional, or that it differs from the one that a whole was built from. */
+  #mayAnswerEarly(): boolean {
+    const { gateway, lagMs, hasWholes } = this.#deps
+    return !gateway.direct && lagMs === 0 && !this.mixed && !hasWholes(this.id)
   }
 
   #ask({ take, copy, after, urgent }: Extract<Effect, { _tag: 'Ask' }>): void {
@@ -299,12 +317,11 @@ export class FlightRunner implements LimitedLoad {
     return 'undecodable'
   }
 
-  #commit({ lease, encoded }: Extract<Effect, { _tag: 'Commit' }>): void {
+  #commit({ lease, encoded, answer }: Extract<Effect, { _tag: 'Commit' }>): void {
     const { client, gateway, runtime } = this.#deps
-    const { position } = gateway.recentWrites
+    this.#committing = { encoded, position: gateway.recentWrites.position }
     const done = (stored: boolean | Shortened | CacheError): void => {
-      this.#catchUp(labelsOf(encoded))
-      this.#catchUpOnLoads(position, encoded.parts)
+      this.catchUpOnCommit()
       if (stored instanceof CacheError) gateway.heartbeat.noteFailure()
       this.#owner.dispatch({ _tag: 'Committed', flight: this.flight, stored, random: runtime.random() })
     }
@@ -314,6 +331,7 @@ export class FlightRunner implements LimitedLoad {
       encoded,
       checkpoint: this.#checkpoint,
       beganAt: this.#loadBeganAt,
+      onSent: answer && (() => this.#answer(answer)),
       done,
     })
   }

@@ -67,6 +67,11 @@ export class KeyTable implements KeyHolder {
     return this.#active.get(id)?.state ?? this.#restingState(id)
   }
 
+  /** See `ActiveKey.peek`. */
+  peek(id: string): KeyState {
+    return this.#active.get(id)?.peek() ?? this.#restingState(id)
+  }
+
   /** The key's copy, if it may stand in for a load that has failed. */
   fallbackOf(id: string): Copy | undefined {
     return fallbackOf(this.stateOf(id).copy, this.context())

@@ -1,4 +1,4 @@
-import { broadLabel, isKeyLabel } from '../../machine/parts.js'
+import { broadLabel, isKeyLabel, keyLabel, resourceLabel } from '../../machine/parts.js'
 
 /** Sets by key. A set of one, the usual kind, needs no `Set`. */
 class SetMap<A> {
@@ -6,6 +6,10 @@ class SetMap<A> {
 
   get isEmpty(): boolean {
     return this.#sets.size === 0
+  }
+
+  has(key: string): boolean {
+    return this.#sets.has(key)
   }
 
   /** True if the key is new. */
@@ -31,6 +35,12 @@ class SetMap<A> {
 
 /** Which of a cache's indexes have each tag, or parts from each resource, so that a write need not ask all of them. */
 export class LabelDirectory extends SetMap<LabelIndex> {
+  hasWholesOf(resource: string, id: string): boolean {
+    return (
+      !this.isEmpty && this.get(resourceLabel(resource)).some((index) => index.has(keyLabel(resource, id)))
+    )
+  }
+
   /** The names of the resources that may have one of the labels. */
   resourcesOf(labels: readonly string[]): Set<string> {
     const indexes = [...new Set(labels.map(broadLabel))].flatMap((label) => this.get(label))
@@ -51,6 +61,10 @@ export class LabelIndex {
 
   get isEmpty(): boolean {
     return this.#ids.isEmpty
+  }
+
+  has(label: string): boolean {
+    return this.#ids.has(label)
   }
 
   add(id: string, labels: readonly string[] | undefined): void {

@@ -115,14 +115,16 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
   start(attached: boolean): void {
     const { deps, need, transaction } = this.#read
     if (transaction) {
-      const held = need === 'new' ? undefined : deps.keys.stateOf(this.id).copy
+      const held = need === 'new' ? undefined : deps.keys.peek(this.id).copy
       if (this.#isWritten(held)) return this.#read.loadAlone(this)
       if (held && isServable(held, 'fresh', deps.keys.context()) && this.accepts(held)) {
         deps.copies.countRead(this.id)
         return this.#succeed(held.value, held, LOCAL_HIT)
       }
     }
-    if (!deps.storeReads.add(this, need, attached)) this.#enter(undefined, 'local')
+    // A transaction takes no lease, so only a plain read can give it a stored value.
+    const skipsRead = !transaction && deps.storeReads.expectsMiss(this.id)
+    if (skipsRead || !deps.storeReads.add(this, need, attached)) this.#enter(undefined, 'local')
   }
 
   accepts(copy: Copy): boolean {
@@ -145,7 +147,7 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
   }
 
   /** This is the observer of the flight's answers, so RxJS calls it with each. */
-  next({ final, value, copy, reach, hit, failure }: Answer): void {
+  next({ final, early, value, copy, reach, hit, failure }: Answer): void {
     if (this.#done) return
     if (this.#ticket <= reach[this.#need]) {
       if (hit && copy && this.#runner?.definition !== this.#read.definition && !this.accepts(copy)) {
@@ -155,10 +157,10 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
       // The wholes that were built from the old value must be stale by the time that `refresh` resolves.
       if (this.#read.need === 'new') this.#read.deps.client.noteRefresh(this.id, Boolean(copy?.stamp))
       this.#succeed(value, copy, hit)
-      if (!final) this.#subscription?.unsubscribe()
+      if (!final && !early) this.#subscription?.unsubscribe()
     } else if (failure && this.#ticket <= failure.reach) this.fail(failure.error)
     else if (final) this.#goRound()
-    else this.#missed()
+    else if (!early) this.#missed()
   }
 
   /** The reader stays subscribed, so that the load goes on whatever `onAbandon` says. */

@@ -54,6 +54,12 @@ export class StoreReads {
     return this.#pending.has(id)
   }
 
+  /** Whether a plain read would probably find nothing, and so only delay the request for a lease. */
+  expectsMiss(id: string): boolean {
+    const { client, copies } = this.#deps
+    return client.keepsMissing && !copies.has(id) && !this.#pending.has(id)
+  }
+
   /** Starts or joins a plain read. False if the key must go to the machine instead. `attached`: batch it with the next. */
   add(reader: StoreReader, need: Need, attached: boolean): boolean {
     const { keys, copies, client, recentWrites, lifecycle } = this.#deps

@@ -1,6 +1,5 @@
 // The steps of a batch with the store, as tasks. Each is composed of the port's tasks and the checks of tags and parts.
 import * as E from 'fp-ts/lib/Either.js'
-import { pipe } from 'fp-ts/lib/function.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import { CacheError } from '../../machine/errors.js'
 import type { EncodedValue, Shortened } from '../../machine/model.js'
@@ -20,6 +19,7 @@ import type {
 } from '../../store/port.js'
 import { type Found, isOpened, openEntries, type Wanted } from './open-entries.js'
 import { type CheckHost, NO_REPORT, SourceChecks, type Validity } from './source-checks.js'
+import { both, flatMap, map } from './tasks.js'
 
 /** The `checkpoint` is the tag table's, from before any load or `set` that follows. */
 export interface Acquired {
@@ -38,6 +38,7 @@ export interface Offer extends Claim, Reserved {
   readonly encoded: EncodedValue | undefined
   /** When its load began, by the local clock. A `set` has none. */
   readonly beganAt?: number | undefined
+  readonly onSent?: (() => void) | undefined
 }
 
 const EMPTY: Content = {
@@ -49,6 +50,7 @@ const EMPTY: Content = {
   computedMs: 0,
   tagging: undefined,
 }
+const NO_TABLE: E.Either<CacheError, TagReport> = E.right(NO_REPORT)
 const NOT_A_FAILURE = { failures: 0, waitMs: 0 }
 
 function contentOf({ encoded, checkpoint }: Offer): Content {
@@ -71,18 +73,29 @@ const commitOf = (offer: Offer): Commit => ({ id: offer.id, lease: offer.lease, 
 
 const hasSources = ({ content }: Commit): boolean => (content.tagging ?? content.parts) !== undefined
 
+const provisional = (commit: Commit, lagMs: number | undefined): Commit =>
+  lagMs === undefined
+    ? commit
+    : {
+        ...commit,
+        content: { ...commit.content, freshMs: Math.min(commit.content.freshMs, lagMs), provisional: true },
+      }
+
+function outcomeWith(
+  validity: Validity,
+  stored: boolean | Shortened | CacheError,
+): boolean | Shortened | CacheError {
+  if (validity === 'invalid') return false
+  if (validity === 'valid' || stored === false || stored instanceof CacheError) return stored
+  return { freshMs: 0, why: 'marked' }
+}
+
 const isTagged = ({ entries }: Wanted): boolean => entries.tagged
 
 /** The reply gets the entry as this reader takes it. */
 function acquired(reply: Reply, found: Found, { checkpoint }: TagReport): Acquired {
   const same = !isOpened(found) || found.entry === reply.entry
   return { reply: same ? reply : { ...reply, entry: found.entry }, found, checkpoint }
-}
-
-/** Starts the task now, so that it shares a round trip with the one that is run next. */
-function started<A>(task: StoreTask<A>): StoreTask<A> {
-  const result = task()
-  return () => result
 }
 
 export class LeaseSteps {
@@ -104,7 +117,7 @@ export class LeaseSteps {
   async read(wanted: readonly Wanted[]): Promise<readonly Found[]> {
     const ids = wanted.map(({ id }) => id)
     const reading = this.#session.read(this.#scope, ids)()
-    const table = wanted.some(isTagged) ? await this.#checks.table()() : E.right(NO_REPORT)
+    const table = wanted.some(isTagged) ? await this.#checks.table()() : NO_TABLE
     const entries = await reading
     if (E.isLeft(entries) || E.isLeft(table)) return []
     const found = await openEntries(this.#checks, wanted, entries.right, table.right)()
@@ -116,18 +129,17 @@ export class LeaseSteps {
       asks.some(isTagged),
       this.#session.acquire(this.#scope, this.#host.token(), asks),
       (replies, table) =>
-        pipe(
+        map(
           openEntries(
             this.#checks,
             asks,
             replies.map((reply) => (reply instanceof CacheError ? undefined : reply.entry)),
             table,
           ),
-          TE.map((found) =>
+          (found) =>
             replies.map((reply, index) =>
               reply instanceof CacheError ? reply : acquired(reply, found[index], table),
             ),
-          ),
         ),
       (replies) =>
         asks.flatMap(({ id }, index) => {
@@ -153,70 +165,54 @@ export class LeaseSteps {
   }
 
   /**
-   * Checks tags and parts first, in a separate request, since they may be in other Cluster slots. If one was
-   * invalidated during the load, the value is not stored.
+   * Tags and parts may be in other Cluster slots, so a request of their own checks them, in the same round trip. A value
+   * that one of them has invalidated is stored all the same, since every reader checks them too.
    */
   commit(offers: readonly Offer[]): Batch<boolean | Shortened> {
     const commits = offers.map(commitOf)
-    if (!this.#scope.lagMs && !commits.some(hasSources)) return this.#store(commits)
-    return pipe(
-      TE.Do,
-      TE.apS('validities', this.#validities(commits)),
-      TE.apS('lagsLeft', this.#lagsLeft(offers)),
-      (checks) => this.#orRelease(checks, () => commits),
-      TE.flatMap(({ validities, lagsLeft }) => {
-        const checked = commits.map((commit, index): Commit => {
-          const lagMs = lagsLeft[index]
-          const { content } = commit
-          if (validities[index] === 'invalid') return { ...commit, content: EMPTY }
-          if (lagMs === undefined) return commit
-          return {
-            ...commit,
-            content: { ...content, freshMs: Math.min(content.freshMs, lagMs), provisional: true },
-          }
-        })
-        const outcomeOf = (stored: boolean | CacheError, index: number): boolean | Shortened | CacheError => {
-          const lagMs = lagsLeft[index]
-          if (validities[index] === 'invalid') return false
-          if (stored !== true) return stored
-          if (validities[index] !== 'valid') return { freshMs: 0, why: 'marked' }
-          return lagMs === undefined || { freshMs: lagMs, why: 'provisional' }
-        }
-        return pipe(
-          this.#store(checked),
-          TE.map((results) => results.map(outcomeOf)),
-        )
-      }),
+    const sent = commits.map((commit) => (this.#hasLostPart(commit) ? { ...commit, content: EMPTY } : commit))
+    const storing = this.#scope.lagMs ? this.#storeAfterLag(offers, sent) : this.#store(sent)
+    if (!commits.some(hasSources)) return storing
+    return map(both(this.#validities(commits), storing), ([validities, outcomes]) =>
+      outcomes.map((outcome, index) => outcomeWith(validities[index] as Validity, outcome)),
     )
   }
 
   /** Ends loads whose values are not to be cached. `true` if no write has overtaken the load. */
   skip(offers: readonly Offer[]): Batch<boolean> {
     const releases = offers.map(({ id, lease }) => ({ id, lease, backoff: NOT_A_FAILURE }))
-    return pipe(
-      this.#orRelease(this.#validities(offers.map(commitOf)), () => offers),
-      TE.flatMap((validities) =>
-        pipe(
-          this.#session.release(this.#scope, releases),
-          TE.map((statuses) =>
-            statuses.map((status, index) =>
-              status instanceof CacheError ? status : validities[index] !== 'invalid' && status !== 'fenced',
-            ),
-          ),
+    return flatMap(this.#orRelease(this.#validities(offers.map(commitOf)), offers), (validities) =>
+      map(this.#session.release(this.#scope, releases), (statuses) =>
+        statuses.map((status, index) =>
+          status instanceof CacheError ? status : validities[index] !== 'invalid' && status !== 'fenced',
         ),
       ),
     )
   }
 
-  #store(commits: readonly Commit[]): Batch<boolean> {
-    return pipe(
-      this.#session.commit(this.#scope, commits),
-      TE.map((outcomes) => {
-        const ids = commits.filter((_, index) => outcomes[index] === 'refreshed').map(({ id }) => id)
-        if (ids.length > 0) this.#host.noteRefreshed(this.#scope.resource, ids)
-        return outcomes.map((outcome) => outcome === 'refreshed' || outcome)
-      }),
+  /** Whether a part is known not to be the store's value, so that the whole could never be served. */
+  #hasLostPart({ content }: Commit): boolean {
+    return content.parts?.some((part) => part.stamp === 0 || this.#host.pendingWrites.concerns(part)) ?? false
+  }
+
+  /** A value whose load began within `originLag` of a write is fresh only for the rest of that time. */
+  #storeAfterLag(offers: readonly Offer[], commits: readonly Commit[]): Batch<boolean | Shortened> {
+    return flatMap(this.#orRelease(this.#lagsLeft(offers), commits), (lagsLeft) =>
+      map(this.#store(commits.map((commit, index) => provisional(commit, lagsLeft[index]))), (outcomes) =>
+        outcomes.map((stored, index): boolean | Shortened | CacheError => {
+          const freshMs = lagsLeft[index]
+          return stored === true && freshMs !== undefined ? { freshMs, why: 'provisional' } : stored
+        }),
+      ),
     )
+  }
+
+  #store(commits: readonly Commit[]): Batch<boolean> {
+    return map(this.#session.commit(this.#scope, commits), (outcomes) => {
+      const ids = commits.filter((_, index) => outcomes[index] === 'refreshed').map(({ id }) => id)
+      if (ids.length > 0) this.#host.noteRefreshed(this.#scope.resource, ids)
+      return outcomes.map((outcome) => outcome === 'refreshed' || outcome)
+    })
   }
 
   /** Runs a request beside a look at the tag table, and then `next`. If the table fails, the request's leases are freed. */
@@ -226,17 +222,15 @@ export class LeaseSteps {
     next: (result: A, table: TagReport) => StoreTask<B>,
     claimsOf: (result: A) => readonly Claim[],
   ): StoreTask<B> {
-    if (!tagged && !this.#scope.lagMs)
-      return TE.flatMap(request, (result) => this.#orRelease(next(result, NO_REPORT), () => claimsOf(result)))
-    return () => {
-      const running = started(request)
-      const table = started(this.#checks.table())
-      return TE.flatMap(running, (result) =>
-        this.#orRelease(
-          TE.flatMap(table, (report) => next(result, report)),
-          () => claimsOf(result),
-        ),
-      )()
+    return async () => {
+      const running = request()
+      const looking = tagged || this.#scope.lagMs ? this.#checks.table()() : undefined
+      const result = await running
+      if (E.isLeft(result)) return result
+      const table = looking ? await looking : NO_TABLE
+      const outcome = E.isLeft(table) ? table : await next(result.right, table.right)()
+      if (E.isLeft(outcome)) this.#giveBack(claimsOf(result.right))
+      return outcome
     }
   }
 
@@ -249,29 +243,26 @@ export class LeaseSteps {
 
   /** For each load that began within `originLag` of a write, how much of that time is left. */
   #lagsLeft(offers: readonly Offer[]): StoreTask<readonly (number | undefined)[]> {
-    const { lagMs } = this.#scope
-    if (!lagMs) return TE.right([])
+    const { lagMs = 0 } = this.#scope
     const keys = offers.map(({ id, checkpoint, encoded }) => ({
       id,
       tagging: { checkpoint, tags: encoded?.tags ?? [] },
     }))
-    return pipe(
-      this.#checks.sinceWrites(keys),
-      TE.map((sinceMs) =>
-        offers.map(({ beganAt = Infinity }, index) => {
-          const leftMs = lagMs - (sinceMs[index] as number)
-          return beganAt < this.#clock.now() + leftMs ? Math.max(0, leftMs) : undefined
-        }),
-      ),
+    return map(this.#checks.sinceWrites(keys), (sinceMs) =>
+      offers.map(({ beganAt = Infinity }, index) => {
+        const leftMs = lagMs - (sinceMs[index] as number)
+        return beganAt < this.#clock.now() + leftMs ? Math.max(0, leftMs) : undefined
+      }),
     )
   }
 
-  /** If the task fails, nobody will use the leases, and the whole fleet would wait for them to end. */
-  #orRelease<A>(task: StoreTask<A>, claims: () => readonly Claim[]): StoreTask<A> {
-    return TE.mapError(task, (error) => {
-      const releases = claims().map(({ id, lease }) => ({ id, lease, backoff: undefined }))
-      if (releases.length > 0) void this.#session.release(this.#scope, releases)()
-      return error
-    })
+  #orRelease<A>(task: StoreTask<A>, claims: readonly Claim[]): StoreTask<A> {
+    return TE.mapError(task, (error) => (this.#giveBack(claims), error))
+  }
+
+  /** Nobody will use the leases, and the whole fleet would wait for them to end. */
+  #giveBack(claims: readonly Claim[]): void {
+    const releases = claims.map(({ id, lease }) => ({ id, lease, backoff: undefined }))
+    if (releases.length > 0) void this.#session.release(this.#scope, releases)()
   }
 }

@@ -1,11 +1,11 @@
 // Turns the store's entries into values, unless a tag or a part has invalidated them.
-import { pipe } from 'fp-ts/lib/function.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import type { EntryFormat, Opened } from '../entry/entry-format.js'
 import { CacheError } from '../../machine/errors.js'
 import type { Copy } from '../../machine/model.js'
 import type { Entry, Sources, StoreTask, TagReport } from '../../store/port.js'
 import type { SourceChecks, Validity } from './source-checks.js'
+import { map } from './tasks.js'
 
 /** A key whose entry is wanted. */
 export interface Wanted {
@@ -50,15 +50,12 @@ export function openEntries(
     return opened
   })
   if (doubtful.length === 0) return TE.right(found)
-  return pipe(
-    checks.validities(doubtful),
-    TE.map((validities) => {
-      doubtful.forEach(({ index }, at) => {
-        const validity = validities[at] as Validity
-        if (validity === 'invalid') found[index] = entries[index]?.stamp
-        else if (validity !== 'valid') found[index] = outdated(found[index] as Opened, validity)
-      })
-      return found
-    }),
-  )
+  return map(checks.validities(doubtful), (validities) => {
+    doubtful.forEach(({ index }, at) => {
+      const validity = validities[at] as Validity
+      if (validity === 'invalid') found[index] = entries[index]?.stamp
+      else if (validity !== 'valid') found[index] = outdated(found[index] as Opened, validity)
+    })
+    return found
+  })
 }

@@ -1,5 +1,4 @@
 // Asks the store about what values depend on besides their own keys: their tags, their parts, and recent writes.
-import { pipe } from 'fp-ts/lib/function.js'
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import { CacheError } from '../../machine/errors.js'
 import { partName, resourceLabel } from '../../machine/parts.js'
@@ -15,6 +14,7 @@ import type {
   Tagging,
 } from '../../store/port.js'
 import type { PendingWrites } from './pending-writes.js'
+import { both, flatMap, map } from './tasks.js'
 
 /** A number is for how many ms one of the value's parts has been stale. */
 export type Validity = 'valid' | 'invalid' | number
@@ -63,14 +63,6 @@ function validityOfAll(parts: readonly Part[], validities: readonly Validity[]):
   return counted.filter((part) => stale.has(partName(part))).length > stale.size ? 'invalid' : worst
 }
 
-/** Runs two tasks in one round trip. */
-const both = <A, B>(a: StoreTask<A>, b: StoreTask<B>): StoreTask<readonly [A, B]> =>
-  pipe(
-    a,
-    TE.map((first) => (second: B) => [first, second] as const),
-    TE.ap(b),
-  )
-
 export class SourceChecks {
   readonly #host: CheckHost
   readonly #scope: RecordScope
@@ -91,9 +83,9 @@ export class SourceChecks {
     const lists = [...new Set(values.map(({ parts }) => parts ?? NO_PARTS))]
     const parts = [...new Set(lists.flat())]
     const taggings = [...values, ...parts].flatMap(({ tagging }) => tagging ?? [])
-    return pipe(
+    return map(
       both(this.#invalidTaggings(taggings, lifeMs ?? 0), this.#validitiesByRecord(parts, lifeMs)),
-      TE.map(([invalid, byRecord]) => {
+      ([invalid, byRecord]) => {
         const byTags = ({ tagging }: Sources): Validity =>
           tagging && invalid.has(tagging) ? 'invalid' : 'valid'
         const ofPart = (part: Part): Validity => worse(byTags(part), byRecord.get(part) as Validity)
@@ -104,7 +96,7 @@ export class SourceChecks {
           lifeMs === undefined ? 'once' : 'always',
         )
         return values.map((value) => worse(byTags(value), ofList.get(value.parts ?? NO_PARTS) as Validity))
-      }),
+      },
     )
   }
 
@@ -117,7 +109,7 @@ export class SourceChecks {
       ...tagging,
       tags: [...tagging.tags, resourceLabel(resource), resourceLabel(EVERY_RESOURCE)],
     }))
-    return pipe(
+    return map(
       both(
         this.#checkTags(taggings, 0),
         this.#histories(
@@ -125,22 +117,21 @@ export class SourceChecks {
           0,
         ),
       ),
-      TE.map(([{ valid, sinceMs }, histories]) =>
+      ([{ valid, sinceMs }, histories]) =>
         histories.map(({ now, writtenAt }, index) =>
           Math.min(
             valid[index] ? (sinceMs[index] as number) : 0,
             writtenAt ? Math.floor((now - writtenAt) / 1000) : Infinity,
           ),
         ),
-      ),
     )
   }
 
   #invalidTaggings(taggings: readonly Tagging[], lifeMs: number): StoreTask<ReadonlySet<Tagging>> {
     if (taggings.length === 0) return TE.right(new Set())
-    return pipe(
+    return map(
       this.#checkTags(taggings, lifeMs),
-      TE.map(({ valid }) => new Set(taggings.filter(({ tags }, index) => tags.length > 0 && !valid[index]))),
+      ({ valid }) => new Set(taggings.filter(({ tags }, index) => tags.length > 0 && !valid[index])),
     )
   }
 
@@ -150,11 +141,9 @@ export class SourceChecks {
     const keepMs = lifeMs === undefined ? 0 : Math.min(lifeMs, LONGEST_KEEP_MS) + this.#scope.commitWithinMs
     const judge = (part: Part, history: History): Validity =>
       this.#host.pendingWrites.concerns(part) ? 'invalid' : validityOf(part, history)
-    return pipe(
+    return map(
       this.#histories(parts, keepMs),
-      TE.map(
-        (histories) => new Map(parts.map((part, index) => [part, judge(part, histories[index] as History)])),
-      ),
+      (histories) => new Map(parts.map((part, index) => [part, judge(part, histories[index] as History)])),
     )
   }
 
@@ -168,7 +157,7 @@ export class SourceChecks {
       if (place === undefined) places.set(name, (place = distinct.push(key) - 1))
       return place
     })
-    return TE.flatMap(this.#host.session.history(distinct, keepMs), (results) => {
+    return flatMap(this.#host.session.history(distinct, keepMs), (results) => {
       const error = results.find((result) => result instanceof CacheError)
       return error ? TE.left(error) : TE.right(placeOfEach.map((place) => results[place] as History))
     })

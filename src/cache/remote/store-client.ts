@@ -43,6 +43,8 @@ export interface PlainRead extends Wanted {
 
 /** Larger than other batches: plain reads are cheap for the store, so saving system calls matters more. */
 const READ_BATCH_SIZE = 128
+/** A hit costs several times as much in a request for a lease as in a plain read, so a miss must be likely. */
+const MISSES_TO_EXPECT_MORE = 4
 
 export class StoreClient {
   readonly #gateway: StoreGateway
@@ -58,6 +60,7 @@ export class StoreClient {
   readonly releases: Batcher<Release & Done<LeaseStatus>>
   /** One batcher for all kinds, so that writes are sent in the order they were made. */
   readonly writes: Batcher<WriteRequest>
+  #missesInARow = 0
 
   constructor(
     gateway: StoreGateway,
@@ -80,10 +83,15 @@ export class StoreClient {
     this.#reads = new Batcher(gather, (items) => this.#read(items), wholeTurn ? Infinity : READ_BATCH_SIZE)
     this.#asks = new Batcher(
       gather,
-      (items) => settle(items, steps.acquire(items)),
+      (items) =>
+        settle(items, steps.acquire(items), (each) => this.#countMiss(each.reply.entry === undefined)),
       wholeTurn ? Infinity : undefined,
     )
-    this.#commits = new Batcher(defer, (items) => settle(items, steps.commit(items)))
+    this.#commits = new Batcher(defer, (items) => {
+      const settling = settle(items, steps.commit(items))
+      for (const { onSent } of items) onSent?.()
+      return settling
+    })
     this.#skips = new Batcher(defer, (items) => settle(items, steps.skip(items)))
     this.#keeps = new Batcher(defer, async (items) => {
       await session.history(
@@ -94,6 +102,11 @@ export class StoreClient {
     this.renewals = new Batcher(defer, (items) => settle(items, session.renew(scope, items)))
     this.releases = new Batcher(defer, (items) => settle(items, session.release(scope, items)))
     this.writes = new Batcher(defer, (items) => this.#write(items))
+  }
+
+  /** Whether the store has had no entry for any of the latest keys. */
+  get keepsMissing(): boolean {
+    return this.#missesInARow >= MISSES_TO_EXPECT_MORE
   }
 
   /** Whether the store must not be asked about the key, because a write of it has failed. */
@@ -155,6 +168,10 @@ export class StoreClient {
     return this.#gateway.pendingWrites.outcomeOf(error)
   }
 
+  #countMiss(missed: boolean): void {
+    this.#missesInARow = missed ? this.#missesInARow + 1 : 0
+  }
+
   async #read(items: readonly PlainRead[]): Promise<void> {
     const { notices, heartbeat } = this.#gateway
     const { clock } = this.#runtime
@@ -162,6 +179,7 @@ export class StoreClient {
     heartbeat.start()
     const found = await this.#steps.read(items)
     const batch = { sent, now: clock.now() }
+    for (const each of found) if (each !== undefined) this.#countMiss(false)
     items.forEach((item, index) => item.done(found[index], batch))
   }
 
@@ -192,11 +210,17 @@ export class StoreClient {
   }
 }
 
-async function settle<A>(items: readonly Done<A>[], task: Batch<A>): Promise<void> {
+async function settle<A>(
+  items: readonly Done<A>[],
+  task: Batch<A>,
+  onResult?: (result: A) => void,
+): Promise<void> {
   const results = await task()
-  items.forEach((item, index) =>
-    item.done(results._tag === 'Left' ? results.left : (results.right[index] ?? noResult())),
-  )
+  items.forEach((item, index) => {
+    const result = results._tag === 'Left' ? results.left : (results.right[index] ?? noResult())
+    if (onResult && !(result instanceof CacheError)) onResult(result)
+    item.done(result)
+  })
 }
 
 const noResult = (): CacheError =>

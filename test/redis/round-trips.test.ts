@@ -1,0 +1,98 @@
+// How many round trips a miss takes, through a relay that holds each reply back.
+import { execFile } from 'node:child_process'
+import { promisify } from 'node:util'
+import { expect, test } from 'vitest'
+import { redisStore } from '../../src/redis/index.js'
+import { fleetOn, times } from '../core/rig.js'
+import { connect, startProxy, startRedis, until } from '../support/index.js'
+
+const server = await startRedis()
+let prefixes = 0
+
+async function shop(prefix = `shop${prefixes++}`) {
+  const relay = await startProxy(server)
+  const cache = fleetOn(() => redisStore(relay.url, { readTimeout: '5s' }), { prefix })()
+  const origin = { price: 100, loads: 0 }
+  const define = (name, load, options = {}) => cache.define(name, { load, freshFor: '1h', ...options })
+  const price = () => (origin.loads++, origin.price)
+  const prices = define('price', price)
+  const tagged = define('tagged', price, { tags: () => ['prices'] })
+  const pages = define('page', (id) => prices.getMany(times(3, (n) => `${id}-${n}`)))
+  const sites = define('site', (id) => pages.getMany(times(2, (n) => `${id}-${n}`)))
+  await define('greeting', () => 'hello').get(0)
+  const idle = () => until(() => Object.values(cache.stats().resources).every(({ flights }) => flights === 0))
+
+  async function roundTrips(read: () => Promise<unknown>) {
+    await idle()
+    relay.delay(30)
+    const count = relay.countRoundTrips(/::heartbeat/)
+    await read()
+    const trips = count()
+    relay.delay(0)
+    return trips
+  }
+  return { cache, prefix, origin, relay, prices, tagged, pages, sites, roundTrips, idle }
+}
+
+const COLD = [
+  ['a cold key', 'prices', 2, 1],
+  ['a cold key with tags', 'tagged', 2, 1],
+  ['a cold whole with cold parts', 'pages', 4, 2],
+  ['two levels of them', 'sites', 6, 3],
+] as const
+
+test.for(COLD)(
+  '%s takes few round trips, and fewer after a run of misses',
+  async ([, name, first, later]) => {
+    const rig = await shop()
+    expect(await rig.roundTrips(() => rig[name].get('first'))).toBe(first)
+    for (const key of times(4, String)) await rig[name].get(key)
+    expect(await rig.roundTrips(() => rig[name].get('later'))).toBe(later)
+  },
+)
+
+test('after a hit, keys are read plainly again', async () => {
+  const [a, admin] = [await shop(), connect(server)]
+  const b = await shop(a.prefix)
+  await a.prices.getMany(['x', 'y'])
+  for (const key of times(4, String)) await b.prices.get(key)
+  await Promise.all([a.idle(), b.idle()])
+  expect([await b.prices.get('x'), b.origin.loads]).toEqual([100, 4])
+  await admin.config('RESETSTAT')
+  await b.prices.get('y')
+  expect(await admin.info('commandstats')).not.toContain('cmdstat_getrange')
+})
+
+test('right after a miss, the key is Fresh and the next read is a hit', async () => {
+  const { cache, relay, prices, origin } = await shop()
+  relay.delay(30)
+  await prices.get(7)
+  expect(prices.peek(7)).toEqual({ _tag: 'Fresh', value: 100 })
+  expect(await cache.transaction(() => prices.get(7))).toBe(100)
+  expect([await prices.get(7), origin.loads]).toEqual([100, 1])
+  expect(cache.stats().resources.price).toMatchObject({ misses: 1, localHits: 2 })
+})
+
+test.for([
+  ['invalidate', ({ tagged }) => tagged.invalidate(7)],
+  ['invalidateTag', ({ cache }) => cache.invalidateTag('prices')],
+] as const)('%s right after a miss wins', async ([, write]) => {
+  const rig = await shop()
+  rig.relay.delay(30)
+  await rig.tagged.get(7)
+  rig.origin.price = 444
+  await write(rig)
+  expect([rig.tagged.peek(7)._tag, await rig.tagged.get(7)]).toEqual(['Expired', 444])
+})
+
+test('the value is stored even if the process exits as soon as it has it', async () => {
+  const { prefix, prices, origin } = await shop()
+  const script = `
+    import { createCache } from './src/index.ts'
+    import { redisStore } from './src/redis/index.ts'
+    const cache = createCache({ store: redisStore('${server.url}'), prefix: '${prefix}' })
+    await cache.define('price', { load: () => 444, freshFor: '1h' }).get(7)
+    process.exit()`
+  await promisify(execFile)(process.execPath, ['--import', 'tsx', '--input-type=module', '-e', script])
+  expect([await prices.get(7), origin.loads]).toEqual([444, 0])
+})

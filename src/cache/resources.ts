@@ -33,7 +33,10 @@ export class Resources {
         if (what === 'refreshed') return
         for (const { scope, keys } of this.named(change.resource))
           if (what === 'ended' || what === 'marked' || version === scope.version)
-            for (const id of ids) keys.hear(id, what)
+            for (const id of ids) {
+              if (what === 'ended') keys.noteInvalidation(id)
+              keys.hear(id, what)
+            }
         return
       }
       case 'Written': {
@@ -41,11 +44,18 @@ export class Resources {
         // A process does not hear its own notices.
         for (const { scope, keys } of by ? this.named(resource) : [])
           if (scope !== by) for (const id of ids) keys.hear(id, change.change)
-        return this.#tellLabelled(() => ids.map((id) => keyLabel(resource, id)), change.change)
+        return this.#tellLabelled(
+          () => ids.map((id) => keyLabel(resource, id)),
+          change.change,
+          change.endedAt,
+        )
       }
       case 'Doubted':
         for (const { resource, id } of change.parts)
-          for (const { keys } of this.named(resource)) keys.hear(id, 'unknown')
+          for (const { keys } of this.named(resource)) {
+            keys.invalidated.add(id)
+            keys.hear(id, 'unknown')
+          }
         return this.#tellLabelled(
           () => change.parts.map(({ resource, id }) => keyLabel(resource, id)),
           'unknown',
@@ -87,10 +97,10 @@ export class Resources {
   }
 
   /** Most caches have neither tags nor wholes, and need no labels to be made. */
-  #tellLabelled(makeLabels: () => readonly string[], change: Change): void {
+  #tellLabelled(makeLabels: () => readonly string[], change: Change, endedAt?: number): void {
     if (this.labels.isEmpty) return
     const labels = makeLabels()
     for (const name of this.labels.resourcesOf(labels))
-      for (const { keys } of this.named(name)) keys.hearOfLabels(labels, change)
+      for (const { keys } of this.named(name)) keys.hearOfLabels(labels, change, endedAt)
   }
 }

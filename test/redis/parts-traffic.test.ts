@@ -3,7 +3,7 @@ import { Redis } from 'ioredis'
 import { expect, test, vi } from 'vitest'
 import { redisStore } from '../../src/redis/index.js'
 import { fleetOn, times } from '../core/rig.js'
-import { connect, startRedis } from '../support/index.js'
+import { connect, startRedis, until } from '../support/index.js'
 import { startProxy } from '../support/proxy.js'
 
 const server = await startRedis()
@@ -66,6 +66,7 @@ test('a process that has not heard of the write of a part cannot store a whole o
   const proxy = await startProxy(server)
   const [writer, late] = [shop('late', undefined, origin), shop('late', connect(proxy), origin)]
   await late.prices.get(7)
+  await until(() => late.cache.stats().local.entries === 1)
   proxy.silence(({ subscriber }) => subscriber)
   origin.price = 444
   await writer.prices.invalidate(7)

@@ -51,6 +51,37 @@ test.for(COLD)(
   },
 )
 
+test.for([
+  ['invalidated it', 'writer', 2],
+  ['heard of that', 'listener', 2],
+  ['holds no copy', 'newcomer', 4],
+] as const)('a whole follows its part in few round trips, in a process that %s', async ([, name, trips]) => {
+  const writer = await shop()
+  const fleet = { writer, listener: await shop(writer.prefix), newcomer: await shop(writer.prefix) }
+  await writer.pages.get(7)
+  await fleet.listener.prices.getMany(['7-0', '7-1', '7-2'])
+  await Promise.all([fleet.listener.pages.get(7), writer.idle()])
+  await writer.prices.invalidate('7-1')
+  await until(() => fleet.listener.pages.peek(7)._tag === 'Expired')
+  const reader = fleet[name]
+  reader.origin.price = 444
+  expect(
+    await reader.roundTrips(async () => expect(await reader.pages.get(7)).toEqual([100, 444, 100])),
+  ).toBe(trips)
+})
+
+test('a reader who has a part with a new value does not then get a whole with the old one', async () => {
+  const { cache, relay, origin, idle } = await shop()
+  const brief = cache.define('brief', { load: () => origin.price, freshFor: '100ms' })
+  const total = cache.define('total', { load: async () => 2 * (await brief.get(7)), freshFor: '1h' })
+  await total.get(1)
+  await idle()
+  await until(() => brief.peek(7)._tag === 'Expired')
+  origin.price = 444
+  relay.delay(30)
+  expect([await brief.get(7), await total.get(1)]).toEqual([444, 888])
+})
+
 test('after a hit, keys are read plainly again', async () => {
   const [a, admin] = [await shop(), connect(server)]
   const b = await shop(a.prefix)

@@ -144,7 +144,8 @@ export class ActiveKey implements FlightOwner, WatchedKey, TimerTarget, Waiter {
     const { state, effects, decision } = step(before, event, context)
     this.state = state
     if (state.copy !== before.copy) this.#holder.copyChanged(this.id, before.copy, state.copy)
-    for (let flight = before.launched; flight < state.launched; flight++) this.#launch(flight, caller)
+    for (let flight = before.launched; flight < state.launched; flight++)
+      this.#launch(flight, caller, event._tag === 'Read' ? event.seen : undefined)
     this.#setTimer(wakeAt(state, context))
     this.watcher?.show(view(state, context), effects)
 
@@ -154,9 +155,10 @@ export class ActiveKey implements FlightOwner, WatchedKey, TimerTarget, Waiter {
     return decision
   }
 
-  #launch(flight: number, caller: Caller | undefined): void {
+  #launch(flight: number, caller: Caller | undefined, seen: Seen | undefined): void {
     const context = (caller ?? this.watcher)?.context ?? new CallerContext()
     const runner = new FlightRunner(flight, this, context, this.#deps)
+    runner.endedStamp = seen?.endedStamp
     this.#runners = this.#runners.length === 0 ? [runner] : [...this.#runners, runner]
     if (!caller) runner.handOver()
   }

@@ -74,6 +74,8 @@ export class FlightRunner implements LimitedLoad {
   priority: Priority
   /** Whether its load has read two values of one key. */
   mixed = false
+  /** The stamp of an entry that a tag or a part is known to have invalidated, which need not be judged again. */
+  endedStamp: number | undefined = undefined
   /**
    * It is there while only a round trip stands before the call of a loader from the call site. Its read waits in it, so
    * that a refresh can begin before the read returns.
@@ -245,6 +247,7 @@ export class FlightRunner implements LimitedLoad {
       copy,
       entries: this.definition.entries,
       take: slot ? wanted : 'never',
+      endedStamp: this.endedStamp,
       known: copy?.stamp ?? 0,
       after,
       done,
@@ -306,6 +309,7 @@ export class FlightRunner implements LimitedLoad {
 
   #takeNote({ reply, found, checkpoint }: Acquired): Extract<KeyEvent, { _tag: 'Replied' }>['found'] {
     this.#checkpoint = checkpoint
+    if (typeof found === 'number') this.endedStamp = found
     this.#lease = reply._tag === 'Granted' ? reply.lease : undefined
     this.#catchUp(reply.entry && labelsOfEntry(reply.entry))
     this.#catchUpOnLoads(this.#logPosition, reply.entry?.parts)

@@ -8,6 +8,7 @@ import type { Copies } from '../local/copies.js'
 import type { LabelIndex } from '../local/label-index.js'
 import { ShortLivedMap } from '../runtime/short-lived-map.js'
 import { ActiveKey, type KeyDeps, type KeyHolder } from './active-key.js'
+import { InvalidatedKeys } from './invalidated-keys.js'
 
 /** Keys whose backoff is remembered while they are at rest. Beyond it the store's own memory of it takes over. */
 const MOST_BACKOFFS = 10_000
@@ -18,6 +19,7 @@ const labelsOfCopy = (copy: Copy | undefined): readonly string[] | undefined => 
 export class KeyTable implements KeyHolder {
   /** The id of each key that becomes active or is known to have changed, or `undefined` for all of them. */
   readonly touched$ = new Subject<string | undefined>()
+  readonly invalidated: InvalidatedKeys
   readonly #policy: Policy
   readonly #notices: NoticeStatus
   readonly #copies: Copies
@@ -34,6 +36,7 @@ export class KeyTable implements KeyHolder {
     activeLabels: LabelIndex,
     deps: KeyDeps,
   ) {
+    this.invalidated = new InvalidatedKeys(deps.runtime.clock)
     this.#policy = policy
     this.#notices = notices
     this.#copies = copies
@@ -118,6 +121,11 @@ export class KeyTable implements KeyHolder {
     this.#deps.runtime.lifecycle.endWork()
   }
 
+  /** The key is about to lose its record. If it has a copy, it is in use, and will probably be read again soon. */
+  noteInvalidation(id: string): void {
+    if (!this.#deps.gateway.direct && this.#copies.has(id)) this.invalidated.add(id)
+  }
+
   /** Passes on a change of a record, if this process knows anything about its key. */
   hear(id: string, change: Change): void {
     if (!this.isIdle(id) || this.#copies.has(id)) this.activate(id).dispatch({ _tag: 'Heard', change })
@@ -132,15 +140,19 @@ export class KeyTable implements KeyHolder {
   }
 
   /** Passes on a change to the keys whose copies or failed loads have one of these tags, or a part with one of these labels. */
-  hearOfLabels(labels: readonly string[], change: Change): void {
+  hearOfLabels(labels: readonly string[], change: Change, endedAt = 0): void {
     if (change !== 'unknown' && change !== 'outdated') this.#endBackoffs(labels)
     const ids = labels.flatMap((label) => [
       ...this.#copies.labelled(label),
       ...this.#activeLabels.idsOf(label),
     ])
     for (const id of new Set(ids)) {
+      const { copy } = this.stateOf(id)
+      // A notice can be late, so only a whole whose parts are all older than the write is certain to be invalid.
+      if (copy?.stamp && copy.meta.parts?.every(({ stamp }) => stamp < endedAt))
+        this.invalidated.add(id, copy.stamp)
       // A copy that is known to be stale has nothing to fear from its parts, and can still be shown.
-      if (change !== 'doubted' || !this.stateOf(id).copy?.meta.marked) this.hear(id, change)
+      if (change !== 'doubted' || !copy?.meta.marked) this.hear(id, change)
     }
   }
 

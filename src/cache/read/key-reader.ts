@@ -14,7 +14,7 @@ import type { Copies } from '../local/copies.js'
 import type { StoreClient } from '../remote/store-client.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
-import type { StoreReader, StoreReads } from './store-reads.js'
+import { NOTHING_SEEN, type StoreReader, type StoreReads } from './store-reads.js'
 
 export interface ReaderDeps {
   readonly settings: { readonly name: string }
@@ -61,7 +61,6 @@ function circleThrough(scopes: readonly LoadScope[], load: LoadScope): AwaitedKe
 /** A whole lists the parts of its parts too, so the cost of a chain of loads grows with the square of its length. */
 const MOST_LEVELS = 200
 
-const NOTHING_SEEN: Seen = { copy: undefined, endedStamp: undefined }
 const LOCAL_HIT: Answer['hit'] = { tier: 'local', stale: false }
 const STORE_HIT: Answer['hit'] = { tier: 'store', stale: false }
 
@@ -123,8 +122,8 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
       }
     }
     // A transaction takes no lease, so only a plain read can give it a stored value.
-    const skipsRead = !transaction && deps.storeReads.expectsMiss(this.id)
-    if (skipsRead || !deps.storeReads.add(this, need, attached)) this.#enter(undefined, 'local')
+    const foreseen = transaction ? undefined : deps.storeReads.foresee(this.id)
+    if (foreseen || !deps.storeReads.add(this, need, attached)) this.#enter(foreseen, 'local')
   }
 
   accepts(copy: Copy): boolean {

@@ -32,6 +32,7 @@ export interface StoreReadDeps {
   readonly lifecycle: Lifecycle
 }
 
+export const NOTHING_SEEN: Seen = { copy: undefined, endedStamp: undefined }
 const NOBODY: readonly StoreReader[] = []
 
 export class StoreReads {
@@ -54,10 +55,11 @@ export class StoreReads {
     return this.#pending.has(id)
   }
 
-  /** Whether a plain read would probably find nothing, and so only delay the request for a lease. */
-  expectsMiss(id: string): boolean {
-    const { client, copies } = this.#deps
-    return client.keepsMissing && !copies.has(id) && !this.#pending.has(id)
+  /** What a plain read would probably find, if that is no value. The read would then only delay the request for a lease. */
+  foresee(id: string): Seen | undefined {
+    const { client, copies, keys } = this.#deps
+    const seen = keys.invalidated.take(id) ?? (client.keepsMissing ? NOTHING_SEEN : undefined)
+    return seen && !copies.has(id) && !this.#pending.has(id) ? seen : undefined
   }
 
   /** Starts or joins a plain read. False if the key must go to the machine instead. `attached`: batch it with the next. */

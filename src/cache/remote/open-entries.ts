@@ -14,6 +14,8 @@ export interface Wanted {
   readonly entries: EntryFormat
   /** This process's copy. */
   readonly copy: Copy | undefined
+  /** The stamp of an entry that is known to be invalid. */
+  readonly endedStamp?: number | undefined
 }
 
 /** What became of an entry: its value, why it does not decode, or its stamp alone if a tag or a part has invalidated it. */
@@ -37,9 +39,10 @@ export function openEntries(
   table: TagReport,
 ): StoreTask<readonly Found[]> {
   const doubtful: (Sources & { readonly index: number })[] = []
-  const found = wanted.map(({ key, copy, entries: format }, index): Found => {
+  const found = wanted.map(({ key, copy, endedStamp, entries: format }, index): Found => {
     const entry = entries[index]
     if (!entry) return undefined
+    if (entry.stamp === endedStamp) return endedStamp
     // An entry from before the resource had tags could never be invalidated by one.
     if (format.tagged && !entry.tagging) return entry.stamp
     const opened = format.open(entry, key, copy)

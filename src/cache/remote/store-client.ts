@@ -158,9 +158,9 @@ export class StoreClient {
     this.#gateway.pendingWrites.addFailed(kind, this.#scope.resource, [id], error)
   }
 
-  /** A write of this process is over. */
-  noteWrite(id: string, kind: WriteKind, error: CacheError | undefined): void {
-    this.#gateway.noteWrite(this.#scope.resource, [id], error ? 'ended' : kind, this.#scope)
+  /** A write of this process is over. `at` is its time in the store, unless it has failed. */
+  noteWrite(id: string, kind: WriteKind, at: number | undefined): void {
+    this.#gateway.noteWrite(this.#scope.resource, [id], at === undefined ? 'ended' : kind, this.#scope, at)
   }
 
   /** Waits for the retry of a failed write. Gives `undefined` if the store recovers soon and accepts it, or else `error`. */

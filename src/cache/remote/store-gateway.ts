@@ -37,6 +37,8 @@ export type StoreChange =
       readonly ids: readonly string[]
       readonly change: Change
       readonly by: RecordScope | undefined
+      /** The store's time at which their records were deleted or replaced, if that is known. */
+      readonly endedAt?: number | undefined
     }
   /** The copies of these keys, and their wholes, must be checked before they are used again. */
   | { readonly _tag: 'Doubted'; readonly parts: readonly Part[] }
@@ -117,9 +119,23 @@ export class StoreGateway implements PendingHost {
   }
 
   /** Tells the wholes that are built from these keys of a write, once the store has answered it. */
-  noteWrite(resource: string, ids: readonly string[], kind: keyof typeof FOR_WHOLES, by?: RecordScope): void {
+  noteWrite(
+    resource: string,
+    ids: readonly string[],
+    kind: keyof typeof FOR_WHOLES,
+    by?: RecordScope,
+    at?: number,
+  ): void {
     for (const id of ids) this.recentWrites.addKey(resource, id)
-    this.#changes.next({ _tag: 'Written', resource, ids, change: FOR_WHOLES[kind], by })
+    const change = FOR_WHOLES[kind]
+    this.#changes.next({
+      _tag: 'Written',
+      resource,
+      ids,
+      change,
+      by,
+      endedAt: change === 'ended' ? at : undefined,
+    })
   }
 
   /** Tells the wholes that are built from these keys that a load has given them different values. */
@@ -208,6 +224,6 @@ export class StoreGateway implements PendingHost {
     if (notice._tag !== 'Keys') return
     if (notice.what === 'refreshed') this.noteRefreshed(notice.resource, notice.ids)
     else if (notice.what === 'ended' || notice.what === 'marked')
-      this.noteWrite(notice.resource, notice.ids, notice.what)
+      this.noteWrite(notice.resource, notice.ids, notice.what, undefined, notice.at)
   }
 }

@@ -43,6 +43,7 @@ export class KeyWrite implements WriteRequest {
   #reject!: (error: CacheError) => void
 
   constructor(deps: WriteDeps, id: string, change: EncodedValue | 'ended' | 'marked', isRetry = false) {
+    if (change === 'ended') deps.keys.noteInvalidation(id)
     const key = deps.keys.activate(id)
     this.id = id
     this.kind = typeof change === 'string' ? change : 'set'
@@ -70,7 +71,7 @@ export class KeyWrite implements WriteRequest {
 
   done(reply: Reserved | number | CacheError): void {
     if (reply instanceof CacheError) void this.#fail(reply)
-    else if (typeof reply === 'number') this.#end('applied')
+    else if (typeof reply === 'number') this.#end('applied', reply)
     else this.#commit(this.#encoded as EncodedValue, reply)
   }
 
@@ -86,14 +87,15 @@ export class KeyWrite implements WriteRequest {
         stands
           ? { encoded: encoded.tags ? { ...encoded, checkpoint } : encoded, stamp, createdAt, sent }
           : 'replaced',
+        stamp,
       )
     }
     const offered = isLatestWrite(this.#key.state, this.#number) ? encoded : undefined
     client.commit({ id: this.id, lease, checkpoint, encoded: offered, done })
   }
 
-  #end(outcome: Exclude<Extract<KeyEvent, { _tag: 'Written' }>['outcome'], 'failed'>): void {
-    this.#deps.client.noteWrite(this.id, this.kind, undefined)
+  #end(outcome: Exclude<Extract<KeyEvent, { _tag: 'Written' }>['outcome'], 'failed'>, at: number): void {
+    this.#deps.client.noteWrite(this.id, this.kind, at)
     this.#key.writes?.leave(this.#keyCohort)
     this.#key.dispatch({ _tag: 'Written', outcome })
     this.#settle(undefined)
@@ -103,7 +105,7 @@ export class KeyWrite implements WriteRequest {
   async #fail(error: CacheError): Promise<void> {
     const { client, recentWrites } = this.#deps
     client.owe(this.id, this.kind === 'marked' ? 'marked' : 'ended', error)
-    client.noteWrite(this.id, this.kind, error)
+    client.noteWrite(this.id, this.kind, undefined)
     this.#key.writes?.leave(this.#keyCohort)
     const { position } = recentWrites
 

@@ -19,8 +19,8 @@ export const DRAIN_MS = 5000
 /** A process remembers each write for this long. */
 export const JOURNAL_MS = 120_000
 /** The default limit on a resource's loads, until one has ended or they have run for a while. */
-export const FIRST_LIMIT = 16
-export const FIRST_LIMIT_MS = 500
+export const FIRST_LIMIT = 8
+export const FIRST_LIMIT_MS = 1500
 /** The limit never makes a load wait behind fewer than this many. */
 export const LEAST_LIMIT = 2
 /** A watched key may reload this many load times, and this much more, before its deadline. */

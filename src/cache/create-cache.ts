@@ -5,7 +5,6 @@ import { EVERYTHING } from '../store/port.js'
 import type { Cache, CacheOptions } from './api/cache.js'
 import { cacheSettings, resourceSettings, sharedSettings } from './api/settings.js'
 import { GET_OR_SET, GET_OR_SET_OPTIONS, getOrSetOf } from './get-or-set.js'
-import { PRIORITIES } from './load/limiter.js'
 import { CacheSlots } from './load/slots.js'
 import { EVERY_VALUE } from './load/transaction-scope.js'
 import { LoadWrappers } from './load/wrappers.js'
@@ -48,7 +47,7 @@ export function createCache(options?: CacheOptions): Cache {
     deadlines: new Timers(runtime.clock, !gateway.direct),
     wrappers: new LoadWrappers(runtime.telemetry),
     groupWrites: new GroupWrites(gateway, runtime),
-    slots: new CacheSlots(settings.maxConcurrentLoads, PRIORITIES.length),
+    slots: new CacheSlots(settings.maxConcurrentLoads),
   }
   gateway.changes$.subscribe((change) => resources.passOn(change))
   let adHoc: ReturnType<typeof defineGetOrSet> | undefined

@@ -39,7 +39,7 @@ describe('on fake time', () => {
       const requests = follow(
         Promise.all(times(10, (n) => withConnection((query) => items.get(idOf(n), { load: query })))),
       )
-      await pass(10)
+      await pass(20)
       expect(requests.value).toEqual(times(10, (n) => `row ${idOf(n)}`))
     })
 

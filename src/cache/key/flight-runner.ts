@@ -5,15 +5,10 @@ import { CacheError } from '../../machine/errors.js'
 import type { Answer, Copy, Effect, EncodedValue, KeyEvent, Shortened } from '../../machine/model.js'
 import { labelsOf, labelsOfEntry } from '../../machine/parts.js'
 import type { Lease, LeaseStatus } from '../../machine/protocol.js'
+import { type LimitedLoad, type LoadBatch, PRIORITIES, type Priority } from '../load/batches.js'
 import { isOrphan, type LoadCaller } from '../load/caller-context.js'
 import type { Definition } from '../load/definition.js'
-import {
-  type LimitedLoad,
-  type LoadBatch,
-  type LoadLimiter,
-  PRIORITIES,
-  type Priority,
-} from '../load/limiter.js'
+import type { LoadLimiter } from '../load/limiter.js'
 import { type Lineage, withLineage } from '../load/lineage.js'
 import type { LoaderCall } from '../load/loader-call.js'
 import type { StoreGateway } from '../remote/store-gateway.js'

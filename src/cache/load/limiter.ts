@@ -1,41 +1,18 @@
-// Who may call the loader, and with whom: the limits on loads, their queues, and the batches of `loadMany`.
+// Who may call the loader, and when: the limits on loads, and their queues.
 import type { ResourceSettings } from '../api/settings.js'
 import type { PendingTimer, Timers, TimerTarget } from '../runtime/timers.js'
 import { AdaptiveLimit } from './adaptive-limit.js'
-import { type KeyLoad, LoaderCall, type LoaderDeps } from './loader-call.js'
+import { type LimitedLoad, type LoadBatch, OpenBatches, PRIORITIES, type Priority } from './batches.js'
+import { LoaderCall, type LoaderDeps } from './loader-call.js'
 import { Queue } from './queue.js'
 import { type CacheSlots, type Contender, Slots } from './slots.js'
-
-/** A flight, as the limiter sees it. */
-export interface LimitedLoad extends KeyLoad {
-  readonly watched: boolean
-  /** The best priority among its readers. */
-  readonly priority: Priority
-  /** The batch in which it is queued, or waits for the store's reply. */
-  batch: LoadBatch | undefined
-  /** The batch whose loader call is to include it. */
-  dueWith: LoadBatch | undefined
-  /** It has left the queue, and holds a slot. */
-  admitted(): void
-}
-
-/** In order of service. */
-export const PRIORITIES = ['nested', 'caller', 'preload', 'refresh'] as const
-export type Priority = (typeof PRIORITIES)[number]
 
 /** Refreshes at once, where there is no limit. */
 const DEFAULT_REFRESHES = 8
 /** Further refreshes are dropped: their values are being served, and the next read asks again. */
 const MOST_QUEUED_REFRESHES = 10_000
 
-/** Flights that share a slot. They ask the store together, and those that get to load do so in one call. */
-export interface LoadBatch {
-  readonly priority: Priority
-  readonly members: LimitedLoad[]
-  /** How many members are still queued, or without their reply. Those are the ones whose `batch` is this. */
-  undecided: number
-  state: 'queued' | 'asking' | 'deciding'
-}
+const newQueue = () => new Queue<LoadBatch>(({ state, undecided }) => state === 'queued' && undecided > 0)
 
 export class LoadLimiter implements Contender, TimerTarget {
   running = 0
@@ -46,13 +23,12 @@ export class LoadLimiter implements Contender, TimerTarget {
   readonly #shared: CacheSlots
   /** There is one unless the resource or the cache has `maxConcurrentLoads`. */
   readonly #adaptive: AdaptiveLimit | undefined
-  readonly #queues = PRIORITIES.map(() => new Queue<LoadBatch>(({ undecided }) => undecided > 0))
+  readonly #queues = { nested: newQueue(), caller: newQueue(), preload: newQueue(), refresh: newQueue() }
   readonly #queued = { nested: 0, caller: 0, preload: 0, refresh: 0 }
   /** Loads whose nested reads have ended, and that need their slots back. */
   readonly #resuming = new Queue<() => void>(() => true)
   #resumingCount = 0
-  /** The latest batches of each caller, or of each definition, which more flights may still join. */
-  readonly #open = new WeakMap<object, Partial<Record<`${LoadBatch['state']} ${Priority}`, LoadBatch>>>()
+  readonly #batches: OpenBatches
   #takenByRefreshes = 0
   #silenceTimer: PendingTimer | undefined
 
@@ -61,8 +37,9 @@ export class LoadLimiter implements Contender, TimerTarget {
     this.#settings = deps.settings
     this.#shared = shared
     this.#timers = timers
+    this.#batches = new OpenBatches(deps.settings)
     if ((deps.settings.maxConcurrentLoads ?? shared.limit) === undefined)
-      this.#adaptive = new AdaptiveLimit(shared)
+      this.#adaptive = new AdaptiveLimit(() => shared.taken - this.#own.taken)
   }
 
   get limit(): number {
@@ -77,31 +54,40 @@ export class LoadLimiter implements Contender, TimerTarget {
     return nested + caller + preload + refresh
   }
 
+  get idle(): boolean {
+    return this.#own.taken + this.queued + this.#resumingCount === 0
+  }
+
+  get #now(): number {
+    return this.#deps.runtime.clock.now()
+  }
+
   /** Gets the flight a slot for its next request, if that takes no waiting. */
   claim(load: LimitedLoad, urgent: boolean): boolean {
     if (load.batch?.state === 'asking') return true
     this.leave(load)
     const priority = priorityOf(load, urgent)
-    if (this.#join(load, 'asking', priority)) return true
-    if (this.#own.taken === 0) this.#adaptive?.onFirstLoad(this.#deps.runtime.clock.now())
+    if (this.#batches.join(load, 'asking', priority)) return true
+    if (this.idle) this.#adaptive?.onFirstLoad(this.#now)
     if (this.#isBehindOthers(priority) || !this.#hasRoom(priority)) return false
     this.#take(priority, 1)
-    this.#startBatch(load, 'asking', priority)
+    this.#batches.open(load, 'asking', priority, this.#now)
     return true
   }
 
   /** Queues the flight, or moves it up. It is told when it has a slot. False if it was not worth queueing. */
   enqueue(load: LimitedLoad, urgent: boolean): boolean {
     const priority = priorityOf(load, urgent)
-    if (
-      load.batch?.state === 'queued' &&
-      PRIORITIES.indexOf(load.batch.priority) <= PRIORITIES.indexOf(priority)
-    )
+    const { batch } = load
+    if (batch?.state === 'queued' && PRIORITIES.indexOf(batch.priority) <= PRIORITIES.indexOf(priority)) {
+      // A new reader makes it the newest, or else a hot key could wait for as long as the backlog lasts.
+      if (this.#servesNewest(batch.priority)) this.#queues[batch.priority].push(batch)
       return true
+    }
     this.leave(load)
     if (priority === 'refresh' && !load.watched && this.#queued.refresh >= MOST_QUEUED_REFRESHES) return false
-    if (!this.#join(load, 'queued', priority)) {
-      this.#queues[PRIORITIES.indexOf(priority)]?.push(this.#startBatch(load, 'queued', priority))
+    if (!this.#batches.join(load, 'queued', priority)) {
+      this.#queues[priority].push(this.#batches.open(load, 'queued', priority, this.#now))
       this.#queued[priority]++
     }
     this.#contend()
@@ -128,24 +114,31 @@ export class LoadLimiter implements Contender, TimerTarget {
     if (batch.undecided === 0) this.#launch(batch)
   }
 
-  admitOne(rank: number): boolean {
-    const priority = PRIORITIES[rank] as Priority
+  admitOne(priority: Priority): boolean {
     const admitted =
       this.#hasRoom(priority) &&
-      (priority === 'nested' && this.#resumingCount > 0 ? this.#resumeOne() : this.#admit(rank))
+      (priority === 'nested' && this.#resumingCount > 0 ? this.#resumeOne() : this.#admit(priority))
     this.#updateContention()
     return admitted
   }
 
   onTimer(): void {
-    const now = this.#deps.runtime.clock.now()
+    const now = this.#now
     this.#silenceTimer = undefined
     if (this.#adaptive && now >= Math.floor(this.#adaptive.silentAt)) this.#adaptive.onSilence(now)
     this.#contend()
   }
 
-  #admit(rank: number): boolean {
-    const batch = this.#queues[rank]?.shift()
+  /** Under overload some readers must wait in vain, and serving them in order would make all of them slow. */
+  #servesNewest(priority: Priority): boolean {
+    if (!this.#adaptive || priority === 'preload' || priority === 'refresh') return false
+    const { oldest } = this.#queues[priority]
+    return oldest !== undefined && this.#adaptive.isBacklog(this.#now - oldest.since)
+  }
+
+  #admit(priority: Priority): boolean {
+    const queue = this.#queues[priority]
+    const batch = this.#servesNewest(priority) ? queue.pop() : queue.shift()
     if (!batch) return false
     this.#dequeued(batch)
     this.#take(batch.priority, 1)
@@ -157,7 +150,7 @@ export class LoadLimiter implements Contender, TimerTarget {
   /** Returns how many batches of this priority are still queued. At 0 it clears the queue, to free cancelled batches. */
   #dequeued({ priority }: LoadBatch): number {
     const left = --this.#queued[priority]
-    if (left === 0) this.#queues[PRIORITIES.indexOf(priority)]?.clear()
+    if (left === 0) this.#queues[priority].clear()
     return left
   }
 
@@ -172,7 +165,7 @@ export class LoadLimiter implements Contender, TimerTarget {
     const loads = members.filter((load) => load.dueWith === batch)
     const caller = loads[0]?.caller
     if (!caller) return this.#free(priority)
-    const { lifecycle, clock } = this.#deps.runtime
+    const { lifecycle } = this.#deps.runtime
     let paused = false
     let ended = false
     const pause = (on: boolean): void => {
@@ -184,6 +177,7 @@ export class LoadLimiter implements Contender, TimerTarget {
     }
     this.running++
     lifecycle.runningLoads++
+    const start = this.#adaptive?.onStart(this.#now, this.running)
     const call: LoaderCall = new LoaderCall(this.#deps, loads, {
       pause: () => pause(true),
       resume: (then) =>
@@ -194,8 +188,8 @@ export class LoadLimiter implements Contender, TimerTarget {
       end: (durationMs, failed) => {
         pause(false)
         ended = true
-        if (durationMs !== undefined)
-          this.#adaptive?.onLoad(clock.now(), durationMs, failed, this.running, this.queued > 0)
+        if (durationMs === undefined) this.#adaptive?.onCancel()
+        else if (start) this.#adaptive?.onEnd(this.#now, start, failed, this.running, this.queued)
         this.running--
         lifecycle.runningLoads--
         this.#free(priority)
@@ -224,32 +218,6 @@ export class LoadLimiter implements Contender, TimerTarget {
     this.#resuming.push(then)
     this.#resumingCount++
     this.#contend()
-  }
-
-  #batchOwner(load: LimitedLoad): object | undefined {
-    const { definition, caller } = load
-    if (!definition.loadMany) return undefined
-    return this.#settings.batchAcrossCallers ? definition : caller
-  }
-
-  #join(load: LimitedLoad, state: LoadBatch['state'], priority: Priority): boolean {
-    const owner = this.#batchOwner(load)
-    const batch = owner && this.#open.get(owner)?.[`${state} ${priority}`]
-    const size = batch?.state === state ? batch.undecided : 0
-    if (!batch || size === 0 || size >= this.#settings.maxBatch) return false
-    // A member that left to look again comes back in a new batch, so that none is listed twice.
-    if (size < batch.members.length && batch.members.includes(load)) return false
-    batch.members.push(load)
-    batch.undecided++
-    load.batch = batch
-    return true
-  }
-
-  #startBatch(load: LimitedLoad, state: LoadBatch['state'], priority: Priority): LoadBatch {
-    const batch: LoadBatch = { priority, members: [load], undecided: 1, state }
-    const owner = this.#batchOwner(load)
-    if (owner) this.#open.set(owner, { ...this.#open.get(owner), [`${state} ${priority}`]: batch })
-    return (load.batch = batch)
   }
 
   /** Where there is no limit, the queue only gathers batches. */

@@ -1,4 +1,4 @@
-/** First in, first out, for items that may lose interest while they wait. */
+/** Items in the order they came. They may lose interest while they wait, and are then skipped. */
 export class Queue<A> {
   readonly #isWaiting: (item: A) => boolean
   #items: A[] = []
@@ -17,17 +17,28 @@ export class Queue<A> {
     this.#head = 0
   }
 
-  /** The oldest item that is still waiting. */
-  shift(): A | undefined {
-    let found: A | undefined
-    while (this.#head < this.#items.length && !found) {
-      const item = this.#items[this.#head++] as A
-      if (this.#isWaiting(item)) found = item
-    }
+  get oldest(): A | undefined {
+    while (this.#head < this.#items.length && !this.#isWaiting(this.#items[this.#head] as A)) this.#head++
     if (this.#head * 2 >= this.#items.length) {
       this.#items = this.#items.slice(this.#head)
       this.#head = 0
     }
-    return found
+    return this.#items[this.#head]
+  }
+
+  /** Takes the oldest item. */
+  shift(): A | undefined {
+    const item = this.oldest
+    if (item !== undefined) this.#head++
+    return item
+  }
+
+  /** Takes the newest item. */
+  pop(): A | undefined {
+    while (this.#head < this.#items.length) {
+      const item = this.#items.pop() as A
+      if (this.#isWaiting(item)) return item
+    }
+    return undefined
   }
 }

@@ -1,4 +1,4 @@
-import type { Neighbours } from './adaptive-limit.js'
+import { PRIORITIES, type Priority } from './batches.js'
 
 /** How many slots are taken under one limit. */
 export class Slots {
@@ -14,24 +14,20 @@ export class Slots {
 
 /** A resource's limiter, while it has loads that wait for a slot. */
 export interface Contender {
-  /** Gives a slot to its first load of that rank, if there is room. */
-  admitOne(rank: number): boolean
+  /** Gives a slot to its first load of that priority, if there is room. */
+  admitOne(priority: Priority): boolean
 }
 
 /** The slots that the resources of one cache share, and the order in which those get them. */
-export class CacheSlots extends Slots implements Neighbours {
+export class CacheSlots extends Slots {
   /** The cache's `maxConcurrentLoads`. */
   readonly limit: number | undefined
-  measureUntil = -Infinity
-  starvedUntil = -Infinity
   readonly contenders = new Set<Contender>()
-  readonly #ranks: number
   #admitting = false
 
-  constructor(limit: number | undefined, ranks: number) {
+  constructor(limit: number | undefined) {
     super()
     this.limit = limit
-    this.#ranks = ranks
   }
 
   /** Not at once, so that the other replies of a batch can join the same batch. */
@@ -40,10 +36,11 @@ export class CacheSlots extends Slots implements Neighbours {
     this.#admitting = true
     void Promise.resolve().then(() => {
       this.#admitting = false
-      for (let rank = 0; rank < this.#ranks; rank++)
+      for (const priority of PRIORITIES)
         for (const contender of this.contenders)
           // It goes to the back, where this loop comes to it again.
-          if (contender.admitOne(rank) && this.contenders.delete(contender)) this.contenders.add(contender)
+          if (contender.admitOne(priority) && this.contenders.delete(contender))
+            this.contenders.add(contender)
     })
   }
 }

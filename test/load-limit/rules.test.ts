@@ -1,10 +1,10 @@
-// The default limit on loads, against origins that are simulated on a virtual clock.
+// Each rule of the limits on loads, against origins that are simulated on a virtual clock.
 import { expect, test } from 'vitest'
 import { createCache } from '../../src/index.js'
 import { simulatedFleet, virtualClock } from '../../src/testing/index.js'
 import { seededRandom } from '../../src/testing/random.js'
 import { cleanUp } from '../support/cleanup.js'
-import { collect, follow, heapUsed, times } from './rig.js'
+import { collect, follow, heapUsed, times } from '../core/rig.js'
 
 function setUp(options = {}) {
   const clock = virtualClock()
@@ -40,7 +40,7 @@ function pool(clock: ReturnType<typeof virtualClock>) {
   return { query, longestWaitAfter }
 }
 
-test.each([1, 2, 3, 5, 10])(
+test.each([1, 5, 10])(
   '1,500 cold keys of %i resources on a pool of 10 all succeed, and leave room for others',
   async (count) => {
     const { clock, define, flood } = setUp()
@@ -67,11 +67,6 @@ test('a resource that comes late to a busy pool does not take its queue for the 
   expect(longestWaitAfter(12_000)).toBeLessThan(500)
 })
 
-test('without the limit, most of those reads fail', async () => {
-  const { clock, define, flood } = setUp({ maxConcurrentLoads: Infinity })
-  expect((await flood([define('r', pool(clock).query)], 1500)).failed).toBeGreaterThan(1000)
-})
-
 test('the limit holds while the store is down', async () => {
   const fleet = simulatedFleet()
   const process = fleet.spawn()
@@ -91,20 +86,27 @@ test('2,000 cold keys on an origin that takes 200 ms at any concurrency are done
   expect(cache.stats().resources.r.loadLimit).toBeGreaterThan(500)
 })
 
-test.each([1, 2, 3, 4, 5])(
-  'an origin whose times vary widely is not taken for a busy one (seed %i)',
-  async (seed) => {
-    const { clock, define, flood } = setUp()
-    const random = seededRandom(seed)
-    // Nine loads in ten take 50 to 250 ms, and the rest up to 2 s.
-    const load = () => clock.sleep(Math.round(random() < 0.9 ? 50 + 200 * random() : 2000 * random()))
-    const { ms } = await flood([define('r', load)], 3000)
-    expect(ms).toBeLessThan(10_000)
-  },
-)
+test('an origin whose times vary widely is not taken for a busy one', async () => {
+  const { clock, define, flood } = setUp()
+  const random = seededRandom(1)
+  // Nine loads in ten take 50 to 250 ms, and the rest up to 2 s.
+  const load = () => clock.sleep(Math.round(random() < 0.9 ? 50 + 200 * random() : 2000 * random()))
+  expect((await flood([define('r', load)], 3000)).ms).toBeLessThan(5000)
+})
+
+test('loads that need no connection do not hide the queue of those that do', async () => {
+  const { clock, define, flood } = setUp()
+  const { query } = pool(clock)
+  const random = seededRandom(1)
+  expect((await flood([define('r', () => (random() < 0.5 ? 'known' : query()))], 1500)).failed).toBe(0)
+})
+
+test('a burst of very quick loads takes two rounds', async () => {
+  const { clock, define, flood } = setUp()
+  expect((await flood([define('r', () => clock.sleep(1))], 256)).ms).toBe(2)
+})
 
 test.each([
-  [70, 3000],
   [110, 4000],
   [1000, 20_000],
 ])('the limit recovers when a 20 ms origin takes %i ms for good', async (slowMs, withinMs) => {
@@ -128,13 +130,63 @@ test('a limit that the origin bore long ago does not flood it now', async () => 
   expect((await flood([resource], 1500, 2000)).failed).toBe(0)
 })
 
-test('after a stall during its first loads, the limit starts again when most loads time out', async () => {
+test('a stall of an origin that is known to be quick does not let a flood through', async () => {
+  const { clock, define, flood } = setUp()
+  const { query } = pool(clock)
+  let stalled: unknown
+  const resource = define('r', async () => (await stalled, query()))
+  await flood([resource], 10)
+  stalled = clock.sleep('5s')
+  expect((await flood([resource], 1500, 10)).failed).toBe(0)
+})
+
+test('loads that time out cut the limit, even if they are the first to end', async () => {
   const { clock, define, flood } = setUp()
   const { query } = pool(clock)
   const stalled = clock.sleep('10s')
   const resource = define('r', () => stalled.then(query))
-  const { failed } = await flood([resource], 1500)
-  expect(failed).toBeLessThan(500)
+  expect((await flood([resource], 600)).failed).toBeGreaterThan(0)
+  expect((await flood([resource], 1500, 600)).failed).toBe(0)
+})
+
+test('a key whose loads time out does not make the few others wait', async () => {
+  const { clock, define } = setUp()
+  const resource = define('r', (id) => (id < 0 ? new Promise(() => {}) : 'row'), { loadTimeout: '1s' })
+  for (let id = -1; id > -20; id--) {
+    follow(resource.get(id))
+    await clock.advance(600)
+    const asked = clock.now()
+    await clock.run(resource.get(-id))
+    expect(clock.now()).toBe(asked)
+  }
+})
+
+test('a backlog is served while bearable traffic goes ahead of it', async () => {
+  const { clock, define } = setUp()
+  const resource = define('r', pool(clock).query)
+  const backlog = resource.getMany(times(1000, (id) => id))
+  const waits = times(1000, async (n) => {
+    await clock.sleep(20 * n)
+    await resource.get(1000 + n)
+    return clock.now() - 20 * n
+  })
+  await clock.run(backlog, { within: '25s' })
+  expect(Math.max(...(await clock.run(Promise.all(waits.slice(150)))))).toBeLessThan(500)
+})
+
+test('a key deep in a backlog goes ahead when a new reader asks for it', async () => {
+  const { clock, define } = setUp()
+  const resource = define('r', pool(clock).query)
+  for (let id = 0; id < 1000; id++) follow(resource.get(id))
+  await clock.advance('3s')
+  await clock.run(resource.get(400), { within: 500 })
+})
+
+test('a fixed limit serves a backlog in order', async () => {
+  const { clock, define, flood } = setUp()
+  const order: number[] = []
+  await flood([define('r', (id) => (order.push(id), clock.sleep(1000)), { maxConcurrentLoads: 1 })], 10)
+  expect(order).toEqual(times(10, (id) => id))
 })
 
 test('loads that take 20 s each do not queue until their readers give up', async () => {

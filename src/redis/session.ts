@@ -27,12 +27,25 @@ export function redisSession(settings: Settings): Session {
   const { prefix, sender } = topology
   const tagsKey = tagTableKey(prefix)
   const known = new WeakMap<RecordScope, Records>()
+  const flushes: (() => void)[] = []
   let running = 0
 
   function recordsOf(scope: RecordScope): Records {
     let records = known.get(scope)
     if (!records) known.set(scope, (records = new Records(topology, scope)))
     return records
+  }
+
+  /** The requests of all resources and kinds share one write to each socket. */
+  function flushAll(): void {
+    const sockets = topology.sockets()
+    for (const socket of sockets) socket.cork()
+    try {
+      for (const flush of flushes) flush()
+    } finally {
+      flushes.length = 0
+      for (const socket of sockets) socket.uncork()
+    }
   }
 
   const task =
@@ -60,8 +73,12 @@ export function redisSession(settings: Settings): Session {
   return {
     direct: false,
     notices$: supervisor.notices.asObservable(),
-    // An idle connection sends at once. A busy one waits for the turn's I/O, so many HTTP requests share a script.
-    defer: (flush) => (running === 0 ? process.nextTick(flush) : void setImmediate(flush)),
+    defer(flush) {
+      if (flushes.push(flush) > 1) return
+      // An idle connection sends at once. A busy one waits for the turn's I/O, so many HTTP requests share a script.
+      if (running === 0) process.nextTick(flushAll)
+      else setImmediate(flushAll)
+    },
     read: (scope, ids) => task(() => recordsOf(scope).reader.read(ids)),
     acquire: (scope, token, asks) => task(() => recordsOf(scope).acquire(token, asks)),
     renew: (scope, claims) => task(() => recordsOf(scope).renew(claims)),

@@ -56,6 +56,12 @@ export class Copies {
     return value
   }
 
+  /** The copy that `hit` would serve, for a reader that needs more than its value. */
+  plainHit(id: string): Copy | undefined {
+    const copy = this.get(id)
+    return copy && isPlainHit(copy, this.#policy, this.#notices, this.#runtime.clock.now()) ? copy : undefined
+  }
+
   /** Counts a use of the copy that the machine has decided on. */
   countRead(id: string): void {
     const row = this.#segment.rows.get(handleOf(id))

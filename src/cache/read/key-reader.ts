@@ -112,14 +112,15 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
   }
 
   start(attached: boolean): void {
-    const { deps, need, transaction } = this.#read
+    const { deps, need, load, transaction } = this.#read
     if (transaction) {
       const held = need === 'new' ? undefined : deps.keys.peek(this.id).copy
       if (this.#isWritten(held)) return this.#read.loadAlone(this)
-      if (held && isServable(held, 'fresh', deps.keys.context()) && this.accepts(held)) {
-        deps.copies.countRead(this.id)
-        return this.#succeed(held.value, held, LOCAL_HIT)
-      }
+      if (held && isServable(held, 'fresh', deps.keys.context()) && this.accepts(held))
+        return this.#localHit(held)
+    } else if (load && need !== 'new') {
+      const held = deps.copies.plainHit(this.id)
+      if (held && this.accepts(held)) return this.#localHit(held)
     }
     // A transaction takes no lease, so only a plain read can give it a stored value.
     const foreseen = transaction ? undefined : deps.storeReads.foresee(this.id)
@@ -186,6 +187,11 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     this.copy = stale
     this.#finish(stale?.value, stale ? undefined : error, undefined)
     this.#subscription?.unsubscribe()
+  }
+
+  #localHit(copy: Copy): void {
+    this.#read.deps.copies.countRead(this.id)
+    this.#succeed(copy.value, copy, LOCAL_HIT)
   }
 
   /** Whether the reader's transaction holds a write that reaches the value. Only the loader can see what that has done. */

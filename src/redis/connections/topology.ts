@@ -83,6 +83,12 @@ export class Topology {
     return [...this.#nodes.values()]
   }
 
+  sockets(): Redis['stream'][] {
+    const sockets: Redis['stream'][] = []
+    for (const { commands } of this.#nodes.values()) if (commands) sockets.push(commands.client.stream)
+    return sockets
+  }
+
   nodeOf(key: string): PrimaryClient {
     return this.nodeAt(this.slots ? this.slots.ownerOf(slotOf(this.keyPrefix + key)) : '')
   }

@@ -75,9 +75,9 @@ export function createCache(options?: CacheOptions): Cache {
     const refuse = () => Promise.reject(alreadyDefined(GET_OR_SET))
     if (resources.named(GET_OR_SET).length > 0) return { get: refuse, invalidate: refuse }
     const own = { ...resourceSettings(GET_OR_SET, GET_OR_SET_OPTIONS, settings), tagged: true }
-    const resource = resources.add(resourceCore(own, deps))
+    const resource = resources.add(resourceCore(own, deps, true))
     const { invalidate } = resourceOf(resource, resource.reads, deps.groupWrites)
-    return { get: getOrSetOf(resource.reads), invalidate }
+    return { get: getOrSetOf(resource), invalidate }
   }
 
   return {
@@ -103,6 +103,7 @@ export function createCache(options?: CacheOptions): Cache {
     events$: runtime.telemetry.events$,
     stats: () => ({
       resources: Object.fromEntries(resources.all.map((each) => [each.scope.resource, each.stats()])),
+      kinds: resources.named(GET_OR_SET)[0]?.kindStats() ?? {},
       local: deps.tier.size,
       hottest: resources.hottest,
       store: { healthy: gateway.health.healthy, pendingWrites: gateway.pendingWrites.count },

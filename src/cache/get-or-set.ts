@@ -9,7 +9,7 @@ import type { ReadOptions } from './api/resource.js'
 import { entrySettings, READ_OPTIONS, type ReadSettings, readSettingsIn } from './api/settings.js'
 import { NO_HIT } from './local/copies.js'
 import { lookupsOf } from './read/lookups.js'
-import type { ReadDeps } from './read/read.js'
+import type { ResourceCore } from './resource-core.js'
 
 export const GET_OR_SET = 'getOrSet'
 
@@ -27,11 +27,11 @@ const OPTIONS = 'freshFor staleFor staleIfErrorFor missingFor jitter tags should
   .split(' ')
   .concat(READ_OPTIONS)
 
-export function getOrSetOf(reads: ReadDeps) {
+export function getOrSetOf({ reads, kinds }: ResourceCore) {
   const { handleFor, hit, promiseOf } = lookupsOf(reads)
   const { definition, types, runtime } = reads
 
-  function settingsOf(load: unknown, given: unknown): ReadSettings {
+  function settingsOf(id: string, load: unknown, given: unknown): ReadSettings {
     if (typeof load !== 'function') {
       const problem = `The second argument of getOrSet must be a function that loads the value; it is ${describe(load)}.`
       throw new CacheError('InvalidOption', problem)
@@ -39,8 +39,12 @@ export function getOrSetOf(reads: ReadDeps) {
     const options = new Options(given, GET_OR_SET, OPTIONS)
     const stored = entrySettings(GET_OR_SET, options)
     const entries = new EntryFormat(stored, definition.entries.values, types, runtime.random)
+    const loadKey = (_key: unknown, context: unknown): unknown => {
+      kinds?.noteLoad(id, load)
+      return load(context)
+    }
     return {
-      ...readSettingsIn(options, (_key, context) => load(context), entries),
+      ...readSettingsIn(options, loadKey, entries),
       terms: given as CallTerms,
     }
   }
@@ -50,7 +54,7 @@ export function getOrSetOf(reads: ReadDeps) {
       const handle = handleFor(key)
       const held = typeof load === 'function' && options ? hit(handle, options.signal, options) : NO_HIT
       return held === NO_HIT
-        ? promiseOf(key, handle, settingsOf(load, options))
+        ? promiseOf(key, handle, settingsOf(String(handle), load, options))
         : Promise.resolve(unshare(held))
     } catch (error) {
       return Promise.reject(error)

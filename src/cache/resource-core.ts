@@ -4,11 +4,12 @@ import type { TypeRegistry } from '../encoding/registry.js'
 import { ValueFormat } from '../encoding/value.js'
 import type { Policy } from '../machine/model.js'
 import type { RecordScope } from '../store/port.js'
-import type { ResourceStats } from './api/events.js'
+import type { KindStats, LoadStats, ResourceStats } from './api/events.js'
 import type { ResourceSettings } from './api/settings.js'
 import { FailedLoads } from './key/failed-loads.js'
 import { KeyTable } from './key/key-table.js'
 import type { Definition } from './load/definition.js'
+import { KeyKinds } from './load/key-kinds.js'
 import { LoadLimiter } from './load/limiter.js'
 import { loadPrivately } from './load/private-loads.js'
 import type { CacheSlots } from './load/slots.js'
@@ -48,7 +49,9 @@ export interface ResourceCore {
   /** With the resource's first definition. */
   readonly reads: ReadDeps
   readonly writes: WriteDeps
+  readonly kinds: KeyKinds | undefined
   stats(): ResourceStats
+  kindStats(): Record<string, KindStats>
 }
 
 export function definitionOf(settings: ResourceSettings, { types, runtime }: CacheDeps): Definition {
@@ -57,7 +60,8 @@ export function definitionOf(settings: ResourceSettings, { types, runtime }: Cac
   return { load, loadMany, entries: new EntryFormat(settings, values, types, runtime.random) }
 }
 
-export function resourceCore(settings: ResourceSettings, cache: CacheDeps): ResourceCore {
+/** With `byKind`, each kind of key has its own limit on loads and its own counts. */
+export function resourceCore(settings: ResourceSettings, cache: CacheDeps, byKind = false): ResourceCore {
   const { leaseMs, types, runtime, gateway, tier, timers, deadlines, wrappers, groupWrites, slots } = cache
   const { name, version, staleFor, errorMs, loadTimeoutMs, offlineMs, refreshAhead, abortWhenAbandoned } =
     settings
@@ -78,13 +82,23 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps): Reso
   const commitWithinMs = loadTimeoutMs + leaseMs
   const scope: RecordScope = { resource: name, version, leaseMs, commitWithinMs, lagMs }
 
-  const meter = new Meter(runtime.telemetry, name)
+  const newLimiter = (): LoadLimiter => new LoadLimiter(loader, slots, timers)
+  const kinds = byKind ? new KeyKinds(newLimiter) : undefined
+  const meter = new Meter(runtime.telemetry, name, kinds)
   const definition = definitionOf(settings, cache)
   const newIndex = (): LabelIndex => new LabelIndex(name, cache.labels)
   const copies = new Copies(tier, newIndex(), policy, notices, runtime, meter)
   const client = new StoreClient(gateway, scope, settings, runtime)
   const loader = { settings, types, commitWithinMs, wrappers, runtime, meter }
-  const limiter = new LoadLimiter(loader, slots, timers)
+  const limiter = newLimiter()
+  const loadStats = (limiters: readonly LoadLimiter[]): LoadStats => ({
+    runningLoads: limiters.reduce((sum, { running }) => sum + running, 0),
+    queuedLoads: limiters.reduce((sum, { queued }) => sum + queued, 0),
+    loadLimit: Math.min(
+      limiters.reduce((sum, { limit }) => sum + limit, 0),
+      slots.limit ?? Infinity,
+    ),
+  })
   const keys = new KeyTable(policy, notices, copies, newIndex(), {
     resource: name,
     definition,
@@ -93,7 +107,7 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps): Reso
     gateway,
     failedLoads: new FailedLoads(newIndex(), client),
     hasWholes: (id) => cache.labels.hasWholesOf(name, id),
-    limiter,
+    limiterOf: (id) => kinds?.limiterOf(id) ?? limiter,
     timers,
     runtime,
     meter,
@@ -111,6 +125,7 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps): Reso
   return {
     scope,
     keys,
+    kinds,
     reads: {
       settings,
       definition,
@@ -125,13 +140,12 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps): Reso
       loadPrivately: (wanted, caller, own) => loadPrivately(wanted, caller, own, loader, timers),
     },
     writes: { name, keys, client, notices, recentWrites, sets: groupWrites.sets, meter },
+    kindStats: () => kinds?.stats(meter.counts, limiter, loadStats) ?? {},
     stats() {
       const active = keys.activeKeys()
       return {
         ...meter.counts,
-        runningLoads: limiter.running,
-        queuedLoads: limiter.queued,
-        loadLimit: limiter.limit,
+        ...loadStats([limiter, ...(kinds?.limiters ?? [])]),
         flights: storeReads.count + active.filter(({ state }) => state.flights.length > 0).length,
         watchedKeys: active.filter(({ watched }) => watched).length,
       }

@@ -1,7 +1,15 @@
 // The default limit against no limit, through real caches.
 import { expect, test } from 'vitest'
 import { seededRandom } from '../../src/testing/random.js'
-import { coldStart, fewSlowLoads, logNormalApi, overload, slowingApi, verySlowBurst } from './examples.js'
+import {
+  coldStart,
+  fewSlowLoads,
+  logNormalApi,
+  overload,
+  quickBesideSlow,
+  slowingApi,
+  verySlowBurst,
+} from './examples.js'
 import { throughCache } from './through-cache.js'
 import { type Outcome, summary, type Workload } from './workload.js'
 
@@ -20,6 +28,17 @@ test.each([
   expect(limited.failed).toBe(0)
   expect(limited.p50).toBeLessThanOrEqual(1.2 * unlimited.p50)
   expect(limited.p99).toBeLessThanOrEqual(2 * unlimited.p99)
+})
+
+test('getOrSet keys of 5 ms do not wait for keys of 10 s', async () => {
+  const workload = quickBesideSlow(seededRandom(1))
+  const ofKind = (outcomes: Outcome[], kind: number) =>
+    summary(outcomes.filter(({ read }) => read.resource === kind))
+  const limited = await throughCache(workload, true, 'getOrSet')
+  const unlimited = await throughCache(workload, false, 'getOrSet')
+  expect(ofKind(limited, 0).longest).toBeLessThan(ofKind(unlimited, 0).longest + 20)
+  expect(ofKind(limited, 1).failed).toBe(0)
+  expect(ofKind(limited, 1).p99).toBeLessThan(2 * ofKind(unlimited, 1).p99)
 })
 
 test('under overload most reads stay quick, no more fail than with no limit, and it recovers at once', async () => {

@@ -27,6 +27,14 @@ export const verySlowBurst: Example = (random) => ({
   reads: times(2000, () => ({ at: 0, ms: Math.round(5000 + 24_000 * random()) })),
 })
 
+export const quickBesideSlow: Example = (random) => ({
+  width: Infinity,
+  reads: [
+    ...arrivals(random, 50, 0, 25_000).map((at) => ({ at, ms: 5, resource: 0 })),
+    ...arrivals(random, 20, 0, 25_000).map((at) => ({ at, ms: 10_000, resource: 1 })),
+  ],
+})
+
 /** 150 reads a second on a pool that serves 100, and from `untilMs` on, 50 a second. */
 export const overload = (random: () => number, untilMs: number): Workload => ({
   width: 10,

@@ -4,7 +4,7 @@ import { virtualClock } from '../../src/testing/index.js'
 import { seededRandom } from '../../src/testing/random.js'
 import { originOf, type Outcome, type Workload } from './workload.js'
 
-/** With `getOrSet`, a read's `resource` chooses the first word of its key. */
+/** With `getOrSet`, a read's `resource` is 0 or 1, and chooses the first word of its key. */
 export async function throughCache(
   { width, reads }: Workload,
   limited: boolean,
@@ -23,7 +23,8 @@ export async function throughCache(
   function get(id: number): Promise<unknown> {
     const { process = 0, resource = 0 } = reads[id]
     const cache = (caches[process] ??= createCache(options))
-    if (api === 'getOrSet') return cache.getOrSet([`kind${resource}`, id], () => load(id), { freshFor: '1h' })
+    if (api === 'getOrSet')
+      return cache.getOrSet([['quick', 'slow'][resource], id], () => load(id), { freshFor: '1h' })
     const name = `r${resource}p${process}`
     if (!resources.has(name)) resources.set(name, cache.define(name, { load, freshFor: '1h' }))
     return resources.get(name)!.get(id)

@@ -198,3 +198,17 @@ test('a batch is one span, and stopping ends spans and observations', async () =
   expect(spans('load item').map(({ attributes }) => attributes['freshet.keys'])).toEqual([3])
   expect((await scrape())['loads_total{resource="item"}']).not.toBe(4)
 })
+
+test('reports getOrSet by kind of key, and never by id', async () => {
+  const { cache, scrape } = await telemetry()
+  const own = cache(memoryStore(), {})
+  for (let id = 0; id < 15; id++) await own.getOrSet(['user', `secret-${id}`], () => id, { freshFor: '1h' })
+  await own.getOrSet(['user', 'secret-0'], () => 0, { freshFor: '1h' })
+  await own.getOrSet('secret:profile', () => 'profile', { freshFor: '1h' })
+
+  const samples = await scrape()
+  const loadsOf = (kind) => samples[`loads_total{resource="getOrSet",kind="${kind}"}`]
+  expect([loadsOf('user'), loadsOf('other')]).toEqual([6, 10])
+  expect(samples['hits_total{resource="getOrSet",kind="user",tier="local"}']).toBe(1)
+  expect(Object.keys(samples).join()).not.toContain('secret')
+})

@@ -49,12 +49,18 @@ export interface Counts {
   undecodable: number
 }
 
-export interface ResourceStats extends Readonly<Counts> {
+export interface LoadStats {
   /** Loader calls that are running, and those that wait for a slot. */
   readonly runningLoads: number
   readonly queuedLoads: number
   /** How many loader calls may run at once now. It may be `Infinity`. */
   readonly loadLimit: number
+}
+
+/** The share of one kind of key in the stats of `getOrSet`. */
+export interface KindStats extends Readonly<Counts>, LoadStats {}
+
+export interface ResourceStats extends Readonly<Counts>, LoadStats {
   /** Keys that have a flight, and keys that have a subscriber. */
   readonly flights: number
   readonly watchedKeys: number
@@ -62,6 +68,8 @@ export interface ResourceStats extends Readonly<Counts> {
 
 export interface CacheStats {
   readonly resources: Readonly<Record<string, ResourceStats>>
+  /** `resources.getOrSet` by the first word of the key, such as `user` in `['user', 7]`, or else `other`. */
+  readonly kinds: Readonly<Record<string, KindStats>>
   readonly local: { readonly entries: number; readonly bytes: number }
   /** The ten copies in the local tier that have been read most. */
   readonly hottest: readonly (AboutKey & { readonly reads: number })[]

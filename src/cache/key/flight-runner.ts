@@ -28,7 +28,7 @@ export interface FlightDeps {
   readonly gateway: Pick<StoreGateway, 'recentWrites' | 'heartbeat' | 'notices' | 'direct'>
   /** Whether this process holds a whole that was built from the key. */
   readonly hasWholes: (id: string) => boolean
-  readonly limiter: LoadLimiter
+  readonly limiterOf: (id: string) => LoadLimiter
   readonly runtime: Runtime
   readonly meter: Meter
 }
@@ -78,6 +78,7 @@ export class FlightRunner implements LimitedLoad {
   waitForCall: (() => void)[] | undefined = undefined
   readonly #owner: FlightOwner
   readonly #deps: FlightDeps
+  readonly #limiter: LoadLimiter
   #readers: Subscriber<Answer> | undefined
   /** Later readers who have other loaders. */
   #deputies: LoadCaller[] | undefined
@@ -101,6 +102,7 @@ export class FlightRunner implements LimitedLoad {
     this.priority = caller.kind === 'watch' ? 'caller' : caller.kind
     this.#owner = owner
     this.#deps = deps
+    this.#limiter = deps.limiterOf(owner.id)
   }
 
   get id(): string {
@@ -134,11 +136,11 @@ export class FlightRunner implements LimitedLoad {
     if (definition !== this.caller.definition && !this.call) (this.#deputies ??= []).push(caller)
     if (kind === 'preload' || kind === 'watch') return
     if (PRIORITIES.indexOf(kind) < PRIORITIES.indexOf(this.priority)) this.priority = kind
-    if (this.batch?.state === 'queued') this.#deps.limiter.enqueue(this, true)
+    if (this.batch?.state === 'queued') this.#limiter.enqueue(this, true)
   }
 
   perform(effect: Extract<Effect, { flight: number }>): void {
-    const { client, limiter } = this.#deps
+    const { client } = this.#deps
     const { flight, id } = this
     const owner = this.#owner
     switch (effect._tag) {
@@ -146,12 +148,12 @@ export class FlightRunner implements LimitedLoad {
         return this.#ask(effect)
       case 'Enqueue':
         if (this.#endsAsOrphan()) return
-        if (!limiter.enqueue(this, effect.urgent)) owner.dispatch({ _tag: 'Shed', flight })
+        if (!this.#limiter.enqueue(this, effect.urgent)) owner.dispatch({ _tag: 'Shed', flight })
         return
       case 'Load':
         if (this.#endsAsOrphan()) return
         this.#loadBeganAt = this.#deps.lagMs > 0 ? this.#deps.runtime.clock.now() : 0
-        return limiter.start(this)
+        return this.#limiter.start(this)
       case 'Abort':
         if (effect.error._tag === 'LoadTimedOut') this.#noteFailure(this.call?.scope.lineage)
         this.dueWith = undefined
@@ -226,11 +228,11 @@ export class FlightRunner implements LimitedLoad {
   }
 
   #ask({ take, copy, after, urgent }: Extract<Effect, { _tag: 'Ask' }>): void {
-    const { limiter, client, gateway } = this.#deps
-    if (take === 'never' || this.#handlingReply) limiter.leave(this)
+    const { client, gateway } = this.#deps
+    if (take === 'never' || this.#handlingReply) this.#limiter.leave(this)
     this.#handlingReply = false
     this.#appointDeputy()
-    const slot = take !== 'never' && !isOrphan(this.caller) && limiter.claim(this, urgent)
+    const slot = take !== 'never' && !isOrphan(this.caller) && this.#limiter.claim(this, urgent)
     const { atCallSite } = this.definition
     // A loader from the call site cannot queue for a refresh after its reader has taken the stale value.
     const wanted = atCallSite && take === 'miss' ? 'stale' : take
@@ -257,7 +259,7 @@ export class FlightRunner implements LimitedLoad {
   }
 
   #replied(result: Acquired | CacheError, slot: boolean): void {
-    const { limiter, gateway, runtime } = this.#deps
+    const { gateway, runtime } = this.#deps
     const reply = result instanceof CacheError ? result : result.reply
     if (result instanceof CacheError) gateway.heartbeat.noteFailure()
     const found = result instanceof CacheError ? undefined : this.#takeNote(result)
@@ -273,7 +275,7 @@ export class FlightRunner implements LimitedLoad {
       random: runtime.random(),
     })
     // Unless the reply led to a load or to another request, the slot goes to someone else.
-    if (this.#handlingReply && slot && this.batch?.state !== 'queued') limiter.leave(this)
+    if (this.#handlingReply && slot && this.batch?.state !== 'queued') this.#limiter.leave(this)
     const waitsForPeer = !(reply instanceof CacheError) && reply._tag === 'Held'
     if (!this.call && (this.#handlingReply || waitsForPeer)) this.#endWaitForCall()
     this.#handlingReply = false
@@ -368,7 +370,7 @@ export class FlightRunner implements LimitedLoad {
     const readers = this.#readers
     if (!answer.final) return readers?.next(answer)
     this.#readers = undefined
-    this.#deps.limiter.leave(this)
+    this.#limiter.leave(this)
     this.#endWaitForCall()
     readers?.next(answer)
     this.#onEnd?.()

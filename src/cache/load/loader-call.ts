@@ -205,7 +205,7 @@ export class LoaderCall {
 
   #report({ id }: KeyLoad, outcome: LoadOutcome, error: CacheError | undefined, durationMs: number): void {
     const { meter } = this.#deps
-    if (outcome === 'failed' || outcome === 'timedOut') meter.counts.failedLoads++
+    if (outcome === 'failed' || outcome === 'timedOut') meter.count('failedLoads', id)
     meter.note('Load', id, { outcome, error, durationMs })
   }
 }

@@ -9,7 +9,7 @@ const PARTICULARS = /"(?:[^"\\]|\\.)*"|(?<!\w)'.*?'(?!\w)|\d+/g
 /** A browser has no `process`. */
 const host: Partial<typeof globalThis> = globalThis
 
-const noCounts = (): Counts => ({
+export const noCounts = (): Counts => ({
   localHits: 0,
   storeHits: 0,
   staleHits: 0,
@@ -73,28 +73,47 @@ export class Telemetry {
   }
 }
 
+/** Kinds of key that have counts of their own, besides their resource's. */
+interface CountedKinds {
+  countsOf(key: string | number): Counts | undefined
+}
+
+function countHit(counts: Counts, tier: 'local' | 'store', stale: boolean): void {
+  if (tier === 'local') counts.localHits++
+  else counts.storeHits++
+  if (stale) counts.staleHits++
+}
+
 /** One resource's counts, and its events about keys. */
 export class Meter {
   readonly counts = noCounts()
   readonly #telemetry: Telemetry
   readonly #resource: string
+  readonly #kinds: CountedKinds | undefined
 
-  constructor(telemetry: Telemetry, resource: string) {
+  constructor(telemetry: Telemetry, resource: string, kinds?: CountedKinds) {
+    this.#kinds = kinds
     this.#telemetry = telemetry
     this.#resource = resource
   }
 
   hit(key: string | number, tier: 'local' | 'store', stale: boolean): void {
-    if (tier === 'local') this.counts.localHits++
-    else this.counts.storeHits++
-    if (stale) this.counts.staleHits++
+    const ofKind = this.#kinds?.countsOf(key)
+    countHit(this.counts, tier, stale)
+    if (ofKind) countHit(ofKind, tier, stale)
     if (this.#telemetry.observed)
       this.#telemetry.emit({ _tag: 'Hit', resource: this.#resource, key: String(key), tier, stale })
   }
 
+  count(field: keyof Counts, key: string | number): void {
+    const ofKind = this.#kinds?.countsOf(key)
+    this.counts[field]++
+    if (ofKind) ofKind[field]++
+  }
+
   /** Counts an event about a key, and emits it with `details`. */
   note<T extends keyof typeof COUNTED>(tag: T, key: string | number, details?: Details<T>): void {
-    this.counts[COUNTED[tag]]++
+    this.count(COUNTED[tag], key)
     if (!this.#telemetry.observed) return
     this.#telemetry.emit({ _tag: tag, resource: this.#resource, key: String(key), ...details } as CacheEvent)
   }

@@ -13,6 +13,7 @@ export function heard(next: Transition, change: Change): void {
       return written(next, staleCopy(next))
     case 'outdated':
       // A running load is left to its commit, which judges its parts. It may be the one that has loaded this part.
+      if (next.copy?.meta.marked === false) keepInStep(next)
       next.copy = living(next, staleCopy(next))
       return doubtReplies(next)
     case 'committed':
@@ -109,6 +110,16 @@ const living = (next: Transition, copy: Copy | undefined): Copy | undefined =>
 /** Pauses a watched key's reloads after any process's commit, so the fleet reloads no more often than one process. */
 function rest(next: Transition): void {
   next.watch &&= { ...next.watch, restUntil: next.now + RELOAD_EVERY_MS }
+}
+
+/**
+ * A watched whole that must pause may find its part expired by then, and load a value that outdates the part's other wholes.
+ * So it waits until their pauses are over too. They then reload at once and get the same value, instead of taking turns for ever.
+ */
+function keepInStep(next: Transition): void {
+  const { watch, now } = next
+  if (watch && now < Math.max(watch.loadAfter, watch.restUntil))
+    next.watch = { ...watch, restUntil: now + 2 * RELOAD_EVERY_MS }
 }
 
 function wake(next: Transition): void {

@@ -246,3 +246,22 @@ test('a real circle in a batch fails, and the other keys are loaded', async () =
     0,
   ])
 })
+
+test.each([{}, { staleFor: '1h' }])(
+  'watched wholes that share a part with a timestamp come to rest, with %o',
+  async (options) => {
+    const { cache, items: times } = define({ load: () => Date.now(), freshFor: 10 })
+    const load = vi.fn((_id: number) => times.get())
+    const pages = cache.define('page', { load, freshFor: '1h', ...options } as any) as any
+    const watchers = []
+    for (let id = 0; id < 5; id++) {
+      watchers.push(collect(pages.value$(id)))
+      await pass(30)
+    }
+    await pass(1000)
+    load.mockClear()
+    await pass(10_000)
+    expect(load).not.toHaveBeenCalled()
+    expect(new Set(watchers.map(({ items }) => items.at(-1))).size).toBe(1)
+  },
+)

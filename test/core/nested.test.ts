@@ -265,3 +265,12 @@ test.each([{}, { staleFor: '1h' }])(
     expect(new Set(watchers.map(({ items }) => items.at(-1))).size).toBe(1)
   },
 )
+
+test('a promise that all loads await ties them to the parts of the load that made it only for a while', async () => {
+  let ready: Promise<unknown> | undefined
+  const { prices, pages, load } = shop(async (own, id) => (await (ready ??= own.get(0)), id))
+  await pages.get(0)
+  await prices.invalidate(0)
+  await pass(30_000)
+  expect([await pages.get(1), await pages.get(1), load.mock.calls.length]).toEqual([1, 1, 2])
+})

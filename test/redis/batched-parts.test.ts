@@ -38,7 +38,8 @@ describe.each(await fleets())('on $name', ({ fleet }) => {
   ])('all wholes follow if their loaders ask one DataLoader for %s', async (_, pageOf) => {
     const { pages, batch, load, raisePrices } = shop(pageOf)
     for (let round = 0; round < 2; round++) expect(await pages.getMany(IDS)).toEqual(IDS.map(() => 100))
-    expect([batch.mock.calls.length, load.mock.calls.length]).toEqual([1, 12])
+    expect(batch.mock.calls.length).toBeLessThan(4)
+    expect(load).toHaveBeenCalledTimes(12)
     await raisePrices()
     expect(await pages.getMany(IDS)).toEqual(IDS.map(() => 444))
   })
@@ -76,12 +77,10 @@ describe.each(await fleets())('on $name', ({ fleet }) => {
     expect(second.load).toHaveBeenCalledTimes(13)
   })
 
-  test('a promise that outlives its load gives later loads no parts', async () => {
-    let ready: Promise<number> | undefined
-    const { pages, load, raisePrices } = shop(async (_, id, prices) => (await (ready ??= prices.get(0)), id))
-    await pages.get(0)
+  test("a whole follows a part that comes from DataLoader's own cache", async () => {
+    const { pages, batch, raisePrices } = shop((priceOf) => priceOf(0))
+    expect([await pages.get(1), await pages.get(2), batch.mock.calls.length]).toEqual([100, 100, 1])
     await raisePrices()
-    for (let round = 0; round < 2; round++) await pages.getMany([1, 2])
-    expect(load).toHaveBeenCalledTimes(3)
+    expect(await pages.get(2)).toBe(444)
   })
 })

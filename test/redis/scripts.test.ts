@@ -158,7 +158,7 @@ describe("after Redis's clock has gone back", () => {
   test('a load gets a later stamp than the value that it replaces', async () => {
     await admin.set(keyOf('1'), `F2${future.toString(16)}abcd{1:v,,z,,,}\nold`)
     const [{ lease }] = await store.acquire(['1'], { after: Infinity })
-    expect([lease.stamp, await store.commit(['1'], [lease])]).toEqual([future + 1, [true]])
+    expect([lease.stamp, await store.commit(['1'], [lease])]).toEqual([future + 1, ['refreshed']])
   })
 
   test('an invalidation of a tag is still later than every checkpoint', async () => {

@@ -65,6 +65,14 @@ export class PartsRead {
     return all.#own()
   }
 
+  /** Gives the lineage, and keeps only what others may borrow. */
+  close(): Lineage {
+    const lineage = this.lineage()
+    this.#lenders = undefined
+    this.#inherited.clear()
+    return lineage
+  }
+
   #merge({ parts, provisionalUntil, confirmedAt, overtaken, failedLabels }: Lineage): void {
     for (const part of parts) this.#add(part)
     this.#provisionalUntil = Math.min(this.#provisionalUntil, provisionalUntil)

@@ -1,5 +1,6 @@
 // A running loader call, as the reads that it makes see it: the parts that it has read, and the loads that it waits for.
 import type { CacheError } from '../../machine/errors.js'
+import type { Clock } from '../../time/clock.js'
 import { AsyncValue } from '../runtime/async-context.js'
 import { followPromises } from './borrowed-reads.js'
 import { type Lineage, PartsRead } from './lineage.js'
@@ -29,6 +30,8 @@ export function currentLoad(): LoadScope | undefined {
   return scope?.open ? scope : undefined
 }
 
+const LENDS_FOR_MS = 30_000
+
 let openScopes = 0
 let stopFollowing: (() => void) | undefined
 
@@ -36,15 +39,16 @@ export class LoadScope {
   open = false
   /** 1, and 1 more for each load that it runs inside. */
   depth = 1
-  /** The cache's `Runtime`. It is only compared, to tell which cache this load belongs to. */
-  readonly owner: object
+  /** The cache's `Runtime`, which tells which cache this load belongs to. */
+  readonly owner: { readonly clock: Clock }
   /** How long the load may take, and so how long the records of its parts must last. */
   readonly commitWithinMs: number
   #slot: SlotHolder | undefined
   #parts: PartsRead | undefined
+  #closedAt = Infinity
   #reads: Set<readonly AwaitedKey[]> | undefined
 
-  constructor(owner: object, commitWithinMs: number, slot: SlotHolder) {
+  constructor(owner: LoadScope['owner'], commitWithinMs: number, slot: SlotHolder) {
     this.owner = owner
     this.commitWithinMs = commitWithinMs
     this.#slot = slot
@@ -77,10 +81,11 @@ export class LoadScope {
     const parts = this.#parts
     this.open = false
     // A connection that the loader opened may keep its async context, and so this, for ever.
-    this.#parts = this.#reads = this.#slot = undefined
+    this.#reads = this.#slot = undefined
+    if (parts) this.#closedAt = this.owner.clock.now()
     scopes.end()
     if (--openScopes === 0) stopFollowing?.()
-    return parts?.lineage()
+    return parts?.close()
   }
 
   addPart(...part: Parameters<PartsRead['add']>): void {
@@ -91,10 +96,16 @@ export class LoadScope {
     if (this.open) (this.#parts ??= new PartsRead()).addFailure(labels)
   }
 
-  /** It waits for work that runs in the lender's async context, so what the lender reads may go into its value. */
+  /**
+   * It waits for work that ran in the lender's async context, so what the lender has read may go into its value. That holds
+   * after the lender has ended, as DataLoader keeps its promises. But one that all loads await, such as that of a connection,
+   * must not tie them to old parts for ever.
+   */
   borrowFrom(lender: LoadScope): void {
-    if (this.open && lender.open && lender.owner === this.owner)
-      (this.#parts ??= new PartsRead()).borrowFrom((lender.#parts ??= new PartsRead()))
+    if (!this.open || lender.owner !== this.owner) return
+    const lent = lender.open ? (lender.#parts ??= new PartsRead()) : lender.#parts
+    if (lent && this.owner.clock.now() < lender.#closedAt + LENDS_FOR_MS)
+      (this.#parts ??= new PartsRead()).borrowFrom(lent)
   }
 
   /** A read has begun to wait. */

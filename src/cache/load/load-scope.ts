@@ -1,7 +1,7 @@
 // A running loader call, as the reads that it makes see it: the parts that it has read, and the loads that it waits for.
 import type { CacheError } from '../../machine/errors.js'
 import type { Clock } from '../../time/clock.js'
-import { AsyncValue } from '../runtime/async-context.js'
+import { type AsyncValue, loadScopes } from '../runtime/async-context.js'
 import { followPromises } from './borrowed-reads.js'
 import { type Lineage, PartsRead } from './lineage.js'
 
@@ -22,7 +22,7 @@ export interface AwaitedKey {
   splitBatch(reason: CacheError): boolean
 }
 
-const scopes = new AsyncValue<LoadScope>()
+const scopes = loadScopes as AsyncValue<LoadScope>
 
 /** The loader call, of any cache, that the running code belongs to. */
 export function currentLoad(): LoadScope | undefined {

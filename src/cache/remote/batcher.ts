@@ -1,3 +1,5 @@
+import { loadScopes } from '../runtime/async-context.js'
+
 /** Small enough that the store works on one batch while this process handles the replies to another. */
 const BATCH_SIZE = 64
 /** A flood waits here and not in the socket, where renewals and commits could not overtake it. */
@@ -42,7 +44,8 @@ export class Batcher<A> {
   #flush(): void {
     this.#held.push(this.#gathering)
     this.#gathering = []
-    this.#drain()
+    // A batch is for many loads. If it belonged to the one that began it, they would take each other's parts.
+    loadScopes.without(() => this.#drain())
   }
 
   #drain(): void {

@@ -56,7 +56,15 @@ export class AsyncValue<A> {
     return this.#storage ? this.#storage.run(value, job) : job()
   }
 
+  /** Runs a job with no value, and with the rest of its async context. */
+  without<R>(job: () => R): R {
+    return this.#storage && this.current !== undefined ? this.#storage.run(undefined, job) : job()
+  }
+
   end(): void {
     if (--this.#inUse === 0) this.#storage?.disable()
   }
 }
+
+/** The `LoadScope` that the running code belongs to. */
+export const loadScopes = new AsyncValue<unknown>()

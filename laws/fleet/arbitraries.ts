@@ -34,6 +34,7 @@ const network: fc.Arbitrary<Network> = fc.record({
   latencyMs: among(1, 1, 4, 12),
   badRequests: among(0, 0, 0, 0.02, 0.1),
   badNotices: among(0, 0, 0.1, 0.5, 1),
+  anonymous: rarely(fc.constant(true), 6),
   topology: among('primary', 'primary', 'primary', 'primary', 'cluster', 'cluster', 'cluster', 'embedded'),
 })
 

@@ -1,6 +1,6 @@
 import type { CacheErrorTag, State } from '../../src/index.js'
 import type { ResourceName } from './keys.js'
-import type { Member, Settings, Trouble, WriteKind } from './scenario.js'
+import type { Member, Network, Settings, Trouble, WriteKind } from './scenario.js'
 
 /** Times are true ones, not a host's, and no two are equal. What never ended has `end: Infinity`. */
 export interface Span {
@@ -146,6 +146,7 @@ export interface History {
   readonly settings: Settings
   /** By process number. */
   readonly processes: readonly (Member & { readonly bornAt?: number })[]
+  readonly network?: Network
   /** The longest that a request and its reply take when nothing is wrong. */
   readonly roundTripMs: number
   /** How late a timer or a callback may run without a stall being recorded. It is 0 in virtual time. */

@@ -1,7 +1,6 @@
 // When a write that failed, or met a failover, must be in force.
 import { type Evidence, FENCES } from './evidence.js'
 import { overlaps, type StoreStep, type Write } from './history.js'
-import { LANDED } from './landed.js'
 import type { Sighting } from './sightings.js'
 
 interface Recovery {
@@ -58,7 +57,7 @@ function recover(evidence: Evidence, write: Write): Recovery[] {
       const inForceAt = at
       const repeats = history.processes.map(({ bornAt = -Infinity }, process) => {
         // One that started later cannot tell what was lost, and must invalidate all that is older than itself.
-        const cameLater = LANDED.laterWitness && bornAt > inForceAt && bornAt < failover.start
+        const cameLater = !history.network?.anonymous && bornAt > inForceAt && bornAt < failover.start
         const from = Math.max(failover.end, cameLater ? bornAt : knownAt(evidence, write, process))
         return faults.calmAt(process, from)
       })

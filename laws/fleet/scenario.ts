@@ -115,6 +115,8 @@ export interface Network {
   readonly badRequests: number
   /** The share of notices that are lost, late or repeated. */
   readonly badNotices: number
+  /** Whether the server hides its identity, so that a process cannot tell a restart from a broken connection. */
+  readonly anonymous?: boolean | undefined
   /** `embedded` is caches in one process on one memory store: there is no network, and no host fails alone. */
   readonly topology: 'primary' | 'cluster' | 'embedded'
 }

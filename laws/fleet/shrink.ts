@@ -2,7 +2,13 @@ import { isDeepStrictEqual } from 'node:util'
 import { partsOf } from './keys.js'
 import type { Behaviour, Member, Network, Scenario, Settings, Step } from './scenario.js'
 
-const PLAIN_NETWORK: Network = { badRequests: 0, badNotices: 0, latencyMs: 1, topology: 'primary' }
+const PLAIN_NETWORK: Network = {
+  badRequests: 0,
+  badNotices: 0,
+  latencyMs: 1,
+  topology: 'primary',
+  anonymous: undefined,
+}
 const PLAIN_MEMBER: Member = { version: 1, skewMs: 0, maxEntries: 10_000 }
 const PLAIN_BEHAVIOUR: Behaviour = { manner: 'answers', results: ['value'], durationMs: 10 }
 const PLAIN_SETTINGS: Partial<Settings> = {

@@ -109,6 +109,7 @@ class Simulation {
     return {
       settings,
       processes: this.#members,
+      network,
       roundTripMs,
       latenessMs: 0,
       settledAt,

@@ -1,6 +1,7 @@
 import type { Fact, History } from './history.js'
 import type { Verdict } from './judge.js'
 import { partsOf } from './keys.js'
+import type { Network } from './scenario.js'
 import { ms, nameOf, stateName, valueName } from './wording.js'
 
 const MAX_LINES = 120
@@ -82,7 +83,10 @@ const fields = (record: object): string =>
     .join(', ')
 
 /** The breach, the options, and what happened up to it. */
-export function timeline({ facts, settings, processes }: History, { at, message, key }: Verdict): string {
+export function timeline(
+  { facts, settings, processes, network = {} as Network }: History,
+  { at, message, key }: Verdict,
+): string {
   const lines = facts
     .filter((fact) => key === undefined || concerns(fact, key))
     .flatMap((fact) => linesOf(fact).map(([time, text]) => ({ time, text, process: fact.process })))
@@ -100,7 +104,7 @@ export function timeline({ facts, settings, processes }: History, { at, message,
   return [
     message,
     '',
-    fields(settings),
+    fields({ ...settings, ...network }),
     ...processes.flatMap((member, process) => (acting.has(process) ? `p${process}: ${fields(member)}` : [])),
     '',
     ...(lines.length > shown.length ? [`(${lines.length - shown.length} earlier lines)`] : []),

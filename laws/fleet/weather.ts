@@ -23,6 +23,7 @@ export function weather({ network, random, stormy, report }: Conditions): Weathe
   const upTo = (limitMs: number): number => Math.ceil(random() ** 3 * limitMs)
   return {
     vouches: network.topology === 'primary',
+    identifiesServer: !network.anonymous,
     queues: random() < 0.5,
     latencyMs: () => Math.round(random() * network.latencyMs),
     request(): Mishap | undefined {

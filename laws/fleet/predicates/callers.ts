@@ -218,10 +218,7 @@ export const isolation: Predicate = function* (evidence) {
 export const ownContext: Predicate = function* (evidence) {
   for (const load of evidence.loads) {
     const { context, process, key, start: at, broughtBy } = load
-    const bringer =
-      LANDED.timelyLoader &&
-      broughtBy !== undefined &&
-      evidence.readsOf(key).find(({ id }) => id === broughtBy)
+    const bringer = broughtBy !== undefined && evidence.readsOf(key).find(({ id }) => id === broughtBy)
     if (bringer)
       yield unless(
         bringer.end < at,

@@ -2,9 +2,8 @@
 // it is alive. Applying it again does not flood the origin or undo a later write.
 import { CONFIRMED_MS, JOURNAL_MS } from '../contract.js'
 import type { Evidence } from '../evidence.js'
-import { CUT_OFF, HAMPERED, RECORD_LOST, TROUBLED } from '../faults.js'
+import { HAMPERED, RECORD_LOST, TROUBLED } from '../faults.js'
 import { type Fault, overlaps, type StoreStep, type Write } from '../history.js'
-import { LANDED } from '../landed.js'
 import { recoveredAt, wasLost } from '../recovery.js'
 import type { Predicate, Ruling } from '../ruling.js'
 import { inProcess, ms } from '../wording.js'
@@ -31,7 +30,7 @@ export function isBeyondMemory({ history, faults }: Evidence, { since = 0, start
       since - CONFIRMED_MS,
       start - 1,
     )
-  return start - since > JOURNAL_MS - CONFIRMED_MS || (LANDED.laterWitness && history.processes.some(blind))
+  return start - since > JOURNAL_MS - CONFIRMED_MS || history.processes.some(blind)
 }
 
 /** Whether the committed value came after every write up to `until`, and the store has had no cause to lose it. */
@@ -46,9 +45,7 @@ function isLatest(evidence: Evidence, commit: StoreStep, until: number): boolean
   const since = Math.min(source.start, grant?.start ?? Infinity) - evidence.slackMs
   const mayEnd = (write: Write): boolean =>
     evidence.mayLand(write, since, until) ||
-    (write.start < until && recoveredAt(evidence, write, until) > since) ||
-    // A `markStale` whose repeat fails is owed as an invalidation.
-    (!LANDED.laterWitness && write.kind === 'markStale' && faults.struck(CUT_OFF, write.start, until))
+    (write.start < until && recoveredAt(evidence, write, until) > since)
   // A `set` can itself be applied late, or be lost after its first half.
   if (
     source._tag === 'Write' &&

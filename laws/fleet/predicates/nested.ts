@@ -2,9 +2,8 @@
 import { ROUNDING_MS } from '../contract.js'
 import type { Evidence, Source } from '../evidence.js'
 import { CUT_OFF, HAMPERED, RECORD_LOST } from '../faults.js'
-import { type Load, overlaps, type StoreStep, type Write } from '../history.js'
+import { type Load, overlaps, type Write } from '../history.js'
 import { isWhole } from '../keys.js'
-import { LANDED } from '../landed.js'
 import { recoveredAt } from '../recovery.js'
 import { type Predicate, type Ruling, unless } from '../ruling.js'
 import type { Sighting } from '../sightings.js'
@@ -26,28 +25,12 @@ import { replacing } from './reloads.js'
 
 const LOSSES = [...RECORD_LOST, 'failover'] as const
 
-/** Whether the commit is that of a `refresh` which went on to return its value. */
-const isRefreshed = (evidence: Evidence, { key, process, commit }: StoreStep): boolean =>
-  evidence
-    .readsOf(key!)
-    .some(
-      (read) =>
-        read.mode === 'refresh' &&
-        read.process === process &&
-        !read.transaction &&
-        commit?.source !== undefined &&
-        read.values?.[0]?.source === commit.source,
-    )
-
 /** A whole is not fresh once one of its parts has another value in the store. */
 function followsReloads(evidence: Evidence, sighting: Sighting): Ruling | undefined {
   const { faults, slackMs } = evidence
   const { whole, asFresh, start, end } = sighting
   if (!asFresh || sighting.sources.length > 1 || !evidence.storedAs(sighting.sources[0]?.id)) return undefined
-  const reload = replacing(evidence, sighting).find(
-    (step) =>
-      !step.commit?.empty && step.end < start && (LANDED.reloadedParts || isRefreshed(evidence, step)),
-  )
+  const reload = replacing(evidence, sighting).find((step) => !step.commit?.empty && step.end < start)
   if (!reload) return undefined
   const since = reload.end + slackMs
   const unsure =

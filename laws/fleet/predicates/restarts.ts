@@ -4,7 +4,6 @@ import type { Evidence, Source } from '../evidence.js'
 import { CUT_OFF, RECORD_LOST, TROUBLED } from '../faults.js'
 import { type Fault, overlaps, type Read } from '../history.js'
 import { partsOf } from '../keys.js'
-import { LANDED } from '../landed.js'
 import { type Predicate, type Ruling, unless } from '../ruling.js'
 import type { Sighting } from '../sightings.js'
 import { inProcess, ms, told } from '../wording.js'
@@ -22,23 +21,19 @@ function lossOf(evidence: Evidence, source: Source, until: number): Fault | unde
   return lost && (!flush || lost.start < flush.start) ? lost : flush
 }
 
-/** A copy whose record is gone is not served for longer than a process that is cut off would serve it. */
-function dropped(evidence: Evidence, sighting: Sighting, source: Source): Ruling | undefined {
+/** Why a copy whose record is gone should have been dropped. It lasts no longer than in a process that is cut off. */
+function outlived(evidence: Evidence, sighting: Sighting, source: Source): string | undefined {
   const { faults, settings, slackMs } = evidence
   const { process, start, end, asFresh } = sighting
   const loss = lossOf(evidence, source, end)
-  if (!loss || start < loss.end) return undefined
-  const bridges =
-    !asFresh &&
-    (loss.kind === 'failover' ||
-      faults.suffered(process, [...CUT_OFF, 'failover'], loss.start - CONFIRMED_MS, end))
-  const allowedMs = Math.max(CONFIRMED_MS, bridges ? settings.offlineFor : 0) + slackMs
-  const since = Math.max(loss.end, source.end)
-  if (faults.lastAwake(process, start, ROUNDING_MS) <= since + allowedMs) return 'excused'
-  return rulingOn(
-    sighting,
-    () => `${ms(start - loss.start)} after a ${loss.kind} had removed it from the store`,
-  )
+  if (!loss) return undefined
+  const outage =
+    loss.kind === 'failover' ||
+    faults.suffered(process, [...CUT_OFF, 'failover'], loss.start - CONFIRMED_MS, end)
+  const allowedMs = Math.max(CONFIRMED_MS, outage && !asFresh ? settings.offlineFor : 0) + slackMs
+  if (faults.lastAwake(process, start, ROUNDING_MS) <= Math.max(loss.end, source.end) + allowedMs)
+    return undefined
+  return `${ms(start - loss.start)} after a ${loss.kind} had removed it from the store`
 }
 
 /** The copy that the reader's process held at the restart, if nothing but the restart has happened to it and it is still servable. */
@@ -93,13 +88,13 @@ function* bridged(evidence: Evidence, restart: Fault): Iterable<Ruling> {
 }
 
 export const survivesRestart: Predicate = function* (evidence) {
-  if (!evidence.faults.all.some(({ kind }) => kind === 'flush' || kind === 'failover')) return
-  for (const sighting of evidence.sightings) {
-    const ruling =
-      sighting.seen.source !== undefined &&
-      sighting.sources[0] &&
-      dropped(evidence, sighting, sighting.sources[0])
-    if (ruling) yield ruling
-  }
-  if (LANDED.survivesRestart) for (const { failover } of evidence.losses) yield* bridged(evidence, failover)
+  const { faults, sightings, losses, history } = evidence
+  const first = faults.all.find(({ kind }) => kind === 'flush' || kind === 'failover')
+  if (!first) return
+  for (const sighting of sightings)
+    if (sighting.start > first.start + CONFIRMED_MS)
+      yield rulingOn(sighting, (_, source) => outlived(evidence, sighting, source))
+  // Without a heartbeat, or a name for the server, a process cannot know that it has missed no write.
+  if (history.network?.topology !== 'primary' || history.network.anonymous) return
+  for (const { failover } of losses) yield* bridged(evidence, failover)
 }

@@ -67,9 +67,10 @@ export const scenarios = (given: fc.Arbitrary<Settings>): fc.Arbitrary<Scenario>
         tracesContext: among(false, false, false, false, true),
         seed: fc.integer(),
       })
-      .map(({ plot, network, origin, ...rest }) => ({
+      .map(({ plot, network, origin, members, ...rest }) => ({
         ...rest,
         steps: plot.steps,
+        members: members.slice(0, plot.size),
         network: { ...network, ...plot.network },
         origin: plot.origin ?? origin,
       })),

@@ -14,19 +14,22 @@ import {
 } from './actions.js'
 import { among, weighted } from './choices.js'
 import { JOURNAL_MS } from './contract.js'
-import { KEYS, LISTS, PAGE } from './keys.js'
+import { KEYS, LISTS, MANY_KEYS, PAGE } from './keys.js'
 import type { Behaviour, Call, Network, Step, Trouble } from './scenario.js'
 
 /** Steps, and the conditions that they need. */
 export interface Plot {
   readonly steps: readonly Step[]
   readonly network?: Partial<Network>
+  /** The most processes. */
+  readonly size?: number
   readonly origin?: readonly Behaviour[]
 }
 
 type Action = Call | Trouble
 
 const QUICK: readonly Behaviour[] = [{ durationMs: 10, manner: 'answers', results: ['value'] }]
+const SOUND: Partial<Network> = { badNotices: 0, badRequests: 0 }
 const SETTLE_MS = 600
 
 const step = (afterMs: number, member: number, action: Action): Step => ({
@@ -114,6 +117,7 @@ const oldSnapshot = fc
 const emptyStore = fc
   .tuple(weighted([2, thing], [1, whole]), downMs, among(true, true, false), among(90, 450))
   .map(([key, down, restarts, everyMs]): Plot => ({
+    network: { ...SOUND, topology: 'primary' },
     origin: [{ durationMs: 150, manner: 'answers', results: ['value'] }],
     steps: [
       { ...step(0, 0, read(key)), repeat: { times: 1, everyMs: 0, stride: 1 } },
@@ -124,46 +128,55 @@ const emptyStore = fc
 
 /** Writes leave at the same moment as the first reads of another process, so that their notices can overtake the replies. */
 const overtakenReads = fc
-  .tuple(writeKind, fc.tuple(member, member, member), among(0, 2, 5))
-  .map(([kind, writers, afterMs]): Plot => ({
-    origin: QUICK,
-    network: { latencyMs: 12, badNotices: 0 },
-    steps: [
-      step(0, 0, readAll(KEYS)),
-      ...KEYS.flatMap((key) => [
-        step(200, 1, read(key)),
-        step(afterMs, writers[key]!, { _tag: 'write', kind, key }),
-        step(150, 1, read(key)),
-      ]),
-    ],
-  }))
+  .tuple(writeKind, among(0, 0, 1), among(0, 2, 5))
+  .map(([kind, writer, afterMs]): Plot => {
+    const keys = MANY_KEYS.slice(0, 10)
+    const race = (key: number): Step[] => [
+      step(40, 1, read(key)),
+      step(afterMs, writer, { _tag: 'write', kind, key }),
+    ]
+    return {
+      origin: QUICK,
+      size: 2,
+      network: { ...SOUND, latencyMs: 12 },
+      steps: [
+        step(0, 0, readAll(keys)),
+        step(200, 0, read(0)),
+        ...keys.flatMap(race),
+        step(300, 1, readAll(keys)),
+      ],
+    }
+  })
 
-/** A whole is read from the store while the write of a part is owed, or lost and about to be repeated. */
-const wholeBeforeRepeat = fc
-  .tuple(whole, write, fc.boolean(), among(0, 2, 5))
-  .map(([key, lost, owed, afterMs]): Plot => ({
-    origin: QUICK,
-    network: { badRequests: owed ? 0 : 0.3 },
-    steps: [
-      step(0, 0, read(key)),
-      ...(owed
-        ? [
-            step(2000, 1, { _tag: 'full', forMs: 100 }),
-            step(0, 1, { ...lost, key: 1, kind: 'set' }),
-            step(150, 1, read(key)),
-          ]
-        : [
-            step(2000, 1, { ...lost, key: 1 }),
-            step(400, 0, restart(900, 0)),
-            { ...step(afterMs, 1, read(key)), repeat: { times: 2, everyMs: 0, stride: 1 } },
-          ]),
-    ],
-  }))
+/** A whole is read from the store while the write of a part has failed. */
+const wholeBeforeRetry = whole.map((key): Plot => ({
+  origin: QUICK,
+  steps: [
+    step(0, 0, read(key)),
+    step(2000, 1, { _tag: 'full', forMs: 100 }),
+    step(0, 1, { _tag: 'write', kind: 'set', key: 1 }),
+    step(150, 1, read(key)),
+  ],
+}))
+
+/** A whole is read from the store while the write of a part is lost, and only the reader can repeat it. */
+const wholeBeforeRepeat = fc.tuple(whole, writeKind, among(0, 2, 5)).map(([key, kind, afterMs]): Plot => ({
+  origin: QUICK,
+  size: 2,
+  network: { latencyMs: 1, badRequests: 0.4, onlyLate: true },
+  steps: [
+    step(0, 0, read(key)),
+    step(2500, 0, { _tag: 'partition', forMs: 1200 }),
+    step(0, 1, { _tag: 'write', kind, key: 1 }),
+    step(400, 0, restart(500, 0)),
+    step(afterMs, 1, read(key)),
+  ],
+}))
 
 /** A part is evicted, and its whole has to be loaded again by a process that still holds that part. */
 const evictedPart = fc.tuple(whole, among(90, 450)).map(([key, everyMs]): Plot => ({
   origin: QUICK,
-  network: { badNotices: 0, badRequests: 0 },
+  network: SOUND,
   steps: [
     step(0, 0, read(key)),
     step(SETTLE_MS, 0, { _tag: 'evict', key: 1 }),
@@ -200,9 +213,10 @@ export const plots: fc.Arbitrary<Plot> = weighted(
   ],
   [3, amid(steps(mostly(call, trouble, failover), 5), crowd)],
   [5, opening(oldSnapshot)],
-  [3, opening(emptyStore)],
+  [4, opening(emptyStore)],
   [2, opening(lostWriteWithoutRecord)],
   [3, opening(overtakenReads)],
+  [2, opening(wholeBeforeRetry)],
   [5, opening(wholeBeforeRepeat)],
   [2, opening(evictedPart)],
 )

@@ -113,6 +113,8 @@ export interface Network {
   readonly latencyMs: number
   /** The share of requests that are late, re-sent or unanswered. */
   readonly badRequests: number
+  /** Whether those requests are all merely late. */
+  readonly onlyLate?: boolean | undefined
   /** The share of notices that are lost, late or repeated. */
   readonly badNotices: number
   /** Whether the server hides its identity, so that a process cannot tell a restart from a broken connection. */

@@ -28,7 +28,7 @@ export function weather({ network, random, stormy, report }: Conditions): Weathe
     latencyMs: () => Math.round(random() * network.latencyMs),
     request(): Mishap | undefined {
       if (!strikes(network.badRequests)) return undefined
-      const draw = random()
+      const draw = network.onlyLate ? 0 : random()
       if (draw < 0.75) {
         const delayMs = upTo(OVERTAKEN_MS)
         report(draw < 0.25 ? 'lateRequest' : 'resentRequest', delayMs)

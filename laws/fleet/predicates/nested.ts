@@ -25,6 +25,19 @@ import { replacing } from './reloads.js'
 
 const LOSSES = [...RECORD_LOST, 'failover'] as const
 
+/** Whether the whole's load outlasted this value of the part, and went on to read a later one. */
+function wasOutlasted(evidence: Evidence, { key, sources: [source] }: Sighting, whole: Load): boolean {
+  const commit = evidence.storedAs(source!.id)!
+  const isBrief =
+    commit.start + commit.commit!.freshMs < whole.end + (whole.end - whole.start) + evidence.slackMs
+  return (
+    isBrief &&
+    evidence
+      .ingredients(whole)
+      .some((part) => part.key === key && part.sources.some(({ start }) => start > source!.start))
+  )
+}
+
 /** A whole is not fresh once one of its parts has another value in the store. */
 function followsReloads(evidence: Evidence, sighting: Sighting): Ruling | undefined {
   const { faults, slackMs } = evidence
@@ -32,6 +45,7 @@ function followsReloads(evidence: Evidence, sighting: Sighting): Ruling | undefi
   if (!asFresh || sighting.sources.length > 1 || !evidence.storedAs(sighting.sources[0]?.id)) return undefined
   const reload = replacing(evidence, sighting).find((step) => !step.commit?.empty && step.end < start)
   if (!reload) return undefined
+  if (wasOutlasted(evidence, sighting, whole!)) return 'excused'
   const since = reload.end + slackMs
   const unsure =
     faults.suffered(reload.process, HAMPERED, reload.start, since) ||
@@ -124,7 +138,7 @@ const missedBy = (evidence: Evidence, load: Load): Write[] =>
     .filter(
       ({ start, error }) =>
         start <= load.start &&
-        start > load.start - (evidence.settingsOf(load.key).originLag ?? 0) &&
+        start > load.start - (evidence.settingsOf(load.key).originLag ?? 0) + ROUNDING_MS &&
         error !== 'Closed',
     )
 

@@ -1,0 +1,96 @@
+// Changes of one line of the source, each of which some law must catch. They are applied to a bundle, not to the files.
+import { readFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { pathToFileURL } from 'node:url'
+import { build } from 'esbuild'
+import { isWhole } from '../../laws/fleet/keys.js'
+import { keysOf } from '../../laws/fleet/scenario.js'
+
+const root = new URL('../..', import.meta.url).pathname
+
+const has = (tag) => (scenario) => scenario.steps.some(({ action }) => action._tag === tag)
+const nestedWith = (tag) => (scenario) => keysOf(scenario).some(isWhole) && has(tag)(scenario)
+
+/** `exposed` picks the scenarios that could show the change, which only saves time. */
+export const mutants = [
+  {
+    name: 'a watched key that reloads every 100 ms',
+    law: 'single-flight',
+    change: ['machine/watching.ts', 'const byAge = ', 'const byAge = -Infinity + '],
+    exposed: has('watch'),
+  },
+  {
+    name: 'refreshAhead on every read',
+    law: 'single-flight',
+    change: ['machine/reading.ts', ' && isDueEarly(copy, now, random)', ''],
+    exposed: ({ settings }) => settings.refreshAhead,
+  },
+  {
+    name: 'a plain read that is kept although a write overtook it',
+    law: 'bounded-lag',
+    change: ['cache/read/store-reads.ts', /const usable =\s+current &&/, 'const usable ='],
+    exposed: ({ network }) => network.latencyMs === 12 && network.badNotices === 0,
+  },
+  {
+    name: 'checks of parts that ignore failed writes',
+    law: 'parts-follow',
+    change: ['cache/remote/source-checks.ts', 'this.#host.pendingWrites.concerns(part)', 'false'],
+    exposed: nestedWith('full'),
+  },
+  {
+    name: 'copies of lost parts that are not doubted',
+    law: 'single-flight',
+    change: ['cache/remote/source-checks.ts', 'this.#host.doubt(', 'void ('],
+    exposed: nestedWith('evict'),
+  },
+  {
+    name: "checks of parts that do not wait for a failover's repeats",
+    law: 'parts-follow',
+    change: ['cache/remote/failover-session.ts', 'pending().repeatKeys(keys)', 'undefined'],
+    exposed: nestedWith('failover'),
+  },
+  {
+    name: 'a process that trusts a snapshot from before its start',
+    law: 'survives-failover',
+    change: ['cache/remote/failover-journal.ts', 'restored.to < restored.heardFrom', 'false'],
+    exposed: (scenario) => has('failover')(scenario) && has('crash')(scenario),
+  },
+  {
+    name: 'copies that are dropped at a restart',
+    law: 'survives-restart',
+    change: ['machine/restart.ts', 'if (!restart || ', 'if (true || '],
+    exposed: has('failover'),
+  },
+]
+
+/** The simulator and its judge, on a product with this change. */
+export async function mutate([file, from, to], folder) {
+  const path = join(root, 'src', file)
+  const source = await readFile(path, 'utf8')
+  const contents = source.replace(from, to)
+  if (contents === source)
+    throw new Error(`src/${file} no longer has ${from}. Make the same change to today's code.`)
+  const outfile = join(folder, 'mutant.mjs')
+  const names = ['evidence', 'judge', 'simulate']
+  await build({
+    stdin: {
+      contents: names.map((name) => `export * from './laws/fleet/${name}.ts'`).join('\n'),
+      resolveDir: root,
+    },
+    outfile,
+    bundle: true,
+    platform: 'node',
+    format: 'esm',
+    target: 'node20',
+    plugins: [
+      {
+        name: 'mutant',
+        setup: (bundler) =>
+          bundler.onLoad({ filter: /\.ts$/ }, (loaded) =>
+            loaded.path === path ? { contents, loader: 'ts' } : undefined,
+          ),
+      },
+    ],
+  })
+  return import(pathToFileURL(outfile).href)
+}

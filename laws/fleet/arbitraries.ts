@@ -8,7 +8,7 @@ export const settings: fc.Arbitrary<Settings> = fc.record({
   staleFor: among(0, 0, 500, 5000, 60_000, Infinity),
   staleIfErrorFor: among(0, 0, 1000, 30_000),
   softTimeout: among(undefined, undefined, 30, 500),
-  offlineFor: among(30_000, 4000, 1000, 0),
+  offlineFor: among(30_000, 30_000, 4000, 1000, 0),
   missingFor: among(2000, 200, 30_000),
   jitter: among(0, 0.1, 0.5),
   refreshAhead: among(false, false, false, true),

@@ -32,5 +32,3 @@ export const EARLIEST_REFRESH_LOADS = 7
 export const CORRUPT_FOR_MS = 60_000
 /** Up to this share of `offlineFor` is cut off at random. */
 export const OFFLINE_JITTER = 0.1
-/** A copy in use is compared with the store this often, whatever the heartbeat says. */
-export const OWN_CHECK_MS = 30_000

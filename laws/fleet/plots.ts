@@ -128,9 +128,13 @@ const emptyStore = fc
 
 /** Writes leave at the same moment as the first reads of another process, so that their notices can overtake the replies. */
 const overtakenReads = fc
-  .tuple(writeKind, among(0, 0, 1), among(0, 2, 5))
+  .tuple(
+    among('invalidate', 'invalidate', 'set', 'markStale', 'invalidateTag'),
+    among(0, 0, 1),
+    among(0, 0, 1),
+  )
   .map(([kind, writer, afterMs]): Plot => {
-    const keys = MANY_KEYS.slice(0, 10)
+    const keys = MANY_KEYS.slice(0, 12)
     const race = (key: number): Step[] => [
       step(40, 1, read(key)),
       step(afterMs, writer, { _tag: 'write', kind, key }),
@@ -215,7 +219,7 @@ export const plots: fc.Arbitrary<Plot> = weighted(
   [5, opening(oldSnapshot)],
   [4, opening(emptyStore)],
   [2, opening(lostWriteWithoutRecord)],
-  [3, opening(overtakenReads)],
+  [4, opening(overtakenReads)],
   [2, opening(wholeBeforeRetry)],
   [5, opening(wholeBeforeRepeat)],
   [2, opening(evictedPart)],

@@ -1,12 +1,13 @@
 // Changes of one line of the source, each of which some law must catch. They are applied to a bundle, not to the files.
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { pathToFileURL } from 'node:url'
+import { createRequire } from 'node:module'
+import { fileURLToPath } from 'node:url'
 import { build } from 'esbuild'
 import { isWhole } from '../../laws/fleet/keys.js'
 import { keysOf } from '../../laws/fleet/scenario.js'
 
-const root = new URL('../..', import.meta.url).pathname
+const root = fileURLToPath(new URL('../..', import.meta.url))
 
 const has = (tag) => (scenario) => scenario.steps.some(({ action }) => action._tag === tag)
 const nestedWith = (tag) => (scenario) => keysOf(scenario).some(isWhole) && has(tag)(scenario)
@@ -29,7 +30,7 @@ export const mutants = [
     name: 'a plain read that is kept although a write overtook it',
     law: 'bounded-lag',
     change: ['cache/read/store-reads.ts', /const usable =\s+current &&/, 'const usable ='],
-    exposed: ({ network }) => network.latencyMs === 12 && network.badNotices === 0,
+    exposed: (scenario) => scenario.network.latencyMs === 12 && keysOf(scenario).length === 12,
   },
   {
     name: 'checks of parts that ignore failed writes',
@@ -47,7 +48,7 @@ export const mutants = [
     name: "checks of parts that do not wait for a failover's repeats",
     law: 'parts-follow',
     change: ['cache/remote/failover-session.ts', 'pending().repeatKeys(keys)', 'undefined'],
-    exposed: nestedWith('failover'),
+    exposed: ({ network }) => network.onlyLate,
   },
   {
     name: 'a process that trusts a snapshot from before its start',
@@ -59,7 +60,7 @@ export const mutants = [
     name: 'copies that are dropped at a restart',
     law: 'survives-restart',
     change: ['machine/restart.ts', 'if (!restart || ', 'if (true || '],
-    exposed: has('failover'),
+    exposed: ({ steps }) => steps[1]?.action.losesMs === Infinity,
   },
 ]
 
@@ -70,7 +71,7 @@ export async function mutate([file, from, to], folder) {
   const contents = source.replace(from, to)
   if (contents === source)
     throw new Error(`src/${file} no longer has ${from}. Make the same change to today's code.`)
-  const outfile = join(folder, 'mutant.mjs')
+  const outfile = join(folder, 'mutant.cjs')
   const names = ['evidence', 'judge', 'simulate']
   await build({
     stdin: {
@@ -80,7 +81,7 @@ export async function mutate([file, from, to], folder) {
     outfile,
     bundle: true,
     platform: 'node',
-    format: 'esm',
+    format: 'cjs',
     target: 'node20',
     plugins: [
       {
@@ -92,5 +93,5 @@ export async function mutate([file, from, to], folder) {
       },
     ],
   })
-  return import(pathToFileURL(outfile).href)
+  return createRequire(import.meta.url)(outfile)
 }

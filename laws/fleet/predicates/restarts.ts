@@ -1,5 +1,5 @@
 // What becomes of copies whose records the store has lost. After a restart they bridge the gap, and after a flush they go.
-import { CONFIRMED_MS, OFFLINE_JITTER, OWN_CHECK_MS, ROUNDING_MS } from '../contract.js'
+import { CONFIRMED_MS, OFFLINE_JITTER, ROUNDING_MS } from '../contract.js'
 import type { Evidence, Source } from '../evidence.js'
 import { CUT_OFF, RECORD_LOST, TROUBLED } from '../faults.js'
 import { type Fault, overlaps, type Read } from '../history.js'
@@ -50,9 +50,10 @@ function heldCopy(evidence: Evidence, read: Read, restart: Fault): Sighting | un
     return undefined
   const { staleFor, offlineFor } = evidence.settingsOf(key)
   const until = read.start + 2 * slackMs
+  const confirmedAt = Math.max(commit.start - slackMs, held.start - CONFIRMED_MS)
   const lasts =
     until < commit.start + commit.commit.freshMs + staleFor &&
-    until < held.start + Math.min(OWN_CHECK_MS, offlineFor * (1 - OFFLINE_JITTER)) - CONFIRMED_MS
+    until < confirmedAt + offlineFor * (1 - OFFLINE_JITTER)
   const keys = [key, ...partsOf(key)]
   const touched =
     keys.some((each) => evidence.concerning(each).some(({ start }) => start < until)) ||

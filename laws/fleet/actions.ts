@@ -1,7 +1,7 @@
 // The calls and faults of which steps are made.
 import fc from 'fast-check'
 import { among, rarely, weighted } from './choices.js'
-import { KEYS, LISTS, MANY_KEYS, PAGE } from './keys.js'
+import { BATCHED_LISTS, KEYS, LISTS, MANY_KEYS, PAGE } from './keys.js'
 import type { Call, Step, Trouble } from './scenario.js'
 
 export const thing = among(0, 0, 0, 1, 1, 2)
@@ -66,7 +66,7 @@ export const call = weighted<Call>(
 
 export const nestedCall = weighted<Call>(
   [24, get(wholeOrThing)],
-  [2, getMany(fc.constant(LISTS))],
+  [4, getMany(among(LISTS, BATCHED_LISTS))],
   [1, fc.record({ _tag: fc.constant('peek'), key: whole })],
   [3, watch(wholeOrThing)],
   [11, write(thing)],

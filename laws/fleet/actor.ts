@@ -1,8 +1,8 @@
 import { lastValueFrom, type Observable } from 'rxjs'
 import { type Cache, CacheError, type State } from '../../src/index.js'
 import { Application, type Contexts } from './application.js'
-import type { Emission, InTransaction, Read, Seen, Write } from './history.js'
-import { TAG_COUNT } from './keys.js'
+import type { Emission, InTransaction, Load, Read, Seen, Write } from './history.js'
+import { BATCHED_LISTS, TAG_COUNT } from './keys.js'
 import { Origin, OriginError, type Surroundings } from './origin.js'
 import type { Call, Settings, WriteKind } from './scenario.js'
 import { inspect, tamper, type Thing } from './things.js'
@@ -45,6 +45,7 @@ export class Actor {
   readonly #contexts: Contexts | undefined
   readonly #origin: Origin
   readonly #application: Application
+  readonly #batch: { readonly id: string; readonly resolve: (succeeded: boolean) => void }[] = []
 
   constructor(cache: Cache, settings: Settings, version: number, around: Surroundings, contexts?: Contexts) {
     this.#cache = cache
@@ -52,7 +53,7 @@ export class Actor {
     this.#contexts = contexts
     this.#origin = new Origin(around)
     this.#application = new Application(cache, settings, version, this.#origin, contexts, (keys, load) =>
-      this.#read(plainRead(keys), { within: load.id, transaction: load.transaction }),
+      this.#readFor(load, keys),
     )
   }
 
@@ -88,6 +89,21 @@ export class Actor {
     return this.#contexts
       ? this.#contexts.run({ process: this.#around.process, keys, transaction }, work)
       : work()
+  }
+
+  /** A nested read. Those that a DataLoader would gather are made once, after the promises of this turn. */
+  #readFor({ id, key, transaction }: Load, keys: readonly number[]): Promise<boolean> {
+    if (transaction || !BATCHED_LISTS.includes(key) || keys.length === 1)
+      return this.#read(plainRead(keys), { within: [id], transaction })
+    return new Promise((resolve) => {
+      if (this.#batch.push({ id, resolve }) > 1) return
+      this.#around.clock.timer(() => {
+        const batch = this.#batch.splice(0)
+        void this.#read(plainRead(keys), { within: batch.map((each) => each.id) }).then((succeeded) => {
+          for (const each of batch) each.resolve(succeeded)
+        })
+      }, 0)
+    })
   }
 
   /** Gives whether the read succeeded. */

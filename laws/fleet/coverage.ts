@@ -83,6 +83,7 @@ const counters = {
     count(losses, ({ failover: { since = 0, start } }) => since > 0 && start - since > JOURNAL_MS),
   readsOfWholes: ({ reads }) => count(reads, ({ keys }) => isWhole(keys[0]!)),
   nestedReads: ({ reads }) => count(reads, ({ within }) => within),
+  readsForSeveralLoads: ({ reads }) => count(reads, ({ within = [] }) => within.length > 1),
   partsAfterFailovers: ({ partSightings, losses: [first] }) =>
     count(partSightings, ({ start }) => first && start > first.failover.start),
   readsInTransactions: ({ reads }) => count(reads, ({ transaction }) => transaction),

@@ -31,8 +31,8 @@ export interface Read extends Span {
   readonly deadlineMs: number
   /** Whether it was made after all faults had stopped. */
   readonly healed: boolean
-  /** The load that made this read, if it is a nested one. */
-  readonly within?: string | undefined
+  /** The loads that made this read, if it is a nested one. It runs in the async context of the first. */
+  readonly within?: readonly string[] | undefined
   readonly transaction?: InTransaction | undefined
   readonly bringsLoader?: boolean | undefined
   abortedAt?: number

@@ -10,13 +10,16 @@ export const TAG_COUNT = 2
 /** Enough things to fill the default limit on loads twice. */
 export const MANY_KEYS: readonly number[] = Array.from({ length: 36 }, (_, key) => key)
 export const LISTS = [100, 101] as const
+/** These lists make their first read together, as through a DataLoader. */
+export const BATCHED_LISTS: readonly number[] = [102, 103]
 export const PAGE = 200
-export const WHOLES: readonly number[] = [...LISTS, PAGE]
+export const WHOLES: readonly number[] = [...LISTS, ...BATCHED_LISTS, PAGE]
 
 /** What the loader of each whole reads: first some keys together, and after a pause one more. */
 const RECIPES = new Map<number, readonly [first: readonly number[], last: number]>([
   [LISTS[0], [[0, 1], 0]],
   [LISTS[1], [[1, 2], 1]],
+  ...BATCHED_LISTS.map((key) => [key, [KEYS, 0]] as const),
   [PAGE, [[LISTS[0]], LISTS[1]]],
 ])
 

@@ -14,7 +14,7 @@ import {
 } from './actions.js'
 import { among, weighted } from './choices.js'
 import { JOURNAL_MS } from './contract.js'
-import { KEYS, LISTS, MANY_KEYS, PAGE } from './keys.js'
+import { BATCHED_LISTS, KEYS, LISTS, MANY_KEYS, PAGE } from './keys.js'
 import type { Behaviour, Call, Network, Step, Trouble } from './scenario.js'
 
 /** Steps, and the conditions that they need. */
@@ -62,7 +62,7 @@ const restart = (losesMs: number, downMs: number): Trouble => ({
 })
 const downMs = among(0, 100, 1200)
 /** Things, or a whole of them. */
-const readSome = among(readAll(KEYS), readAll(KEYS), read(LISTS[0]), read(PAGE))
+const readSome = among(readAll(KEYS), readAll(KEYS), readAll(BATCHED_LISTS), read(LISTS[0]), read(PAGE))
 
 const plain = (given: fc.Arbitrary<Step[]>): fc.Arbitrary<Plot> => given.map((list) => ({ steps: list }))
 const mostly = (usual: fc.Arbitrary<Action>, ...rare: fc.Arbitrary<Action>[]) =>

@@ -91,7 +91,7 @@ export function ingredientsOf(
   const read = new Map<string, Sighting[]>()
   for (const sighting of sightings) {
     const within = sighting.by._tag === 'Read' ? sighting.by.within : undefined
-    if (within !== undefined) read.set(within, [...(read.get(within) ?? []), sighting])
+    for (const load of within ?? []) read.set(load, [...(read.get(load) ?? []), sighting])
   }
   const known = new Map<Source, readonly Sighting[]>()
   const of = (source: Source | undefined): readonly Sighting[] => {

@@ -9,7 +9,7 @@ export const valueName = ({ source }: Seen): string =>
 
 /** How a fact is named in messages and on the timeline. */
 export function nameOf(fact: Read | Load | Write | Watch): string {
-  const nested = 'within' in fact && fact.within ? ` for #${fact.within}` : ''
+  const nested = 'within' in fact && fact.within ? ` for #${fact.within.join(' and #')}` : ''
   const inTransaction = ('transaction' in fact && fact.transaction) || ('held' in fact && fact.held)
   const call = (name: string, argument: unknown): string =>
     `${name}(${String(argument)}) #${fact.id}${nested}${inTransaction ? ' of a transaction' : ''}`

@@ -230,7 +230,8 @@ export class Network {
     this.#hasCaughtUp = false
     this.#gap()
     this.#tell({ _tag: 'Health', error })
-    if (!this.#partitioned) this.#reconnect()
+    // A connection that has broken is being replaced already.
+    if (!this.#partitioned && this.#connected) this.#reconnect()
     return error
   }
 

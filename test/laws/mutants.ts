@@ -4,7 +4,7 @@ import { join } from 'node:path'
 import { createRequire } from 'node:module'
 import { fileURLToPath } from 'node:url'
 import { build } from 'esbuild'
-import { isWhole } from '../../laws/fleet/keys.js'
+import { BATCHED_LISTS, isWhole } from '../../laws/fleet/keys.js'
 import { keysOf } from '../../laws/fleet/scenario.js'
 
 const root = fileURLToPath(new URL('../..', import.meta.url))
@@ -49,6 +49,12 @@ export const mutants = [
     law: 'parts-follow',
     change: ['cache/remote/failover-session.ts', 'pending().repeatKeys(keys)', 'undefined'],
     exposed: ({ network }) => network.onlyLate,
+  },
+  {
+    name: 'a load that does not take the parts that a DataLoader read for it',
+    law: 'parts-follow',
+    change: ['cache/load/borrowed-reads.ts', 'maker.borrowFrom(load)', ''],
+    exposed: ({ steps }) => steps.some(({ action }) => action.keys === BATCHED_LISTS),
   },
   {
     name: 'a process that trusts a snapshot from before its start',

@@ -4,7 +4,6 @@ import type { Evidence } from '../evidence.js'
 import { HAMPERED, TROUBLED } from '../faults.js'
 import { type Finding, type Load, overlaps, type Read, type Write } from '../history.js'
 import { partsOf } from '../keys.js'
-import { LANDED } from '../landed.js'
 import { recoveredAt } from '../recovery.js'
 import { type Predicate, type Ruling, unless } from '../ruling.js'
 import { inProcess, told, valueName } from '../wording.js'
@@ -108,13 +107,15 @@ function writeSince(evidence: Evidence, load: Load, read: Read): Write | undefin
   const { faults, slackMs } = evidence
   const failedAt = evidence.liveUntil(load) + slackMs
   if (faults.suffered(load.process, HAMPERED, load.start, failedAt)) return undefined
-  const reached = (key: number): boolean =>
-    evidence.reads.some(({ within, keys }) => within === load.id && keys.includes(key))
-  const writes = LANDED.writesEndBackoff
-    ? [load.key, ...partsOf(load.key).filter(reached)].flatMap((key) =>
-        evidence.concerning(key).filter(({ kind }) => key === load.key || kind !== 'invalidateTag'),
-      )
-    : evidence.concerning(load.key).filter(({ kind }) => kind !== 'invalidateTag')
+  const wasRead = (key: number): boolean =>
+    evidence.reads.some(({ within, keys }) => within?.includes(load.id) && keys.includes(key))
+  // A row that could not be loaded could be created with any tag.
+  const writes = [
+    ...evidence.concerning(load.key),
+    ...partsOf(load.key)
+      .filter(wasRead)
+      .flatMap((part) => evidence.concerning(part).filter(({ kind }) => kind !== 'invalidateTag')),
+  ]
   return writes.find((write) => {
     const lagMs = faults.suffered(read.process, TROUBLED, write.start, read.end)
       ? Infinity

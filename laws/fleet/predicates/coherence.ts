@@ -87,7 +87,13 @@ function madeWhileCutOff(
 export const OVERTAKEN: Rule = {
   covers(_, write, { how, whole }, source) {
     const made = whole ?? source
-    return made._tag === 'Load' && how !== 'held' && !write.error && write.end < made.end
+    return (
+      made._tag === 'Load' &&
+      how !== 'held' &&
+      !write.error &&
+      write.end < made.end &&
+      (!whole || write.start > whole.start)
+    )
   },
   binds(evidence, write, sighting, source) {
     const { asFresh, whole, process, start } = sighting

@@ -1,6 +1,6 @@
 // An acknowledged write survives a change of primary, or a restart from a snapshot, as long as a process that can repeat
 // it is alive. Applying it again does not flood the origin or undo a later write.
-import { CONFIRMED_MS, JOURNAL_MS } from '../contract.js'
+import { CONFIRMED_MS, JOURNAL_MS, UNANSWERED_MS } from '../contract.js'
 import type { Evidence } from '../evidence.js'
 import { HAMPERED, RECORD_LOST, TROUBLED } from '../faults.js'
 import { type Fault, overlaps, type StoreStep, type Write } from '../history.js'
@@ -88,7 +88,12 @@ function* needlessLoads(evidence: Evidence): Iterable<Ruling> {
         failover.start < start && source.start < failover.end + slackMs && isBeyondMemory(evidence, failover),
     )
     const value = `value #${source.id}, which came after every write, had ${ms(freshUntil - start)} of freshness left`
-    if (isDue(evidence, load, source, freshUntil - start)) yield 'kept'
+    // A slow request makes a process understate the life that a value has left.
+    const understatedMs = faults.suffered(process, ['lateRequest', 'resentRequest'], source.end, start)
+      ? UNANSWERED_MS
+      : 0
+    const leftMs = freshUntil - start - understatedMs
+    if (leftMs < slackMs || isDue(evidence, load, source, leftMs)) yield 'kept'
     else if (
       swept ||
       faults.suffered(process, HAMPERED, start, start) ||

@@ -149,7 +149,7 @@ function withinLimits(evidence: Evidence, load: Load, own: readonly Load[]): Rul
   const { start: at, key } = load
   const { maxConcurrentLoads, sharedLimit, batching } = evidence.settingsOf(key)
   const waits = ({ id, key }: Load): boolean =>
-    isWhole(key) && evidence.reads.some((read) => read.within === id && overlaps(read, at, at))
+    isWhole(key) && evidence.reads.some((read) => read.within?.includes(id) && overlaps(read, at, at))
   const running = own.filter((other) => other.start <= at && evidence.liveUntil(other) > at && !waits(other))
   const isAlike = (other: Load): boolean => resourceOf(other.key) === resourceOf(key)
   const first = own.find(isAlike)!

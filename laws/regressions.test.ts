@@ -100,6 +100,18 @@ const regressions = {
       [1200, 0, get()],
     ],
   },
+  'a watched whole gets a value although a part that it reads twice is reloaded at every read': {
+    settings: { freshFor: 0, staleFor: Infinity },
+    steps: [[0, 0, { ...watch, key: 200 }]],
+  },
+  'a process keeps its copies through a restart during which a heartbeat times out': {
+    loadMs: 150,
+    steps: [
+      [0, 0, get()],
+      [1500, 0, { _tag: 'failover', losesMs: Infinity, downMs: 1200, forMs: 0 }],
+      [1500, 0, get()],
+    ],
+  },
   'a slow verdict does not put an older value over a newer one': {
     settings: { freshFor: 0, staleFor: 60_000 },
     network: { badRequests: 0.3 },

@@ -45,6 +45,8 @@ export class Actor {
   readonly #contexts: Contexts | undefined
   readonly #origin: Origin
   readonly #application: Application
+  /** The transactions that are running. */
+  readonly #open = new Set<string>()
   readonly #batch: { readonly id: string; readonly resolve: (succeeded: boolean) => void }[] = []
 
   constructor(cache: Cache, settings: Settings, version: number, around: Surroundings, contexts?: Contexts) {
@@ -92,7 +94,9 @@ export class Actor {
   }
 
   /** A nested read. Those that a DataLoader would gather are made once, after the promises of this turn. */
-  #readFor({ id, key, transaction }: Load, keys: readonly number[]): Promise<boolean> {
+  #readFor({ id, key, transaction: begunIn }: Load, keys: readonly number[]): Promise<boolean> {
+    // A loader can outlive its transaction.
+    const transaction = begunIn && this.#open.has(begunIn.id) ? begunIn : undefined
     if (transaction || !BATCHED_LISTS.includes(key) || keys.length === 1)
       return this.#read(plainRead(keys), { within: [id], transaction })
     return new Promise((resolve) => {
@@ -182,6 +186,7 @@ export class Actor {
     const id = `${process}@${recorder.facts.length}`
     let write: Write | undefined
     const work = async (): Promise<void> => {
+      this.#open.add(id)
       await this.#read(plainRead([target]), { transaction: { id } })
       const sent = kind === 'set' || kind === 'refresh' ? HELD_AS[kind] : kind
       const transaction = { id, wrote: { kind: sent, key, tag: key % TAG_COUNT } }
@@ -190,6 +195,7 @@ export class Actor {
       // Nobody may ever see this value, so it names no source.
       else await this.#send(kind, key, () => this.#origin.make({ id: 'uncommitted.0', key, tag: 0 }))
       await this.#read(plainRead([target]), { transaction })
+      this.#open.delete(id)
       write = this.#beginWrite(sent, key, true)
       if (!commits) throw new Error('Rolled back.')
     }

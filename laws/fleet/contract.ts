@@ -32,3 +32,5 @@ export const EARLIEST_REFRESH_LOADS = 7
 export const CORRUPT_FOR_MS = 60_000
 /** Up to this share of `offlineFor` is cut off at random. */
 export const OFFLINE_JITTER = 0.1
+/** A watched key reloads no more often than this. */
+export const WATCH_PAUSE_MS = 100

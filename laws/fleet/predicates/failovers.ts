@@ -8,6 +8,7 @@ import { recoveredAt, wasLost } from '../recovery.js'
 import type { Predicate, Ruling } from '../ruling.js'
 import { inProcess, ms } from '../wording.js'
 import { applying, othersWrites } from './coherence.js'
+import { partsSeenIn } from './nested.js'
 import { isDue, isOutdated, needsNoLease, refreshes } from './reloads.js'
 
 /** The commits that no failover has lost, and the time until which each is fresh. */
@@ -107,7 +108,7 @@ function* needlessLoads(evidence: Evidence): Iterable<Ruling> {
 
 export const survivesFailover: Predicate = function* (evidence) {
   if (evidence.losses.length === 0) return
-  yield* applying(evidence, othersWrites(true), [...evidence.sightings, ...evidence.partSightings])
+  yield* applying(evidence, othersWrites(true), [...evidence.sightings, ...partsSeenIn(evidence)])
   yield* needlessLoads(evidence)
 }
 

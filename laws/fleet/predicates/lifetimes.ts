@@ -49,7 +49,8 @@ export function inBackoff(evidence: Evidence, read: Read, key: number): boolean 
   })
 }
 
-const mayFallBack = (evidence: Evidence, read: Read, key: number): boolean =>
+/** Whether a read had cause to take an old value in place of the load that it waited for. */
+export const mayFallBack = (evidence: Evidence, read: Read, key: number): boolean =>
   read.end - read.start >= (evidence.settings.softTimeout ?? Infinity) - ROUNDING_MS ||
   inBackoff(evidence, read, key)
 

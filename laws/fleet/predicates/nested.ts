@@ -1,8 +1,8 @@
 // Wholes, transactions and replicas.
-import { ROUNDING_MS } from '../contract.js'
+import { ROUNDING_MS, WATCH_PAUSE_MS } from '../contract.js'
 import type { Evidence, Source } from '../evidence.js'
 import { CUT_OFF, HAMPERED, RECORD_LOST } from '../faults.js'
-import { type Load, overlaps, type Write } from '../history.js'
+import { type Load, overlaps, type Read, type Write } from '../history.js'
 import { isWhole } from '../keys.js'
 import { recoveredAt } from '../recovery.js'
 import { type Predicate, type Ruling, unless } from '../ruling.js'
@@ -19,23 +19,38 @@ import {
   shownOnce,
   windowsMs,
 } from './coherence.js'
-import { waitedFor } from './lifetimes.js'
+import { mayFallBack, waitedFor } from './lifetimes.js'
 import { endsInTime } from './progress.js'
 import { replacing } from './reloads.js'
 
 const LOSSES = [...RECORD_LOST, 'failover'] as const
 
-/** Whether the whole's load outlasted this value of the part, and went on to read a later one. */
-function wasOutlasted(evidence: Evidence, { key, sources: [source] }: Sighting, whole: Load): boolean {
-  const commit = evidence.storedAs(source!.id)!
-  const isBrief =
-    commit.start + commit.commit!.freshMs < whole.end + (whole.end - whole.start) + evidence.slackMs
-  return (
-    isBrief &&
-    evidence
+/**
+ * The parts in the wholes that were seen. If a nested read fell back on a stale value, the whole is stale too, and yet it
+ * is all that the callers who waited for it can get.
+ */
+export const partsSeenIn = (evidence: Evidence): Sighting[] =>
+  evidence.partSightings.map((sighting) => {
+    const { asFresh, how, whole, key, start } = sighting
+    if (!asFresh || how !== 'read' || start > madeAt(evidence, whole!) + evidence.slackMs) return sighting
+    const fellBack = evidence
       .ingredients(whole)
-      .some((part) => part.key === key && part.sources.some(({ start }) => start > source!.start))
-  )
+      .some((part) => part.key === key && mayFallBack(evidence, part.by as Read, key))
+    return fellBack ? { ...sighting, asFresh: false } : sighting
+  })
+
+/** Whether the whole went on to read a later value of the part, which would not have lasted through another load. */
+function wasOutlasted(evidence: Evidence, { key, sources: [source] }: Sighting, whole: Load): boolean {
+  const nextEndsAt = whole.end + WATCH_PAUSE_MS + (whole.end - whole.start) + evidence.slackMs
+  const isBrief = (later: Source): boolean => {
+    const commit = evidence.commitOf(later)
+    return (
+      later.start > source!.start &&
+      commit !== undefined &&
+      commit.start + commit.commit!.freshMs < nextEndsAt
+    )
+  }
+  return evidence.ingredients(whole).some((part) => part.key === key && part.sources.some(isBrief))
 }
 
 /** A whole is not fresh once one of its parts has another value in the store. */
@@ -63,9 +78,9 @@ function followsReloads(evidence: Evidence, sighting: Sighting): Ruling | undefi
 }
 
 export const partsFollow: Predicate = function* (evidence) {
-  for (const rule of [OVERTAKEN, OWN_WRITES, othersWrites(false)])
-    yield* applying(evidence, rule, evidence.partSightings)
-  for (const sighting of evidence.partSightings) {
+  const parts = partsSeenIn(evidence)
+  for (const rule of [OVERTAKEN, OWN_WRITES, othersWrites(false)]) yield* applying(evidence, rule, parts)
+  for (const sighting of parts) {
     const ruling = followsReloads(evidence, sighting)
     if (ruling) yield ruling
   }
@@ -164,7 +179,7 @@ function replacedBy(evidence: Evidence, write: Write, sighting: Sighting, load: 
 
 export const replicaLag: Predicate = function* (evidence) {
   if (!evidence.settings.originLag) return
-  for (const sighting of [...evidence.sightings, ...evidence.partSightings]) {
+  for (const sighting of [...evidence.sightings, ...partsSeenIn(evidence)]) {
     const overdue = (source: Source): Write | undefined =>
       source._tag === 'Load' &&
       !source.transaction &&

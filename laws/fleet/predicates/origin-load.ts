@@ -31,6 +31,10 @@ function* successions(evidence: Evidence): Iterable<readonly [Load, Load]> {
   }
 }
 
+/** Whether a notice may be of a write of the key or of one of its parts. */
+const announces = ({ op, keys }: Hearing, key: number): boolean =>
+  FENCES.includes(op) && (keys?.some((each) => each === key || partsOf(key).includes(each)) ?? true)
+
 /** A process that has no store to ask still shares its own flight, unless it hears of a write or makes one. */
 function mustShare(evidence: Evidence, first: Load, second: Load): boolean {
   const { faults } = evidence
@@ -42,10 +46,7 @@ function mustShare(evidence: Evidence, first: Load, second: Load): boolean {
   const since = first.start - evidence.slackMs - (delayed ? UNANSWERED_MS : 0)
   // The repeat of a write can be the first that the process hears of it.
   const hears = (hearing: Hearing): boolean =>
-    FENCES.includes(hearing.op) &&
-    hearing.process === process &&
-    (hearing.keys?.some((each) => each === key || partsOf(key).includes(each)) ?? true) &&
-    overlaps(hearing, first.start, second.start)
+    announces(hearing, key) && hearing.process === process && overlaps(hearing, first.start, second.start)
   return (
     !evidence.writes.some((write) => overlaps(write, since, second.start)) &&
     !evidence.hearings.some(hears) &&
@@ -130,7 +131,11 @@ export const backoff: Predicate = function* (evidence) {
     const reset =
       isRefresh(second) ||
       evidence.readsOf(key).some((read) => read.mode === 'refresh' && overlaps(read, first.start, start))
-    if (alone || reset || hampered(evidence, first, start) || hampered(evidence, second, start)) {
+    // The notice of a write can come late, or twice.
+    const written = evidence.hearings.some(
+      (hearing) => announces(hearing, key) && overlaps(hearing, first.start, start),
+    )
+    if (alone || reset || written || hampered(evidence, first, start) || hampered(evidence, second, start)) {
       yield 'excused'
       continue
     }

@@ -3,6 +3,7 @@ import { CacheError, inResource } from '../../machine/errors.js'
 import type { Copy, EncodedValue } from '../../machine/model.js'
 import { bytesOfParts, partName } from '../../machine/parts.js'
 import type { Part } from '../../machine/protocol.js'
+import { RELOAD_EVERY_MS } from '../../machine/watching.js'
 
 const MOST_PARTS = 100_000
 
@@ -104,15 +105,17 @@ export class PartsRead {
 
 /**
  * A load can outlast a part that it reads twice. If the second value made the whole stale, the next load would fare no
- * better, and no whole would ever be kept. So of a part that lives for less than the load takes, it follows the last value.
+ * better, and no whole would ever be kept. So of a part whose last value will be stale before another load could
+ * end, it follows that value alone.
  */
 function superseding(parts: readonly Part[], now: number, loadMs: number): readonly Part[] {
-  const isBrief = (part: Part): boolean => Math.abs((freshUntils.get(part) ?? Infinity) - now) <= loadMs
+  const isBrief = (part: Part): boolean =>
+    (freshUntils.get(part) ?? Infinity) <= now + RELOAD_EVERY_MS + loadMs
   const latest = new Map<string, number>()
   for (const part of parts.filter(isBrief))
     latest.set(partName(part), Math.max(part.stamp, latest.get(partName(part)) ?? 0))
   return parts.map((part) =>
-    isBrief(part) && part.stamp !== latest.get(partName(part)) ? { ...part, superseded: true } : part,
+    part.stamp < (latest.get(partName(part)) ?? 0) ? { ...part, superseded: true } : part,
   )
 }
 

@@ -136,10 +136,15 @@ export const privateTransactions: Predicate = function* (evidence) {
   for (const sighting of [...evidence.sightings, ...evidence.partSightings]) {
     const { by } = sighting
     const own = by._tag === 'Read' ? by.transaction : undefined
+    // A loader that has timed out can go on reading after its transaction.
+    const wrote =
+      own &&
+      evidence.reads.some((read) => read.transaction?.id === own.id && !read.within && read.end >= by.end) &&
+      own.wrote
     yield rulingOn(sighting, (_, source) => {
       const theirs = source._tag === 'Load' ? source.transaction : undefined
       if (theirs && theirs.id !== own?.id) return 'which another transaction had loaded'
-      return own?.wrote && evidence.reaches(own.wrote, source) && !theirs?.wrote
+      return wrote && evidence.reaches(wrote, source) && !theirs?.wrote
         ? "which lacks its own transaction's write"
         : undefined
     })

@@ -28,11 +28,13 @@ export function bearable(seed: number) {
   const changesAt = lastsMs * (0.2 + 0.4 * random())
   const busy = (perSecond * medianMs * meanFactor * Math.max(1, change)) / 1000
   const width = busy > 100 ? Infinity : oneOf(Infinity, Math.ceil(4 + busy * 1.5), Math.ceil(4 + busy * 3))
+  const errorShare = oneOf(0, 0, 0.05, 0.3)
   const reads = arrivals(random, perSecond, 0, lastsMs).map((at): PlannedRead => ({
     at,
     ms: timeAround(at < changesAt ? medianMs : medianMs * change),
+    throws: random() < errorShare,
   }))
-  return { width, reads, about: { medianMs, change, perSecond, width, ...spread } }
+  return { width, reads, about: { medianMs, change, perSecond, width, errorShare, ...spread } }
 }
 
 /** More keys at once than a small pool can serve before its timeout, but few enough to be served in time. */

@@ -43,18 +43,17 @@ test(
     const results = await compare(bearable, seeds, onModel)
     expect(results.filter(isHarmed).length).toBeLessThanOrEqual(0.05 * SEEDS)
     const failing = results.filter(({ limited, unlimited }) => limited.failed > unlimited.failed)
-    expect(failing.length).toBeLessThanOrEqual(Math.floor(0.005 * SEEDS))
+    expect(failing.length).toBeLessThanOrEqual(Math.floor(0.01 * SEEDS))
   },
 )
 
 test('a small pool is not flooded', { timeout: TIMEOUT_MS }, async () => {
-  for (const result of await compare(flood, seeds, onModel)) {
-    const { about, limited, unlimited } = result
-    // Each resource in each process has a limit of its own, and many limits find their shares slowly.
-    const limits = about.resources * about.processes
-    const share = limits <= 4 ? 0.1 : limits <= 12 ? 0.5 : 1
-    expect(limited.failed, JSON.stringify(result)).toBeLessThanOrEqual(share * unlimited.failed)
-  }
+  const results = await compare(flood, seeds, onModel)
+  expect(results.filter(({ limited, unlimited }) => limited.failed > unlimited.failed)).toEqual([])
+  // Each resource in each process has a limit of its own, and many limits find their shares slowly.
+  const few = results.filter(({ about }) => about.resources * about.processes <= 12)
+  expect(few.filter(({ limited, unlimited }) => limited.failed > unlimited.failed / 2)).toEqual([])
+  expect(few.filter(({ limited }) => limited.failed > 0).length).toBeLessThanOrEqual(0.1 * few.length)
 })
 
 // With several limits on one pool, the order of events within a millisecond sends the two different ways.

@@ -161,6 +161,20 @@ test('a key whose loads time out does not make the few others wait', async () =>
   }
 })
 
+test.each([
+  ['errors', 300],
+  ['timeouts', 5000],
+])(
+  'an origin that answers a third of its loads with %s is not taken for a busy one',
+  async (_, failsAfterMs) => {
+    const { clock, define, flood } = setUp()
+    const fail = () => clock.sleep(failsAfterMs).then(() => Promise.reject(new Error('no')))
+    const { ms, failed } = await flood([define('r', (id) => (id % 3 ? clock.sleep(300) : fail()))], 600)
+    expect(failed).toBe(200)
+    expect(ms).toBeLessThan(failsAfterMs + 5000)
+  },
+)
+
 test('a backlog is served while bearable traffic goes ahead of it', async () => {
   const { clock, define } = setUp()
   const resource = define('r', pool(clock).query)

@@ -7,6 +7,8 @@ export interface PlannedRead {
   readonly ms: number
   /** How many queries its loader makes, one after another. The default is 1. */
   readonly queries?: number
+  /** Whether its loader throws after its queries, whatever the load on the origin. */
+  readonly throws?: boolean
   readonly resource?: number
   readonly process?: number
 }
@@ -36,11 +38,10 @@ export function originOf(width: number, clock: Clock) {
     if (first >= 0) freeAt[first] = clock.now() + waitMs + ms
     clock.timer(() => done(false), waitMs + ms)
   }
-  return function load(
-    { ms, queries = 1 }: Pick<PlannedRead, 'ms' | 'queries'>,
-    done: (failed: boolean) => void,
-  ): void {
-    query(ms, (failed) => (failed || queries === 1 ? done(failed) : load({ ms, queries: queries - 1 }, done)))
+  return function load(read: PlannedRead, done: (failed: boolean) => void, left = read.queries ?? 1): void {
+    query(read.ms, (failed) =>
+      failed || left === 1 ? done(failed || !!read.throws) : load(read, done, left - 1),
+    )
   }
 }
 

@@ -2,7 +2,7 @@
 //
 // 1. Start small, and smaller still if the cache is busy, since its resources may share a pool.
 // 2. Each quick load adds to the limit, which doubles it in the time of a load. After a cut it adds less.
-// 3. A round of loads halves it if many fail slowly, or if none is quick and many more are queued.
+// 3. A round of loads halves it if most fail slowly, or if none is quick and many more are queued.
 // 4. A cut is an experiment. If the next round is no quicker, the origin itself is slow: accept that, and undo the cut.
 // 5. Long loads give few signals, so the limit also doubles while none ends, and when one overtakes most of the others.
 // 6. What the origin bore long ago is forgotten.
@@ -22,7 +22,7 @@ const MOST_GROWTH = 32
 const CAREFUL_SHARE = 0.4
 /** A round has as many loads as are running, within these bounds. */
 const [LEAST_ROUND, MOST_ROUND] = [6, 20]
-const MOST_FAILING_SHARE = 0.25
+const MOST_FAILING_SHARE = 0.6
 /** A cut has helped if loads then take less than this share of their time before it. */
 const HELPED_SHARE = 0.9
 /** An instant load beside longer ones did not go to the origin. A long one that overtakes others shows its width. */
@@ -108,18 +108,20 @@ export class AdaptiveLimit {
     const skippedOrigin = overtaken > 0 && ms < INSTANT_MS
     if (skippedOrigin || start.cuts < this.#cuts) return
 
-    const quick = showsWidth || ms <= (failed ? SLACK_MS : this.#quickMs)
+    const quick = showsWidth || ms <= this.#quickMs
     // Several very quick loads fit into the slack. That says little if others take longer.
-    const growth = overtaken > 0 ? 1 : clamp(SLACK_MS / 2 / ms, 1, MOST_GROWTH)
+    const growth = failed || overtaken > 0 ? 1 : clamp(SLACK_MS / 2 / ms, 1, MOST_GROWTH)
     if (quick && this.#limit < HEADROOM * (running + queued))
       this.#limit += this.#careful ? growth * CAREFUL_SHARE : growth
 
+    // An origin that refuses at once says nothing about its usual time.
+    if (failed && ms < SLACK_MS) return
     const round = this.#round
     round.loads++
     round.totalMs += ms
     round.totalRunning += start.running
     if (quick) round.quick++
-    else if (failed) round.slowFailures++
+    if (failed && ms > LONG_LOAD_MS) round.slowFailures++
     const leastLoads = this.#usualMs === undefined ? 1 : LEAST_ROUND
     if (round.loads >= clamp(running, leastLoads, MOST_ROUND)) this.#endRound(running, queued)
   }

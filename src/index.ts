@@ -22,6 +22,7 @@ export type {
   Claim,
   Commit,
   CommitOutcome,
+  Failover,
   History,
   Notice,
   RecordScope,

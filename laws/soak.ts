@@ -17,6 +17,8 @@ const USAGE = `Usage: npm run laws:soak -- [--for 10m] [--histories 100000] [--s
   --keep-going  Go on after a failure, and list every history that breaks a law.
   --only        Run only this history of the first round, counted from 1.`
 const HISTORIES_PER_ROUND = 500
+/** Nearly all that a history allocates dies with it, and other cores are for other workers. */
+const WORKER_FLAGS = ['--min-semi-space-size=64', '--max-semi-space-size=64', '--single-threaded-gc']
 
 const numberOf = (given: string | undefined): number | undefined =>
   given === undefined ? undefined : Number(given)
@@ -29,7 +31,7 @@ function positive(given: string | undefined, option: string): number | undefined
 
 /** Runs rounds in a process of its own, for as long as `next` gives one. */
 async function work(next: () => Round | undefined, done: (outcome: Outcome) => void): Promise<void> {
-  const worker = fork(new URL('soak-worker.js', import.meta.url))
+  const worker = fork(new URL('soak-worker.js', import.meta.url), { execArgv: WORKER_FLAGS })
   const exited = once(worker, 'exit').then(([code]) =>
     Promise.reject(new Error(`A worker exited with ${code}.`)),
   )

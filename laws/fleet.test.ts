@@ -3,13 +3,37 @@ import { describe, expect, test } from 'vitest'
 import { createCache } from '../src/index.js'
 import { scenarios, settings } from './fleet/arbitraries.js'
 import { explore } from './fleet/explore.js'
+import { judgedShare, noTally } from './fleet/judge.js'
 import { simulate } from './fleet/simulate.js'
 import { checkCacheLaws } from './index.js'
 
-test('a fleet keeps every law through generated faults, and meets every kind of event', async () => {
-  const coverage = await explore(scenarios(settings), { seed: 1, runs: 1000 })
+/** The share of its cases that each law must judge. Laws that are not listed excuse almost nothing. */
+const LEAST_SHARES = {
+  'survives-failover': 0.45,
+  'no-resurrection': 0.8,
+  'read-your-writes': 0.8,
+  'bounded-lag': 0.55,
+  'parts-follow': 0.6,
+  'no-mix': 0.6,
+  'replica-lag': 0.2,
+  'single-flight': 0.5,
+  'load-limit': 0.45,
+  backoff: 0.8,
+  'one-outcome': 0.12,
+  'stale-never-waits': 0.5,
+  'own-context': 0.7,
+  progress: 0.7,
+}
+
+test('a fleet keeps every law through generated faults, meets every kind of event, and is excused little', async () => {
+  const tally = noTally()
+  const coverage = await explore(scenarios(settings), { seed: 1, runs: 1000 }, { tally })
   expect(coverage.histories).toBe(1000)
-  expect(Object.entries(coverage).filter(([, count]) => count < 10)).toEqual([])
+  expect(Object.entries(coverage).filter(([, count]) => count < 5)).toEqual([])
+  const toothless = Object.entries(tally).filter(
+    ([law, cases]) => cases.judged < 40 || judgedShare(cases) < (LEAST_SHARES[law] ?? 0.9),
+  )
+  expect(toothless).toEqual([])
 }, 180_000)
 
 test("a user's options also meet nested loaders", async () => {

@@ -112,6 +112,15 @@ const regressions = {
       [1500, 0, get()],
     ],
   },
+  'a reader who comes after a write does not get a whole whose old part another load read for it': {
+    settings: { leaseFor: 1000 },
+    loadMs: 700,
+    steps: [
+      [0, 0, { _tag: 'getMany', keys: [102, 103] }],
+      [340, 0, write('invalidate')],
+      [20, 0, { ...get(), key: 103 }],
+    ],
+  },
   'a slow verdict does not put an older value over a newer one': {
     settings: { freshFor: 0, staleFor: 60_000 },
     network: { badRequests: 0.3 },

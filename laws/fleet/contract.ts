@@ -34,3 +34,4 @@ export const CORRUPT_FOR_MS = 60_000
 export const OFFLINE_JITTER = 0.1
 /** A watched key reloads no more often than this. */
 export const WATCH_PAUSE_MS = 100
+export const HEARTBEAT_MS = 1000

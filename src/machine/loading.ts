@@ -84,9 +84,11 @@ export function renewed(
 export function loaded(
   next: Transition,
   flight: Flight,
-  load: Load,
+  running: Load,
   { encoded, early: mayAnswer, random }: Extract<KeyEvent, { _tag: 'Loaded' }>,
 ): void {
+  // Renewals say nothing about parts, and another load may have read them for this one at any time.
+  const load = encoded.parts ? { ...running, safe: running.began } : running
   const { lease } = load
   const sent = next.moment(flight)
   if (typeof lease === 'string') return unstored(next, flight, { load, encoded, sent }, lease, random)

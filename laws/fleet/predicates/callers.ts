@@ -107,8 +107,18 @@ function writeSince(evidence: Evidence, load: Load, read: Read): Write | undefin
   const { faults, slackMs } = evidence
   const failedAt = evidence.liveUntil(load) + slackMs
   if (faults.suffered(load.process, HAMPERED, load.start, failedAt)) return undefined
+  // Of a read of several keys that failed, only the key that failed is sure to count.
+  const counts = (nested: Read, key: number): boolean =>
+    nested.values !== undefined ||
+    nested.keys.length === 1 ||
+    causesOf(evidence, nested).every((cause) => cause.key === key)
   const wasRead = (key: number): boolean =>
-    evidence.reads.some(({ within, keys }) => within?.includes(load.id) && keys.includes(key))
+    evidence
+      .readsOf(key)
+      .some(
+        (nested) =>
+          nested.within?.includes(load.id) && nested.end < failedAt - slackMs && counts(nested, key),
+      )
   // A row that could not be loaded could be created with any tag.
   const writes = [
     ...evidence.concerning(load.key),

@@ -1,5 +1,5 @@
 // What becomes of copies whose records the store has lost. After a restart they bridge the gap, and after a flush they go.
-import { CONFIRMED_MS, OFFLINE_JITTER, ROUNDING_MS } from '../contract.js'
+import { CONFIRMED_MS, HEARTBEAT_MS, OFFLINE_JITTER, ROUNDING_MS } from '../contract.js'
 import type { Evidence, Source } from '../evidence.js'
 import { CUT_OFF, RECORD_LOST, TROUBLED } from '../faults.js'
 import { type Fault, overlaps, type Read } from '../history.js'
@@ -58,7 +58,9 @@ function heldCopy(evidence: Evidence, read: Read, restart: Fault): Sighting | un
   const touched =
     keys.some((each) => evidence.concerning(each).some(({ start }) => start < until)) ||
     keys.some((each) =>
-      evidence.commitsOf(each, read).some((other) => overlaps(other, commit.end + ROUNDING_MS, until)),
+      evidence
+        .stepsOf(each)
+        .some((step) => step.answer === 'accepted' && step !== commit && overlaps(step, source.end, until)),
     ) ||
     faults.all.some(
       (fault) =>
@@ -67,6 +69,25 @@ function heldCopy(evidence: Evidence, read: Read, restart: Fault): Sighting | un
         fault.start < until,
     )
   return lasts && !touched ? held : undefined
+}
+
+/** Whether the reader was told to drop the key by a process that started, or missed notices, shortly before the restart. */
+function wasSwept(
+  { faults, hearings, history, slackMs }: Evidence,
+  { process, keys: [key], end }: Read,
+  held: Sighting,
+  restart: Fault,
+): boolean {
+  const related = [key, ...partsOf(key!)]
+  const isTold = hearings.some(
+    (hearing) =>
+      hearing.process === process &&
+      overlaps(hearing, restart.start, end) &&
+      (hearing.keys?.some((each) => related.includes(each)) ?? true),
+  )
+  const since = restart.start - HEARTBEAT_MS - slackMs - 2 * ROUNDING_MS
+  const isNew = held.start > since || history.processes.some(({ bornAt = 0 }) => bornAt > since)
+  return isTold && (isNew || faults.struck(OWN_TROUBLES, held.start - CONFIRMED_MS, end))
 }
 
 function* bridged(evidence: Evidence, restart: Fault): Iterable<Ruling> {
@@ -81,7 +102,8 @@ function* bridged(evidence: Evidence, restart: Fault): Iterable<Ruling> {
       `${inProcess(read)} waited ${ms(end - start)} after a restart, although ${told(held)} before it`
     if (
       faults.suffered(process, OWN_TROUBLES, held.start, end) ||
-      faults.suffered(process, ['storeStall'], start, end)
+      faults.suffered(process, ['storeStall'], start, end) ||
+      wasSwept(evidence, read, held, restart)
     )
       yield 'excused'
     else yield unless(end - start > slackMs, end, describe, read.keys[0])

@@ -189,6 +189,18 @@ const evictedPart = fc.tuple(whole, among(90, 450)).map(([key, everyMs]): Plot =
   ],
 }))
 
+/** Two wholes read their parts through one DataLoader, and a part is written during their load or after it. */
+const batchedParts = fc
+  .tuple(among(10, 700), among(5, 340, 1600), member, write)
+  .map(([durationMs, afterMs, writer, written]): Plot => ({
+    origin: [{ durationMs, manner: 'answers', results: ['value'] }],
+    steps: [
+      step(0, 0, readAll(BATCHED_LISTS)),
+      step(afterMs, writer, { ...written, key: 1 }),
+      { ...step(20, 0, readAll(BATCHED_LISTS)), repeat: { times: 1, everyMs: 450, stride: 0 } },
+    ],
+  }))
+
 /** More keys at once than the limit on loads allows. */
 const crowd = fc
   .tuple(member, flood, soon(flood))
@@ -223,4 +235,5 @@ export const plots: fc.Arbitrary<Plot> = weighted(
   [2, opening(wholeBeforeRetry)],
   [5, opening(wholeBeforeRepeat)],
   [2, opening(evictedPart)],
+  [2, opening(batchedParts)],
 )

@@ -23,7 +23,11 @@ export const mutants = [
   {
     name: 'refreshAhead on every read',
     law: 'single-flight',
-    change: ['machine/reading.ts', ' && isDueEarly(copy, now, random)', ''],
+    change: [
+      'machine/copy.ts',
+      /now - copy.loadMs \* Math.log\(1 - random\)|now \+ EARLY_HORIZON \* copy.loadMs/g,
+      'Infinity',
+    ],
     exposed: ({ settings }) => settings.refreshAhead,
   },
   {
@@ -41,7 +45,7 @@ export const mutants = [
   {
     name: 'copies of lost parts that are not doubted',
     law: 'single-flight',
-    change: ['cache/remote/source-checks.ts', 'this.#host.doubt(', 'void ('],
+    change: ['cache/remote/source-checks.ts', 'this.#host.doubt(', 'Array.of('],
     exposed: nestedWith('evict'),
   },
   {
@@ -54,7 +58,7 @@ export const mutants = [
     name: 'a load that does not take the parts that a DataLoader read for it',
     law: 'parts-follow',
     change: ['cache/load/borrowed-reads.ts', 'maker.borrowFrom(load)', ''],
-    exposed: ({ steps }) => steps.some(({ action }) => action.keys === BATCHED_LISTS),
+    exposed: ({ steps }) => steps[0].action.keys === BATCHED_LISTS,
   },
   {
     name: 'a process that trusts a snapshot from before its start',

@@ -3,7 +3,7 @@ import { ROUNDING_MS, WATCH_PAUSE_MS } from '../contract.js'
 import type { Evidence, Source } from '../evidence.js'
 import { CUT_OFF, HAMPERED, RECORD_LOST } from '../faults.js'
 import { type Load, overlaps, type Read, type Write } from '../history.js'
-import { isWhole } from '../keys.js'
+import { isWhole, partsOf } from '../keys.js'
 import { recoveredAt } from '../recovery.js'
 import { type Predicate, type Ruling, unless } from '../ruling.js'
 import type { Sighting } from '../sightings.js'
@@ -35,7 +35,10 @@ export const partsSeenIn = (evidence: Evidence): Sighting[] =>
     if (!asFresh || how !== 'read' || start > madeAt(evidence, whole!) + evidence.slackMs) return sighting
     const fellBack = evidence
       .ingredients(whole)
-      .some((part) => part.key === key && mayFallBack(evidence, part.by as Read, key))
+      .some(
+        (part) =>
+          [part.key, ...partsOf(part.key)].includes(key) && mayFallBack(evidence, part.by as Read, part.key),
+      )
     return fellBack ? { ...sighting, asFresh: false } : sighting
   })
 

@@ -121,6 +121,15 @@ const regressions = {
       [20, 0, { ...get(), key: 103 }],
     ],
   },
+  'a whole that fell back on a marked part is not fresh, although the store cannot judge it': {
+    settings: { staleFor: 60_000, softTimeout: 30 },
+    loadMs: 40,
+    steps: [
+      [0, 0, { ...watch, key: 200 }],
+      [1000, 0, { _tag: 'full', forMs: 3500 }],
+      [0, 0, { ...write('markStale'), key: 1 }],
+    ],
+  },
   'a slow verdict does not put an older value over a newer one': {
     settings: { freshFor: 0, staleFor: 60_000 },
     network: { badRequests: 0.3 },

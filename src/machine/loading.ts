@@ -158,11 +158,11 @@ export function copyOfEncoded(
   { stamp, createdAt }: Pick<Lease, 'stamp' | 'createdAt'>,
   sent: Sent,
 ): Copy {
-  const { tags, checkpoint, parts, provisional } = encoded
+  const { tags, checkpoint, parts, provisional, hasMarkedPart: marked = false } = encoded
   return newCopy(
     encoded,
     encoded,
-    { stamp, createdAt, marked: false, tags, checkpoint, parts, provisional },
+    { stamp, createdAt, marked, tags, checkpoint, parts, provisional },
     sent,
     next.policy,
   )

@@ -190,6 +190,8 @@ export interface EncodedValue extends Decoded, Omit<Content, 'tagging'> {
   readonly checkpoint?: string | undefined
   /** The oldest confirmation time among its parts. If the whole is not stored, it counts as confirmed no later. */
   readonly partsConfirmedAt?: number | undefined
+  /** Whether its loader fell back on a part that was marked stale. The whole is then stale from the start. */
+  readonly hasMarkedPart?: boolean | undefined
   /** False if `shouldCache` has turned it down. It then goes only to those who wait for it. */
   readonly cacheable: boolean
 }

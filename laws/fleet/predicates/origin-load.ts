@@ -9,7 +9,7 @@ import {
 } from '../contract.js'
 import { type Evidence, FENCES } from '../evidence.js'
 import { HAMPERED, TROUBLED } from '../faults.js'
-import { type Hearing, type Load, overlaps, succeeded } from '../history.js'
+import { type Hearing, type Load, overlaps, type StoreStep, succeeded } from '../history.js'
 import { isWhole, partsOf, resourceOf } from '../keys.js'
 import { type Predicate, type Ruling, unless } from '../ruling.js'
 import { inProcess, ms } from '../wording.js'
@@ -54,24 +54,31 @@ function mustShare(evidence: Evidence, first: Load, second: Load): boolean {
   )
 }
 
-/** Whether a whole was loaded and not stored, although nothing happened to it, its parts or its process at that time. */
+/**
+ * Whether a whole was loaded in vain, although nothing happened to it, its parts or its process at that time: it was not
+ * stored, or the store had lost one of the values that it was built from.
+ */
 function isWasted(evidence: Evidence, load: Load): boolean {
+  const { faults, slackMs } = evidence
   const { process, key, start, end } = load
-  if (!isWhole(key) || load.result !== 'value' || load.abortedAt !== undefined || evidence.commitOf(load))
+  if (!isWhole(key) || load.result !== 'value' || load.abortedAt !== undefined || !grantOf(evidence, load))
     return false
-  const until = end + evidence.slackMs
-  return (
-    grantOf(evidence, load) !== undefined &&
-    evidence.fences(key, start - evidence.slackMs, until).length === 0 &&
-    !evidence.faults.suffered(process, TROUBLED, start - CONFIRMED_MS, until) &&
-    evidence
-      .ingredients(load)
-      .every((part) => part.sources.every((source) => evidence.storedAs(source.id))) &&
+  const [since, until] = [start - slackMs, end + slackMs]
+  const isCalm =
+    evidence.fences(key, since, until).length === 0 &&
+    !faults.suffered(process, TROUBLED, start - CONFIRMED_MS, until) &&
     partsOf(key).every(
-      (part) =>
-        !evidence.commitsOf(part, load).some((commit) => overlaps(commit, start - evidence.slackMs, until)),
+      (part) => !evidence.stepsOf(part).some((step) => step.op === 'commit' && overlaps(step, since, until)),
     )
-  )
+  const commits = evidence
+    .ingredients(load)
+    .flatMap(({ sources }) => sources.map(({ id }) => evidence.storedAs(id)))
+  if (!isCalm || commits.includes(undefined)) return false
+  const isEvicted = (commit: StoreStep | undefined): boolean =>
+    faults.all.some(
+      (fault) => fault.kind === 'evict' && fault.key === commit!.key && overlaps(fault, commit!.end, start),
+    )
+  return !evidence.commitOf(load) || commits.some(isEvicted)
 }
 
 export const singleFlight: Predicate = function* (evidence) {
@@ -91,7 +98,7 @@ export const singleFlight: Predicate = function* (evidence) {
       yield {
         at: second.end + evidence.slackMs,
         key,
-        message: `neither ${inProcess(first)} nor ${inProcess(second)} was stored`,
+        message: `both ${inProcess(first)} and ${inProcess(second)} were loaded in vain`,
       }
     // A slow reply makes a process understate the life that a value has left.
     const misled =

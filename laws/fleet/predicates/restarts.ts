@@ -15,6 +15,13 @@ const OWN_TROUBLES = TROUBLED.filter((kind) => kind !== 'failover' && kind !== '
 function lossOf(evidence: Evidence, source: Source, until: number): Fault | undefined {
   const commit = evidence.storedAs(source.id, until)
   if (!commit) return undefined
+  // The simulator's clock is so coarse that two primaries can give one stamp, and a copy then passes for the other value.
+  if (
+    evidence
+      .commitsOf(source.key, source)
+      .some((other) => other.stamp === commit.stamp && other.primary !== commit.primary)
+  )
+    return undefined
   const lost = evidence.losses.find(({ steps }) => steps.includes(commit))?.failover
   const flush = evidence.faults.all.find(({ kind, start }) => kind === 'flush' && start > commit.end)
   // A flush of a later primary does not reach a copy that a restart has already left without its record.

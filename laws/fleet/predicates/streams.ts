@@ -85,11 +85,15 @@ function* converged(evidence: Evidence): Iterable<Ruling> {
       })
   const isOld = (source: Source): boolean => evidence.superseding(source).some(applied)
 
+  // After a restart, copies are reloaded at random times within `offlineFor`.
+  const isBridging = evidence.losses.some(
+    ({ failover }) => failover.end + evidence.settings.offlineFor > settledAt,
+  )
   const current = ({ value, detail }: Emission): boolean => {
     const source = evidence.source(value?.source)
     return (
       value !== undefined &&
-      !detail.includes('disconnected') &&
+      (isBridging || !detail.includes('disconnected')) &&
       !(source && (isOld(source) || evidence.ingredients(source).some(({ sources }) => sources.every(isOld))))
     )
   }

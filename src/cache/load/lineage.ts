@@ -9,6 +9,8 @@ const MOST_PARTS = 100_000
 
 /** When each part that was read in this process stopped or stops being fresh. */
 const freshUntils = new WeakMap<Part, number>()
+/** The parts that were known to be out of date when they were read. */
+const markedParts = new WeakSet<Part>()
 
 export interface Lineage {
   readonly parts: readonly Part[]
@@ -43,6 +45,7 @@ export class PartsRead {
     const { stamp = 0, createdAt } = copy ?? {}
     const read = { resource, version, id, stamp, createdAt, tagging: tags && { checkpoint, tags } }
     if (copy) freshUntils.set(read, copy.freshUntil)
+    if (copy?.meta.marked) markedParts.add(read)
     this.#add(read)
     if (copy && provisional) this.#provisionalUntil = Math.min(this.#provisionalUntil, copy.freshUntil)
     if (!parts || this.#inherited.has(parts)) return
@@ -140,6 +143,7 @@ export function withLineage(
     ...encoded,
     parts,
     partsConfirmedAt: confirmedAt,
+    hasMarkedPart: others.some((part) => markedParts.has(part)),
     bytes: encoded.bytes + bytesOfParts(parts),
     freshMs: Math.min(encoded.freshMs, Math.max(0, Math.floor(provisionalUntil - now))),
     provisional: provisionalUntil < Infinity || undefined,

@@ -299,6 +299,13 @@ async function notices({ bench, mine, theirs, tag }: Case): Promise<void> {
   for (const which of ['the commit', 'a repeat of the commit'])
     expectSame(await mine.commit(lease, 'w'), 'refreshed', `${which} of a different value`)
   await expectKeys('refreshed', 'the commit of a different value')
+  await mine.end('ended')
+  await mine.release(await mine.lease())
+  expectSame(
+    await mine.commit(await mine.lease(), 'v'),
+    'refreshed',
+    'the first commit after a lease that stored nothing',
+  )
   await mine.end('marked')
   await expectKeys('marked', 'a markStale')
   await mine.end('ended')

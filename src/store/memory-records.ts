@@ -165,7 +165,12 @@ export class MemoryRecords {
     if (latest > lease.stamp || now > Math.floor(lease.stamp / 1000) + scope.commitWithinMs) return false
 
     const differs = version.value !== undefined && version.value.content.text !== content.text
-    const refreshed = differs || version.backoff?.failures === 0
+    // Wholes may hold the value of an earlier load that was not stored.
+    const holdsNothing = record.versions.every(
+      (each) => !each.value && !each.lease && !each.refreshedAt && (each === version || !each.backoff),
+    )
+    const followsLease = holdsNothing && lease.stamp > Number(record.generation)
+    const refreshed = differs || followsLease || version.backoff?.failures === 0
     if (refreshed) version.refreshedAt = lease.stamp
     version.value = {
       content,

@@ -143,7 +143,8 @@ export interface Commit extends Claim {
 
 /**
  * `false` if the commit is refused. It is `refreshed`, and not just `true`, if its text differs from that of the version's
- * value before, even one whose windows have ended. It is so too after a good load that stored nothing.
+ * value before, even one whose windows have ended. It is so too after a good load that stored nothing, and if the record
+ * holds nothing although it was made for an earlier lease. Wholes may hold the value of that load.
  */
 export type CommitOutcome = boolean | 'refreshed'
 

@@ -154,3 +154,27 @@ test('FLUSHALL after the restart still empties everything', async () => {
   await connect(server).flushall()
   await until(async () => (await early.prices.getMany(IDS)).every((price) => price === 444), LAG_MS)
 })
+
+test('so does one that comes before a process has reconnected', async () => {
+  const { server, proxy, database, early, late } = await fleet()
+  proxy.silence()
+  await server.restart()
+  await early.recovered()
+  for (const id of IDS) database.prices.set(id, 444)
+  await connect(server).flushall()
+  proxy.heal()
+  proxy.cut()
+  await late.recovered()
+  expect(await late.prices.getMany(IDS)).toEqual(IDS.map(() => 444))
+})
+
+test('nothing is kept where a writer does not log its writes', async () => {
+  const { server, database, early } = await fleet()
+  const notice = JSON.stringify(['an older release', 'ended', 'price', '1', ['k0']])
+  await connect(server).publish('shop:notices:0:', notice)
+  await until(() => early.prices.peek('k0')._tag === 'Expired')
+  await server.restart()
+  await early.recovered()
+  for (const id of IDS) database.prices.set(id, 444)
+  expect(await early.prices.getMany(IDS)).toEqual(IDS.map(() => 444))
+})

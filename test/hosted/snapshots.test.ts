@@ -1,4 +1,5 @@
 // Redis restarts from a snapshot that is older than some invalidations.
+import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
 import { Database, keys, openShop, type Shop } from '../outages/shop.js'
 import { connect, startProxy, startRedis, until } from '../support/index.js'
@@ -116,4 +117,80 @@ describe('no value is lost', () => {
     for (const reader of [shop, open()]) expect(await reader.prices.getMany(IDS)).toEqual(all(100))
     expect(database.calls.length).toBe(loads)
   })
+})
+
+describe('a restart that lost nothing invalidates nothing', () => {
+  async function expectNoLoss({ server, admin, database, open }, survivor: Shop) {
+    const loads = database.calls.length
+    await admin.save()
+    await server.restart('snapshot')
+    await until(async () => /connected_clients:[3-9]/.test(await admin.info('clients')))
+    await survivor.recovered()
+    expect(await survivor.prices.getMany(IDS)).toEqual(all(100))
+    expect(await open().prices.getMany(IDS)).toEqual(all(100))
+    expect(database.calls.length).toBe(loads)
+  }
+
+  test('although an idle process has heard more writes than it remembers', async () => {
+    const rig = await saved()
+    const idle = openShop(connect(rig.server), rig.database)
+    const writer = rig.open()
+    await writer.cache.invalidateTag('other')
+    // The journal allows for a second, so the forgotten writes must be older than that.
+    await sleep(1100)
+    await rig.overflowJournals(writer)
+    await writer.cache.close()
+    await expectNoLoss(rig, idle)
+  })
+
+  test('although the key of a heartbeat has just been evicted and written again', async () => {
+    const rig = await saved()
+    const shop = rig.open()
+    await shop.recovered()
+    await rig.admin.del(await rig.admin.keys('shop::heartbeat:*'))
+    await until(async () => (await rig.admin.keys('shop::heartbeat:*')).length > 0)
+    await expectNoLoss(rig, shop)
+  })
+})
+
+test('a new process that has read old values hears of the repeat, although it has resubscribed since', async () => {
+  const { server, admin, database } = await saved()
+  const [early, late] = [await startProxy(server), await startProxy(server)]
+  const writer = openShop(early.url, database)
+  await writer.recovered()
+  await admin.save()
+  for (const id of IDS) database.prices.set(id, 444)
+  await writer.prices.invalidateAll()
+  early.silence()
+  await server.restart('snapshot')
+
+  const newcomer = openShop(late.url, database)
+  await hears(openShop(server.url, database), newcomer)
+  late.cut(({ subscriber }) => subscriber)
+  await hears(openShop(server.url, database), newcomer)
+  expect(await newcomer.prices.getMany(IDS)).toEqual(all(100))
+  early.heal()
+  early.cut()
+  await until(async () => (await newcomer.prices.getMany(IDS)).every((price) => price === 444), 5000)
+})
+
+test('caching goes on while the scan after a restart keeps failing', async () => {
+  const server = await startRedis([
+    '--user',
+    'default',
+    'on',
+    'nopass',
+    '~*',
+    '&*',
+    '+@all',
+    '-info',
+    '-scan',
+  ])
+  const database = new Database()
+  const shop = openShop(server.url, database)
+  await shop.recovered()
+  await server.restart()
+  await until(() => shop.cache.stats().store.pendingWrites === 1 && shop.warnings().join().includes('scan'))
+  await shop.prices.get('k')
+  expect([await openShop(server.url, database).prices.get('k'), database.calls.length]).toEqual([100, 1])
 })

@@ -127,3 +127,25 @@ test('the value is stored even if the process exits as soon as it has it', async
   await promisify(execFile)(process.execPath, ['--import', 'tsx', '--input-type=module', '-e', script])
   expect([await prices.get(7), origin.loads]).toEqual([444, 0])
 })
+
+test('a whole follows the next value of a part whose commit Redis has refused', async () => {
+  const { cache, prefix, origin, idle } = await shop()
+  const admin = connect(server)
+  const part = cache.define('part', {
+    load: () => admin.config('SET', 'maxmemory', '1').then(() => origin.price),
+    freshFor: '1h',
+  })
+  const load = async () => {
+    const price = await part.get(7)
+    await until(() => cache.stats().resources.part.flights === 0)
+    await admin.config('SET', 'maxmemory', '0')
+    return 2 * price
+  }
+  expect(await cache.define('total', { load, freshFor: '1h' }).get(1)).toBe(200)
+  await idle()
+
+  const other = (await shop(prefix)).cache
+  const reloaded = other.define('part', { load: () => 444, freshFor: '1h' })
+  const total = other.define('total', { load: async () => 2 * (await reloaded.get(7)), freshFor: '1h' })
+  expect([await reloaded.get(7), await total.get(1)]).toEqual([444, 888])
+})

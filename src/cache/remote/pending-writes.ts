@@ -28,6 +28,9 @@ interface Pending extends Invalidation {
   readonly error?: CacheError
 }
 
+/** The repeat of a whole resource can be sent for single keys, so they need not wait until its scan succeeds. */
+const holdsBack = (write: Pending): boolean => write.kind !== 'all' || !isRepeat(write)
+
 export interface PendingHost {
   readonly session: Session
   readonly health: StoreHealth
@@ -72,17 +75,20 @@ export class PendingWrites {
   blocks(scope: RecordScope, id: string): CacheError | undefined {
     if (this.#failed.size === 0) return undefined
     if (this.#failed.of('tags', EVERY_RESOURCE) && this.tagged.has(scope)) return this.lastError
-    return this.#failed.ofKey(scope.resource, id)[0]?.error
+    return this.#failed.ofKey(scope.resource, id).find(holdsBack)?.error
   }
 
   /** Whether a failed write is one of the part, or may be. */
   concerns({ resource, id, tagging }: Part): boolean {
     if (this.#failed.size === 0) return false
-    return this.#failed.ofKey(resource, id).length + this.#failed.ofTags(tagging?.tags ?? []).length > 0
+    return (
+      this.#failed.ofKey(resource, id).some(holdsBack) || this.#failed.ofTags(tagging?.tags ?? []).length > 0
+    )
   }
 
   owesResource(resource: string): boolean {
-    return this.#failed.of('all', resource) !== undefined
+    const write = this.#failed.of('all', resource)?.get('')
+    return write !== undefined && holdsBack(write)
   }
 
   /** Too many tags are owed as their resources. */

@@ -5,7 +5,8 @@ import { systemClock } from '../../time/clock.js'
 import { LOG_MS } from '../scripts/restart-log.js'
 import { HEARTBEAT, PROBE } from '../scripts/signals.js'
 import type { Commands } from './commands.js'
-import { ServerInfo } from './server-info.js'
+import { NEVER, type Span } from './notices.js'
+import type { ServerInfo } from './server-info.js'
 import type { Topology } from './topology.js'
 
 export interface HeartbeatHost {
@@ -55,10 +56,14 @@ export class HeartbeatKeys {
     this.#host = host
   }
 
-  /** The store's time up to which the session has heard the notices of every primary, or 0. */
-  get heardUntil(): number {
-    const times = Array.from(this.#contacts.values(), ({ heard }) => heard?.until ?? 0)
-    return times.length > 0 ? Math.min(...times) : 0
+  /** The store's times between which the session has heard the notices of every primary. */
+  get heard(): Span {
+    const spans = Array.from(this.#contacts.values(), ({ heard }) => heard ?? NEVER)
+    if (spans.length === 0) return NEVER
+    return {
+      from: Math.max(...spans.map(({ from }) => from)),
+      until: Math.min(...spans.map(({ until }) => until)),
+    }
   }
 
   /** A heartbeat, which also publishes `echo` if it is given. It gives the store's time, or 0 if the server has lost something. */
@@ -111,11 +116,12 @@ export class HeartbeatKeys {
       const isRestart = info.uptimeMs < LOG_MS
       return { failover: this.#failover(0, undefined), isNewServer: false, isRestart, lostBeatAt: undefined }
     }
-    const { since, intact } = finding
+    const { since, intact, isBehind } = finding
     const elapsedMs = Math.ceil(systemClock.now() - old.at)
     // A session that has heard nothing knows of no write up to now.
     const heardFrom = old.heard?.from ?? Math.abs(Number(old.expected)) + 1000 * elapsedMs
-    const isNewServer = info.runId && old.runId ? info.runId !== old.runId : !intact
+    const hasOtherId = info.runId && old.runId ? info.runId !== old.runId : !intact
+    const isNewServer = hasOtherId || (isBehind && since > 0)
     const hasOldData = isNewServer && !info.startedEmpty
     const restored = hasOldData ? { to: since, heardFrom } : undefined
     const heardUntil = old.heard?.until ?? 0
@@ -123,7 +129,8 @@ export class HeartbeatKeys {
       failover: this.#failover(since, restored),
       isNewServer,
       isRestart: isNewServer && (info.startedEmpty || info.uptimeMs < elapsedMs),
-      lostBeatAt: since < heardUntil ? heardUntil : undefined,
+      // A flush must drop the copies, and it or an eviction may have taken the log of the writes since the restart.
+      lostBeatAt: since < heardUntil && !info.hasDroppedKeys ? heardUntil : undefined,
     }
   }
 
@@ -144,7 +151,9 @@ export class HeartbeatKeys {
     }
     const { runId, heard } = this.#contacts.get(key) ?? {}
     this.#contacts.set(key, { expected: kept, at: systemClock.now(), runId, heard })
-    const since = Math.max(0, Math.min(Number(found), Number(expected ?? 0)))
+    const since = isBehind
+      ? Math.max(0, Math.min(Number(found), Number(expected ?? 0)))
+      : Math.abs(Number(expected))
     return { intact, since, isBehind, time: Math.abs(Number(kept)) }
   }
 

@@ -4,6 +4,9 @@ import * as t from 'io-ts'
 import { noticeOf } from '../../store/notice-of.js'
 import type { Notice, RecordScope } from '../../store/port.js'
 
+/** The name of a session that logs its writes after a restart starts with this. */
+export const LOGGING_SENDER = '.'
+
 const Keys = t.tuple([
   t.string,
   t.keyof({ committed: null, released: null, ended: null, marked: null, refreshed: null }),
@@ -59,8 +62,16 @@ export const beginNotice = (
   version: string,
 ): string => `${JSON.stringify([sender, what, resource, version]).slice(0, -1)},`
 
-/** Nothing, if the message is not a notice. The repeats of writes up to the time `heardUntil` are no news. */
-export function readNotices(message: string, heardUntil: number): Notice[] | undefined {
+/** Two times of the store's clock. */
+export interface Span {
+  readonly from: number
+  readonly until: number
+}
+
+export const NEVER: Span = { from: Infinity, until: 0 }
+
+/** Nothing, if the message is not a notice. The repeats of writes from the time in which the session `heard` all are no news. */
+export function readNotices(message: string, heard: Span): Notice[] | undefined {
   let fields: unknown
   try {
     fields = JSON.parse(message)
@@ -76,7 +87,7 @@ export function readNotices(message: string, heardUntil: number): Notice[] | und
   if (!Repeats.is(fields)) return undefined
   const [, , kind, resource, writes] = fields
   return writes
-    .filter(([, time]) => time > heardUntil)
+    .filter(([, time]) => time < heard.from || time > heard.until)
     .map(([name, time]) => noticeOf({ kind, resource, name }, time))
 }
 

@@ -9,7 +9,7 @@ export class ServerInfo {
   }
 
   static async of(commands: Commands): Promise<ServerInfo> {
-    return new ServerInfo(String(await commands.send('info', []).catch(() => '')))
+    return new ServerInfo(String(await commands.send('info', ['all']).catch(() => '')))
   }
 
   /** It changes when the server restarts. */
@@ -28,6 +28,11 @@ export class ServerInfo {
     return (
       !wasReplica && this.#field('rdb_last_load_keys_loaded') === '0' && this.#field('aof_enabled') === '0'
     )
+  }
+
+  /** Whether it has evicted keys, or been flushed, since it started. */
+  get hasDroppedKeys(): boolean {
+    return Number(this.#field('evicted_keys')) > 0 || /^cmdstat_flush/m.test(this.text)
   }
 
   #field(name: string): string | undefined {

@@ -10,7 +10,7 @@ import type { Commands } from './commands.js'
 import { evictionAdvice } from './eviction.js'
 import { HeartbeatKeys, type Reconnection } from './heartbeat-keys.js'
 import { Listener } from './listener.js'
-import { externalChannel, readExternal, readNotices } from './notices.js'
+import { externalChannel, NEVER, readExternal, readNotices } from './notices.js'
 import { RestartLog } from './restart-log.js'
 import { ServerInfo } from './server-info.js'
 import { FIRST_CONNECTION_MS, inTime } from './silence.js'
@@ -24,6 +24,8 @@ const RESUBSCRIBE_GRACE_MS = 1000
 const SAME_OUTAGE_MS = 2000
 /** An idle session still has a heartbeat this often, so that its key is there to show what a new server has lost. */
 const IDLE_BEAT_MS = 60_000
+/** And after this much of notices, which is far less than the journal holds. So it remembers every write since a heartbeat. */
+const BEAT_EVERY_BYTES = 100_000
 
 /** Which runs of slots share an owner. It names none, because a client may know a node by another address. */
 function layoutOf(owners: readonly string[]): string {
@@ -59,8 +61,9 @@ export class Supervisor {
   /** What a new connection has found, until that connection is in use. */
   readonly #reconnections: [address: string, Reconnection][] = []
   readonly #catchUp: CatchUp
-  /** The store's time up to which earlier subscribers heard every notice. */
-  #heardUntil = 0
+  /** When the subscribers before these heard every notice. */
+  #heard = NEVER
+  #bytesSinceBeat = 0
   #subscriberFailed = false
   #listening = true
   #healthy = true
@@ -102,6 +105,7 @@ export class Supervisor {
   async heartbeat(): Promise<boolean | CacheError> {
     const { slots } = this.topology
     this.#beats++
+    this.#bytesSinceBeat = 0
     const results = await Promise.all([
       ...this.#listeners.map((listener) => listener.beat()),
       // One heartbeat cannot speak for the several shards behind a single endpoint.
@@ -182,6 +186,8 @@ export class Supervisor {
     this.#catchUp.noteLoss()
     if (isNewServer) this.restartLog.noteNewServer()
     if (isRestart) this.#catchUp.start(address, hidesShards ? undefined : lostBeatAt)
+    // The session's own repeats now guard it against all that it has not heard of from before.
+    if (isNewServer) this.#heard = { ...this.#heard, from: 0 }
     this.notices.next(failover)
   }
 
@@ -227,7 +233,7 @@ export class Supervisor {
       onChange: (reason: unknown) => this.#onSubscriberChange(reason),
     }
     this.#listeners = topology.primaries().map((primary) => new Listener(primary, host))
-    this.#heardUntil = this.#heartbeatKeys.heardUntil
+    this.#heard = this.#heartbeatKeys.heard
     this.#listening = false
     this.#catchUp.noteLoss()
     this.#onNodeChange()
@@ -259,7 +265,7 @@ export class Supervisor {
     const changed = listening !== this.#listening
     this.#listening = listening
     this.#subscriberFailed ||= error !== undefined
-    if (changed && !listening) this.#heardUntil = this.#heartbeatKeys.heardUntil
+    if (changed && !listening) this.#heard = this.#heartbeatKeys.heard
     if (changed) this.#missedNotices()
     if (listening || error) this.#proceed?.()
   }
@@ -289,11 +295,13 @@ export class Supervisor {
 
   #onMessage(channel: string, message: string): void {
     const { prefix, keyPrefix } = this.topology
+    this.restartLog.hear(message)
+    if ((this.#bytesSinceBeat += message.length) > BEAT_EVERY_BYTES) void this.heartbeat()
     if (channel === externalChannel(prefix)) {
       const notice = readExternal(message, `${keyPrefix}${prefix}:`)
       if (notice) this.notices.next(notice)
     } else if (!message.startsWith(this.#ownNotice)) {
-      const notices = readNotices(message, this.#heardUntil)
+      const notices = readNotices(message, this.#heard)
       // It may be another release's way of saying that something has changed.
       if (!notices) this.#missedNotices()
       else for (const notice of notices) this.notices.next(notice)

@@ -5,6 +5,7 @@ import type { Cluster, Redis } from 'ioredis'
 import type { CacheError } from '../../machine/errors.js'
 import { fromRejection, isRedirection, unavailable } from '../errors.js'
 import { Commands } from './commands.js'
+import { LOGGING_SENDER } from './notices.js'
 import { PrimaryClient } from './primary-client.js'
 import { Sentinels } from './sentinels.js'
 import { SlotMap } from './slot-map.js'
@@ -56,7 +57,7 @@ export class Topology {
   readonly channel: string
   readonly prefix: string
   /** Names this session in its notices and its heartbeats' keys. */
-  readonly sender = randomBytes(6).toString('base64url')
+  readonly sender = LOGGING_SENDER + randomBytes(6).toString('base64url')
   readonly #settings: Settings
   readonly #host: TopologyHost
   readonly #db: number

@@ -85,10 +85,13 @@ local function plan(key, start, lease, tail)
   if latest > stamp or now > stampMs + withinMs then return { outcome = '0', held = held } end
 
   local backoff = item(head, BACKOFF)
-  local quiet = held and sub(leaseItem, -1) ~= '!' and not value and not backoff
-  -- A backoff with no failures follows a load whose value was not stored.
-  local refreshed = backoff and find(backoff, '^%d+,0,') or value and differs(key, head, size, tail)
   local rest, bodies, leastMs = without(held and without(head, LEASE) or head, BACKOFF), '', nil
+  -- Wholes may hold the value of an earlier load that was not stored. A backoff with no failures shows such a load, and
+  -- so does a record that was made for another lease and holds nothing.
+  local followsLoad = backoff and find(backoff, '^%d+,0,')
+    or not find(rest, '{', 1, true) and stamp > tonumber(sub(head, 3, 15), 16)
+  local refreshed = followsLoad or value and differs(key, head, size, tail)
+  local quiet = held and sub(leaseItem, -1) ~= '!' and not value and not backoff and not refreshed
   if find(without(without(rest, VALUE), REFRESHED), '{', 1, true) then
     rest, bodies, leastMs = others(key, rest, size)
   else

@@ -1,6 +1,6 @@
 // An acknowledged write survives a change of primary, or a restart from a snapshot, as long as a process that can repeat
 // it is alive. Applying it again does not flood the origin or undo a later write.
-import { CONFIRMED_MS, JOURNAL_MS, UNANSWERED_MS } from '../contract.js'
+import { CONFIRMED_MS, JOURNAL_MS, ROUNDING_MS, UNANSWERED_MS } from '../contract.js'
 import type { Evidence } from '../evidence.js'
 import { HAMPERED, RECORD_LOST, TROUBLED } from '../faults.js'
 import { type Fault, overlaps, type StoreStep, type Write } from '../history.js'
@@ -21,17 +21,29 @@ const survivors = ({ lineages }: Evidence): (readonly [StoreStep, number])[] =>
         : [],
     )
 
+/** What interrupts the notices of a process that lives on. */
+const GAPS = TROUBLED.filter((kind) => kind !== 'crash' && kind !== 'close')
+
 /** Whether some process cannot tell what the failover lost: it started since then, has missed notices, or has forgotten. */
-export function isBeyondMemory({ history, faults }: Evidence, { since = 0, start, end }: Fault): boolean {
-  const blind = ({ bornAt = 0 }, process: number): boolean =>
-    (bornAt > since - CONFIRMED_MS && bornAt < end && bornAt > 1) ||
-    faults.suffered(
-      process,
-      TROUBLED.filter((kind) => kind !== 'crash' && kind !== 'close'),
-      since - CONFIRMED_MS,
-      start - 1,
-    )
-  return start - since > JOURNAL_MS - CONFIRMED_MS || history.processes.some(blind)
+function isBeyondMemory({ history, faults }: Evidence, failover: Fault): boolean {
+  const { since = 0, start, end } = failover
+  const from = since - CONFIRMED_MS
+  // In a planned failover, processes go on using the old primary after the store has come back.
+  const backAt =
+    faults.all.find((fault) => fault.kind === 'storeStall' && overlaps(fault, start, start + ROUNDING_MS))
+      ?.end ?? start
+  const isPlanned = end > backAt + ROUNDING_MS
+  const isBlind = ({ bornAt = 0 }, process: number): boolean =>
+    (bornAt > Math.max(from, ROUNDING_MS) && bornAt < end) ||
+    faults.suffered(process, GAPS, from, start - ROUNDING_MS) ||
+    (isPlanned &&
+      faults
+        .of(process)
+        .some(
+          (fault) =>
+            fault !== failover && GAPS.some((kind) => kind === fault.kind) && overlaps(fault, start, end),
+        ))
+  return start - since > JOURNAL_MS - CONFIRMED_MS || history.processes.some(isBlind)
 }
 
 /** Whether the committed value came after every write up to `until`, and the store has had no cause to lose it. */

@@ -43,7 +43,7 @@ export const partsSeenIn = (evidence: Evidence): Sighting[] =>
   })
 
 /** Whether the whole went on to read a later value of the part, which would not have lasted through another load. */
-function wasOutlasted(evidence: Evidence, { key, sources: [source] }: Sighting, whole: Load): boolean {
+function wasOutlasted(evidence: Evidence, { key, sources: [source] }: Sighting, whole: Source): boolean {
   const nextEndsAt = whole.end + WATCH_PAUSE_MS + (whole.end - whole.start) + evidence.slackMs
   const isBrief = (later: Source): boolean => {
     const commit = evidence.commitOf(later)
@@ -63,7 +63,13 @@ function followsReloads(evidence: Evidence, sighting: Sighting): Ruling | undefi
   if (!asFresh || sighting.sources.length > 1 || !evidence.storedAs(sighting.sources[0]?.id)) return undefined
   const reload = replacing(evidence, sighting).find((step) => !step.commit?.empty && step.end < start)
   if (!reload) return undefined
-  if (wasOutlasted(evidence, sighting, whole!)) return 'excused'
+  // If a write came first, the other rules apply.
+  if (evidence.superseding(sighting.sources[0]!).some((write) => write.start < reload.end)) return undefined
+  const wholes = [
+    whole!,
+    ...evidence.ingredients(whole).flatMap((part) => (isWhole(part.key) ? part.sources : [])),
+  ]
+  if (wholes.some((each) => wasOutlasted(evidence, sighting, each))) return 'excused'
   const since = reload.end + slackMs
   const unsure =
     faults.suffered(reload.process, HAMPERED, reload.start, since) ||

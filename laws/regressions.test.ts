@@ -130,6 +130,15 @@ const regressions = {
       [0, 0, { ...write('markStale'), key: 1 }],
     ],
   },
+  'a transaction does not get a value whose commit is still on its way': {
+    loadMs: 1800,
+    manner: 'blocks',
+    steps: [
+      [0, 0, get()],
+      [50, 1, write('invalidate')],
+      [0, 0, { _tag: 'transaction', kind: 'invalidate', key: 1, target: 0, commits: true }],
+    ],
+  },
   'a slow verdict does not put an older value over a newer one': {
     settings: { freshFor: 0, staleFor: 60_000 },
     network: { badRequests: 0.3 },
@@ -140,18 +149,21 @@ const regressions = {
   },
 }
 
-test.each(Object.entries(regressions))('%s', async (_name, { settings, network, loadMs = 10, steps }) => {
-  for (let seed = 0; seed < 10; seed++) {
-    const history = await simulate({
-      seed,
-      settings: { ...SETTINGS, ...settings },
-      members: [member, member],
-      network: { latencyMs: 1, badRequests: 0, badNotices: 0, topology: 'primary', ...network },
-      origin: [{ durationMs: loadMs, manner: 'answers', results: ['value'] }],
-      steps: steps.map(([afterMs, member, action, repeat]) => ({ afterMs, member, action, repeat })),
-      tracesContext: false,
-    })
-    const verdict = judge(new Evidence(history))
-    expect(verdict && `${verdict.law}: ${timeline(history, verdict)}`).toBeUndefined()
-  }
-})
+test.each(Object.entries(regressions))(
+  '%s',
+  async (_name, { settings, network, loadMs = 10, manner = 'answers', steps }) => {
+    for (let seed = 0; seed < 10; seed++) {
+      const history = await simulate({
+        seed,
+        settings: { ...SETTINGS, ...settings },
+        members: [member, member],
+        network: { latencyMs: 1, badRequests: 0, badNotices: 0, topology: 'primary', ...network },
+        origin: [{ durationMs: loadMs, manner, results: ['value'] }],
+        steps: steps.map(([afterMs, member, action, repeat]) => ({ afterMs, member, action, repeat })),
+        tracesContext: false,
+      })
+      const verdict = judge(new Evidence(history))
+      expect(verdict && `${verdict.law}: ${timeline(history, verdict)}`).toBeUndefined()
+    }
+  },
+)

@@ -81,6 +81,8 @@ export class Network {
   #contact: Contact | undefined
   /** Whether every notice has arrived since a restart. */
   #hasCaughtUp = false
+  /** Whether notices were lost since the last heartbeat that vouched. No log of a new server can make up for them. */
+  #hasHole = false
   #client: Client | undefined
   /** Goes up when a failover breaks the connection. What was on its way is then lost. */
   #connection = 0
@@ -158,12 +160,14 @@ export class Network {
     if (this.#missed) {
       this.#listenFrom(beat, contact.primary)
       this.#hasCaughtUp = this.#missed = false
+      this.#hasHole = true
       if (this.#weather.vouches) this.#gap()
       return false
     }
     this.#beats.push(beat)
     if (this.#outstandingNotices > 0) return false
     this.#contact = { ...contact, heardUntil: beat }
+    this.#hasHole = false
     return this.#weather.vouches
   }
 
@@ -254,11 +258,16 @@ export class Network {
       const wasOpen = this.#breakerOpen
       this.#breakerOpen = false
       this.#listenFrom(beat, primary)
+      this.#hasHole ||= this.#missed && !isRestart
       this.#missed = false
       const { identifiesServer = false } = this.#weather
       this.#tell(identifiesServer ? failover : { ...failover, restored: undefined })
       this.#hasCaughtUp =
-        identifiesServer && isRestart && this.#weather.vouches && client.primary.number === primary
+        identifiesServer &&
+        isRestart &&
+        !this.#hasHole &&
+        this.#weather.vouches &&
+        client.primary.number === primary
       if (this.#hasCaughtUp) for (const notice of client.missedNotices()) this.#tell(notice)
       if (!this.#connected) {
         this.#connected = true

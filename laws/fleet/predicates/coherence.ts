@@ -148,7 +148,7 @@ export const othersWrites = (lost: boolean): Rule => ({
     if (sighting.start <= endOf(evidence, write, sighting)) return false
     const seen = asSeenBy(evidence, write, sighting)
     return (
-      sighting.start - seen.end > allowedLagMs(evidence, seen.start, sighting) &&
+      sighting.start - seen.end > allowedLagMs(evidence, write.error ? write.start : seen.start, sighting) &&
       !shownOnce(evidence, sighting, source)
     )
   },

@@ -169,6 +169,13 @@ function servable(evidence: Evidence, read: Read, key: number): StoreStep | unde
     : step
 }
 
+/** From when on a lost notice may still be news to the process at `at`. An idle one finds out in the 3 s after its next use. */
+export function unnoticedSince({ reads }: Evidence, process: number, at: number): number {
+  const usedAt =
+    reads.findLast((read) => read.process === process && read.start < at - CONFIRMED_MS)?.start ?? 0
+  return usedAt - CONFIRMED_MS
+}
+
 /** Whether the reader's process made that commit lately, and has had no cause to doubt its copy since. */
 function isConfirmed(
   evidence: Evidence,
@@ -180,11 +187,8 @@ function isConfirmed(
   const key = commit.key!
   const announced = (step: StoreStep): boolean =>
     (step.op === 'release' || step.op === 'commit') && step.end > commit.end && step.end < end
-  // A process that is idle finds a loss only in the 3 s after it is next used.
-  const usedAt =
-    evidence.reads.findLast((read) => read.process === process && read.start < commit.start - CONFIRMED_MS)
-      ?.start ?? 0
-  const since = usedAt - CONFIRMED_MS
+  const since = unnoticedSince(evidence, process, commit.start)
+
   return (
     commit.process === process &&
     history.processes[process]!.maxEntries >= keyCount &&

@@ -10,6 +10,7 @@ import {
 import type { Evidence, Source } from '../evidence.js'
 import { HAMPERED } from '../faults.js'
 import { type Load, overlaps, type Read, type StoreStep } from '../history.js'
+import { isWhole } from '../keys.js'
 import type { Sighting } from '../sightings.js'
 
 /** What the store told a process about the lease of a key, up to `until`. */
@@ -71,7 +72,13 @@ export function escaped(evidence: Evidence, load: Load): boolean {
   const commits = evidence
     .stepsOf(key)
     .filter((step) => step.answer === 'accepted' && overlaps(step, since, start))
-  return evidence.fences(key, since, start).length + commits.length >= 2
+  // A whole can be outdated as soon as it is found, which sends the waiter round again like a fenced load.
+  const outdated = isWhole(key)
+    ? answersTo(evidence, load, start).filter(
+        ({ answer, end }) => answer === 'Hit' && end > since - evidence.slackMs && end < since,
+      )
+    : []
+  return evidence.fences(key, since, start).length + commits.length + outdated.length >= 2
 }
 
 /** Whether the store held a corrupt value of the key just before the load. It does until a value replaces it or a write removes it. */
@@ -122,13 +129,18 @@ export function refreshes(evidence: Evidence): (load: Load) => boolean {
 export function isDue(evidence: Evidence, load: Load, source: Source, leftMs: number): boolean {
   const { slackMs, settings } = evidence
   const { process, key, start } = load
-  const loadMs =
-    source._tag === 'Load' ? source.end - (grantOf(evidence, source)?.start ?? source.start) + 1 : 0
+  // A value that was `set` has no load time of its own, and takes that of an earlier one.
+  const loads =
+    source._tag === 'Load' ? [source] : evidence.loadsOf(key, source).filter(({ end }) => end < source.end)
+  const loadMs = Math.max(
+    0,
+    ...loads.map((each) => each.end - (grantOf(evidence, each)?.start ?? each.start) + 1),
+  )
   const slowed = evidence.faults.suffered(source.process, HAMPERED, source.start, source.start)
     ? CONFIRMED_MS
     : 0
-  const within = (loads: number, extraMs: number): boolean =>
-    leftMs <= loads * (loadMs + slowed) + extraMs + slackMs
+  const within = (times: number, extraMs: number): boolean =>
+    leftMs <= times * (loadMs + slowed) + extraMs + slackMs
   if (within(WATCH_LEAD_LOADS, WATCH_LEAD_MS) && isWatched(evidence, load, source.start, start)) return true
   const read = evidence
     .readsOf(key)

@@ -8,6 +8,7 @@ import { type Predicate, type Ruling, unless } from '../ruling.js'
 import type { Sighting } from '../sightings.js'
 import { inProcess, ms, told } from '../wording.js'
 import { rulingOn } from './coherence.js'
+import { unnoticedSince } from './lifetimes.js'
 
 const OWN_TROUBLES = TROUBLED.filter((kind) => kind !== 'failover' && kind !== 'storeStall')
 
@@ -108,7 +109,12 @@ function* bridged(evidence: Evidence, restart: Fault): Iterable<Ruling> {
     const describe = () =>
       `${inProcess(read)} waited ${ms(end - start)} after a restart, although ${told(held)} before it`
     if (
-      faults.suffered(process, OWN_TROUBLES, held.start, end) ||
+      faults.suffered(
+        process,
+        [...OWN_TROUBLES, 'flush'],
+        unnoticedSince(evidence, process, held.start),
+        end,
+      ) ||
       faults.suffered(process, ['storeStall'], start, end) ||
       wasSwept(evidence, read, held, restart)
     )

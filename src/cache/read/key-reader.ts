@@ -116,8 +116,11 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     if (transaction) {
       const held = need === 'new' ? undefined : deps.keys.peek(this.id).copy
       if (this.#isWritten(held)) return this.#read.loadAlone(this)
-      if (held && isServable(held, 'fresh', deps.keys.context()) && this.accepts(held))
-        return this.#localHit(held)
+      if (held && isServable(held, 'fresh', deps.keys.context()) && this.accepts(held)) {
+        // The store may yet refuse a value whose commit is on its way, so the reader waits for that reply.
+        const isStored = deps.copies.get(this.id)?.stamp === held.stamp
+        return isStored ? this.#localHit(held) : this.#join(undefined, 'local')
+      }
     } else if (load && need !== 'new') {
       const held = deps.copies.plainHit(this.id)
       if (held && this.accepts(held)) return this.#localHit(held)
@@ -203,8 +206,12 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
   /** `tier` is where a copy that the machine serves at once has come from. */
   #enter(seen: Seen | undefined, tier: 'local' | 'store'): void {
     if (this.#done) return
+    if (this.#read.transaction) this.#read.loadAlone(this)
+    else this.#join(seen, tier)
+  }
+
+  #join(seen: Seen | undefined, tier: 'local' | 'store'): void {
     const read = this.#read
-    if (read.transaction) return read.loadAlone(this)
     if (read.isPart && (read.load?.depth ?? 0) >= MOST_LEVELS && !read.deps.keys.fallbackOf(this.id))
       return this.fail(nestedTooDeeply(this.name, MOST_LEVELS))
     const active = (this.#active = read.deps.keys.activate(this.id))

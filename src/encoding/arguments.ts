@@ -5,13 +5,16 @@ type Args = unknown[]
 const COMMENTS_AND_STRINGS = /\/\*[^]*?\*\/|\/\/.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'/g
 const LONE_PARAMETER = /^(?:async\s+)?[\w$]+\s*=>/
 const UP_TO_PARAMETERS = /^[\w$#*\s]*\(/
+/** A property of that name, as in `call.arguments` or `{ arguments: 1 }`. */
+const ARGUMENTS_PROPERTY = /(?<!\.)\.arguments\b|(?<=[{,]\s*)arguments(?=:)/g
 /** A function passes all its arguments on, or is bound or built in. */
 const HIDES_PARAMETERS = /[(,=]\s*arguments\b|\.\.\.arguments\b|\[native code\]\s*\}\s*$/
 /** This is also how compilers rewrite default and rest parameters. */
 const INDEXES_ARGUMENTS = /\barguments\s*(?:\[|\.length)/
 
 /** How many arguments the function can see, or `undefined` if its source does not tell. */
-function parameterCount(source: string): number | undefined {
+function parameterCount(text: string): number | undefined {
+  const source = text.replace(ARGUMENTS_PROPERTY, '_')
   if (INDEXES_ARGUMENTS.test(source)) return Infinity
   if (HIDES_PARAMETERS.test(source)) return undefined
   const code = source.replace(COMMENTS_AND_STRINGS, ' ')

@@ -57,6 +57,8 @@ describe('a memoized function as a callback', () => {
     'function (id = "a,b)") { return row(id) }',
     '(id = Math.max(1, 2)) => row(id)',
     '({ async find(id) { return row(id) } }).find',
+    '(id) => row(id, id.arguments, id?.arguments?.[0], { arguments: 1 })',
+    'function (id) { return row(id, id.arguments && id.arguments.length) }',
     'function (id) { /* no arguments */ return row(id, "bad arguments") }',
   ])('may be written as %s', (source) => expectOneKeyForEachId(source, ITERATIONS.concatMap))
 

@@ -57,7 +57,7 @@ export const mutants = [
   {
     name: 'a load that does not take the parts that a DataLoader read for it',
     law: 'parts-follow',
-    change: ['cache/load/borrowed-reads.ts', 'maker.borrowFrom(load)', ''],
+    change: ['cache/load/borrowed-reads.ts', 'maker.borrowFrom(load, promise)', ''],
     exposed: ({ steps }) => steps[0].action.keys === BATCHED_LISTS,
   },
   {

@@ -77,6 +77,34 @@ describe.each(await fleets())('on $name', ({ fleet }) => {
     expect(second.load).toHaveBeenCalledTimes(13)
   })
 
+  test('a connection that one load opened ties no other to what that load went on to read', async () => {
+    let connection: Promise<void> | undefined
+    const connect = () => (connection ??= setTimeout(5))
+    const { cache, pages, load, raisePrices } = shop(
+      async (_, id, own) => (await connect(), await own.get(id)),
+    )
+    const loadUser = vi.fn(async (id: number) => (await connect(), id))
+    const users = cache.define('user', { load: loadUser, freshFor: '1h' })
+    await Promise.all([pages.get(0), users.get(0)])
+    await raisePrices()
+    for (let round = 0; round < 3; round++)
+      expect([await pages.get(0), await users.get(0), await users.get(1)]).toEqual([444, 0, 1])
+    expect([load.mock.calls.length, loadUser.mock.calls.length]).toEqual([2, 2])
+  })
+
+  test('wholes follow a shared promise that was resolved with one that reads later', async () => {
+    let shared: Promise<number> | undefined
+    const readLater = async (prices) => setTimeout(20).then(() => prices.get(0))
+    const { pages, raisePrices } = shop(async (_, id, own) => {
+      await setTimeout(id)
+      return await (shared ??= readLater(own))
+    })
+    expect(await pages.getMany([0, 5])).toEqual([100, 100])
+    shared = undefined
+    await raisePrices()
+    expect(await pages.get(5)).toBe(444)
+  })
+
   test("a whole follows a part that comes from DataLoader's own cache", async () => {
     const { pages, batch, raisePrices } = shop((priceOf) => priceOf(0))
     expect([await pages.get(1), await pages.get(2), batch.mock.calls.length]).toEqual([100, 100, 1])

@@ -4,30 +4,40 @@ import { watchPromises } from '../runtime/async-context.js'
 
 export interface Borrower {
   readonly open: boolean
-  borrowFrom(lender: this): void
+  readonly hasParts: boolean
+  borrowFrom(lender: this, through: Promise<unknown>): void
 }
 
 const LOAD = Symbol('load')
+const BEFORE_PARTS = Symbol('beforeParts')
+
+/**
+ * Whether the promise settled before its load had read anything, as that of a connection does. Ask when the borrower
+ * ends, since a promise that is resolved with another one settles a second time.
+ */
+export const lendsNothing = (promise: Promise<unknown> & { [BEFORE_PARTS]?: boolean }): boolean =>
+  promise[BEFORE_PARTS] === true
 
 /** Follows promises from one load to another, until the function that it returns is called. */
 export function followPromises<Load extends Borrower>(currentLoad: () => Load | undefined): () => void {
   /** It has the load that settled it, or until then the one that made it. */
-  type Marked = Promise<unknown> & { [LOAD]?: Load }
+  type Marked = Promise<unknown> & { [LOAD]?: Load; [BEFORE_PARTS]?: boolean }
   return watchPromises({
     init(promise: Marked, parent: Marked | undefined) {
       const load = currentLoad()
       if (!load) return
       promise[LOAD] = load
       const lender = parent?.[LOAD]
-      if (lender && lender !== load) load.borrowFrom(lender)
+      if (lender && lender !== load) load.borrowFrom(lender, parent)
     },
     settled(promise: Marked) {
       const maker = promise[LOAD]
-      if (!maker?.open) return
+      if (!maker) return
       const load = currentLoad()
-      if (!load || load === maker) return
+      promise[BEFORE_PARTS] = !maker.hasParts && !load?.hasParts
+      if (!maker.open || !load || load === maker) return
       promise[LOAD] = load
-      maker.borrowFrom(load)
+      maker.borrowFrom(load, promise)
     },
   })
 }

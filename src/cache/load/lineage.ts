@@ -4,6 +4,7 @@ import type { Copy, EncodedValue } from '../../machine/model.js'
 import { bytesOfParts, partName } from '../../machine/parts.js'
 import type { Part } from '../../machine/protocol.js'
 import { RELOAD_EVERY_MS } from '../../machine/watching.js'
+import { lendsNothing } from './borrowed-reads.js'
 
 const MOST_PARTS = 100_000
 
@@ -33,9 +34,14 @@ export class PartsRead {
   #overtaken = false
   #mixed = false
   #failedLabels: Set<string> | undefined
-  #lenders: Set<PartsRead> | undefined
+  /** With the promises of each that this load has waited for. */
+  #lenders: Map<PartsRead, Set<Promise<unknown>>> | undefined
   /** The lists of parts that have been added. The values of one `loadMany` share theirs. */
   readonly #inherited = new Set<readonly Part[]>()
+
+  get isEmpty(): boolean {
+    return this.#parts.size === 0 && !this.#failedLabels
+  }
 
   /** `copy` is absent if the value that was read is not in the store, and the whole then cannot be stored either. */
   add(resource: string, version: string, id: string, copy: Copy | undefined, confirmedAt: number): void {
@@ -57,15 +63,18 @@ export class PartsRead {
     for (const label of labels) (this.#failedLabels ??= new Set()).add(label)
   }
 
-  borrowFrom(lender: PartsRead): void {
-    ;(this.#lenders ??= new Set()).add(lender)
+  borrowFrom(lender: PartsRead, through: Promise<unknown>): void {
+    this.#lenders ??= new Map()
+    this.#lenders.set(lender, (this.#lenders.get(lender) ?? new Set()).add(through))
   }
 
   /** What a lender has borrowed is left out. Loads that hand on a pool's connection would otherwise gather parts without end. */
   lineage(): Lineage {
     if (!this.#lenders) return this.#own()
     const all = new PartsRead()
-    for (const each of [this, ...this.#lenders]) all.#merge(each.#own())
+    all.#merge(this.#own())
+    for (const [lender, promises] of this.#lenders)
+      if (![...promises].every(lendsNothing)) all.#merge(lender.#own())
     return all.#own()
   }
 

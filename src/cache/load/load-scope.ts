@@ -59,6 +59,11 @@ export class LoadScope {
     return (this.#parts ?? this.#reads) !== undefined
   }
 
+  /** Whether a read of its own has ended. */
+  get hasParts(): boolean {
+    return this.#parts?.isEmpty === false
+  }
+
   /** What it has read so far. */
   get lineage(): Lineage | undefined {
     return this.#parts?.lineage()
@@ -101,11 +106,11 @@ export class LoadScope {
    * after the lender has ended, as DataLoader keeps its promises. But one that all loads await, such as that of a connection,
    * must not tie them to old parts for ever.
    */
-  borrowFrom(lender: LoadScope): void {
+  borrowFrom(lender: LoadScope, through: Promise<unknown>): void {
     if (!this.open || lender.owner !== this.owner) return
     const lent = lender.open ? (lender.#parts ??= new PartsRead()) : lender.#parts
     if (lent && this.owner.clock.now() < lender.#closedAt + LENDS_FOR_MS)
-      (this.#parts ??= new PartsRead()).borrowFrom(lent)
+      (this.#parts ??= new PartsRead()).borrowFrom(lent, through)
   }
 
   /** A read has begun to wait. */

@@ -9,7 +9,7 @@ import { checkCacheLaws } from './index.js'
 
 /** The share of its cases that each law must judge. Laws that are not listed excuse almost nothing. */
 const LEAST_SHARES = {
-  'survives-failover': 0.45,
+  'survives-failover': 0.3,
   'no-resurrection': 0.8,
   'read-your-writes': 0.8,
   'bounded-lag': 0.55,

@@ -139,6 +139,15 @@ const regressions = {
       [0, 0, { _tag: 'transaction', kind: 'invalidate', key: 1, target: 0, commits: true }],
     ],
   },
+  'a loader whose getMany fails at its first key waits for a slot before it goes on': {
+    settings: { sharedLimit: 1 },
+    results: ['error'],
+    steps: [
+      [0, 0, { _tag: 'partition', forMs: 3000 }],
+      [0, 0, write('invalidateAll')],
+      [1240, 0, { ...get(), key: 102 }],
+    ],
+  },
   'a slow verdict does not put an older value over a newer one': {
     settings: { freshFor: 0, staleFor: 60_000 },
     network: { badRequests: 0.3 },
@@ -151,14 +160,14 @@ const regressions = {
 
 test.each(Object.entries(regressions))(
   '%s',
-  async (_name, { settings, network, loadMs = 10, manner = 'answers', steps }) => {
+  async (_name, { settings, network, loadMs = 10, manner = 'answers', results = ['value'], steps }) => {
     for (let seed = 0; seed < 10; seed++) {
       const history = await simulate({
         seed,
         settings: { ...SETTINGS, ...settings },
         members: [member, member],
         network: { latencyMs: 1, badRequests: 0, badNotices: 0, topology: 'primary', ...network },
-        origin: [{ durationMs: loadMs, manner, results: ['value'] }],
+        origin: [{ durationMs: loadMs, manner, results }],
         steps: steps.map(([afterMs, member, action, repeat]) => ({ afterMs, member, action, repeat })),
         tracesContext: false,
       })

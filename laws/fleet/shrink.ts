@@ -59,6 +59,12 @@ function simplerSteps(step: Step): Step[] {
     ...(action._tag === 'get'
       ? partsOf(action.key).map((key) => ({ ...step, action: { ...action, key } }))
       : []),
+    ...(action._tag === 'get' && action.mode !== 'get'
+      ? [{ ...step, action: { ...action, mode: 'get' as const } }]
+      : []),
+    ...(action._tag === 'write' && action.kind !== 'invalidate'
+      ? [{ ...step, action: { ...action, kind: 'invalidate' as const } }]
+      : []),
     ...(afterMs > 0 ? [{ ...step, afterMs: 0 }] : []),
     ...[0, 1].filter((lower) => lower < member).map((lower) => ({ ...step, member: lower })),
   ]
@@ -74,6 +80,7 @@ export function simpler(scenario: Scenario, keepsSettings: boolean): Scenario[] 
     ...setting('steps', fewer(steps)),
     ...setting('members', members.length > 2 ? [members.slice(0, 2), members.slice(0, -1)] : []),
     ...setting('origin', origin.length > 1 ? origin.map((_, index) => origin.toSpliced(index, 1)) : []),
+    ...setting('origin', origin.length > 1 ? origin.map((only) => [only]) : []),
     ...setting('steps', eachChanged(steps, simplerSteps)),
     ...setting(
       'origin',

@@ -70,7 +70,12 @@ function neverIdles(evidence: Evidence, read: Read): Ruling {
   // A slot is also in use while the store is asked for a lease.
   const turns = queued
     ? evidence.steps
-        .filter((step) => step.op === 'acquire' && step.process === process && !keys.includes(step.key!))
+        .filter(
+          (step) =>
+            step.op === 'acquire' &&
+            step.process === process &&
+            (step.answer === 'Hit' || !keys.includes(step.key!)),
+        )
         .map(instant)
     : []
   const circles = queued

@@ -72,13 +72,11 @@ export function escaped(evidence: Evidence, load: Load): boolean {
   const commits = evidence
     .stepsOf(key)
     .filter((step) => step.answer === 'accepted' && overlaps(step, since, start))
-  // A whole can be outdated as soon as it is found, which sends the waiter round again like a fenced load.
-  const outdated = isWhole(key)
-    ? answersTo(evidence, load, start).filter(
-        ({ answer, end }) => answer === 'Hit' && end > since - evidence.slackMs && end < since,
-      )
-    : []
-  return evidence.fences(key, since, start).length + commits.length + outdated.length >= 2
+  // An outdated whole that the waiter found in the store is a load in vain too.
+  const found = evidence.commitsOf(key, load).findLast(({ end }) => end < since)
+  const whole = isWhole(key) && since < start ? evidence.source(found?.commit?.source) : undefined
+  const outdated = whole !== undefined && isOutdated(evidence, whole, since)
+  return evidence.fences(key, since, start).length + commits.length + Number(outdated) >= 2
 }
 
 /** Whether the store held a corrupt value of the key just before the load. It does until a value replaces it or a write removes it. */

@@ -7,6 +7,7 @@ import { recoveredAt } from '../recovery.js'
 import { type Predicate, type Ruling, unless } from '../ruling.js'
 import { inProcess, stateName } from '../wording.js'
 import { rulingOn } from './coherence.js'
+import { answersTo } from './reloads.js'
 
 /** A value with no lifetime is shown only in flashes, ten a second, so the final state is any within this time. */
 const GLIMPSE_MS = 250
@@ -39,7 +40,23 @@ function untrue(
       load.process === process &&
       load.start < at + evidence.slackMs &&
       evidence.liveUntil(load) > at - evidence.slackMs
-    return evidence.loadsOf(key, { process }).some(loading) ? undefined : 'Refreshing with no load of its own'
+    // The lease is given back unused if the read that brought the loader has left.
+    const unused =
+      answersTo(evidence, { process, key }, at).some(
+        ({ answer, end }) => answer === 'Granted' && end > at - evidence.slackMs,
+      ) &&
+      evidence
+        .readsOf(key)
+        .some(
+          (read) =>
+            read.process === process &&
+            read.bringsLoader &&
+            read.end < at &&
+            read.end > at - evidence.slackMs,
+        )
+    return unused || evidence.loadsOf(key, { process }).some(loading)
+      ? undefined
+      : 'Refreshing with no load of its own'
   }
   const stored = state === 'Stale' && detail === 'age' ? evidence.storedAs(value?.source) : undefined
   const early = stored?.commit && at < stored.start + stored.commit.freshMs - evidence.slackMs - UNANSWERED_MS

@@ -63,6 +63,8 @@ export class Read implements ParentRead, TimerTarget {
   #context: CallerContext | undefined
   #readers: KeyReader[] | undefined
   #waiting = 0
+  /** Whether a key of a nested read has failed, which ends that read. */
+  #hasFailed = false
   #alone: KeyReader[] | undefined
   #deadlineAt = Infinity
   #timer: PendingTimer | undefined
@@ -126,7 +128,7 @@ export class Read implements ParentRead, TimerTarget {
     if (this.#waiting === 0) return this
 
     this.#context = this.context
-    this.load?.beginWait(readers)
+    if (!this.#hasFailed) this.load?.beginWait(readers)
     const now = Math.ceil(runtime.clock.now())
     const softMs = this.need === 'any' ? (settings.softTimeoutMs ?? Infinity) : Infinity
     this.#deadlineAt = now + this.#deadlineMs
@@ -175,9 +177,13 @@ export class Read implements ParentRead, TimerTarget {
       deps.deadlines.clear(this.#timer)
       this.#stopListening?.()
       if (this.#context) this.#context.hasLeft = true
-      if (load) return load.endWait(this.#readers ?? [], () => this.#deliver(reader, shared, error))
     }
-    this.#deliver(reader, shared, error)
+    if (this.#hasFailed) return
+    // The loader goes on after the last value or the first error, and needs its slot back for that.
+    this.#hasFailed = error !== undefined && this.isPart
+    if (load && (this.#waiting === 0 || this.#hasFailed))
+      load.endWait(this.#readers ?? [], () => this.#deliver(reader, shared, error))
+    else this.#deliver(reader, shared, error)
     // The first error ends a `getMany`.
     if (error && this.definition.atCallSite && this.#waiting > 0 && this.#context?.hasLeft === false)
       this.#leave(error)

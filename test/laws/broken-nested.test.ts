@@ -3,7 +3,7 @@ import * as TE from 'fp-ts/lib/TaskEither.js'
 import { expect, test } from 'vitest'
 import { scenarios, settings } from '../../laws/fleet/arbitraries.js'
 import { explore } from '../../laws/fleet/explore.js'
-import { isWhole } from '../../laws/fleet/keys.js'
+import { isWhole, LISTS } from '../../laws/fleet/keys.js'
 import { keysOf } from '../../laws/fleet/scenario.js'
 import { createCache, memoryStore } from '../../src/index.js'
 
@@ -55,6 +55,12 @@ const holdsItsSlot = cacheWith((cache) => {
   return {}
 })
 
+const WRITE_IN_LOAD = [
+  { afterMs: 0, member: 0, action: { _tag: 'get', key: 0, mode: 'get' } },
+  { afterMs: 0, member: 0, action: { _tag: 'watch', key: LISTS[0], stream: 'state$', forMs: 5000 } },
+  { afterMs: 70, member: 0, action: { _tag: 'write', kind: 'invalidate', key: 0 } },
+]
+
 test.each([
   ['parts-follow', 'reads that are not tracked', defineWith(() => ({ tracked: false }))],
   ['parts-follow', 'a store that drops the list of parts', committing({ parts: undefined })],
@@ -78,6 +84,10 @@ test.each([
   const nested = scenarios(settings.map((any) => ({ ...any, ...exposing }))).filter((scenario) =>
     keysOf(scenario).some(isWhole),
   )
-  const found = explore(nested, { seed: 1, runs: 1000 }, { ...broken, laws: [law], shrinks: 'nothing' })
+  const opened = nested.map((scenario) => ({
+    ...scenario,
+    steps: [...(law === 'no-mix' ? WRITE_IN_LOAD : []), ...scenario.steps],
+  }))
+  const found = explore(opened, { seed: 1, runs: 1000 }, { ...broken, laws: [law], shrinks: 'nothing' })
   await expect(found).rejects.toMatchObject({ name: 'LawViolation', law })
 })

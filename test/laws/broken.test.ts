@@ -14,6 +14,7 @@ import { linkWith, optionsWith, resourceWith, stores, withoutBefore } from './br
 const caches = {
   neverRenews: linkWith(() => ({ renew: (_, claims) => TE.right(claims.map(() => 'held')) })),
   neverReconfirms: linkWith(() => ({ direct: true })),
+  missesFlushes: linkWith(() => ({ direct: true })),
   neverListens: linkWith((session) => ({
     notices$: session.notices$.pipe(filter(({ what }) => what !== 'committed')),
   })),
@@ -99,10 +100,16 @@ const caches = {
 const step = (afterMs, member, action) => ({ afterMs, member, action })
 const get = { _tag: 'get', key: 0, mode: 'get' }
 const invalidate = { _tag: 'write', kind: 'invalidate', key: 0 }
+const watch = { _tag: 'watch', key: 0, stream: 'state$', forMs: Infinity }
 const lasting = { freshFor: 60_000 }
 
 /** Steps that go before the generated ones, for breakages that need a rare order of events. */
 const openings = {
+  retriesForSome: [step(0, 0, get), step(0, 0, get)],
+  alwaysWaits: [step(0, 0, get), step(1000, 0, get)],
+  skipsStatesForSome: [step(0, 0, watch), step(0, 0, watch)],
+  missesFlushes: [step(0, 0, get), step(200, 0, { _tag: 'flush' }), step(4000, 0, get)],
+  neverReleases: [step(0, 0, watch)],
   ignoresOfflineFor: [
     step(0, 0, get),
     step(200, 0, { _tag: 'partition', forMs: 7000 }),
@@ -140,7 +147,7 @@ const breakages = [
   ['bounded-age', 'keepsValuesLonger'],
   ['bounded-age', 'fallsBackEagerly'],
   ['spread', 'lengthens'],
-  ['stale-never-waits', 'alwaysWaits'],
+  ['stale-never-waits', 'alwaysWaits', { freshFor: 300, staleFor: 60_000 }],
   ['progress', 'ignoresDeadlines'],
   ['progress', 'neverListens'],
   ['progress', 'leasesNeverEnd'],
@@ -157,9 +164,9 @@ const breakages = [
   ['survives-failover', 'neverRepeats'],
   ['survives-failover', 'repeatsOnlyOwnWrites', lasting],
   ['survives-failover', 'repeatsBlindly', lasting],
-  ['survives-restart', 'neverReconfirms', lasting],
+  ['survives-restart', 'missesFlushes', lasting],
   ['no-leaks', 'leavesTimer'],
-  ['no-leaks', 'neverReleases'],
+  ['no-leaks', 'neverReleases', { freshFor: 0, leaseFor: 3000 }],
 ]
 
 /** `broken-nested.test.ts` has the breakages of these. */

@@ -66,7 +66,7 @@ export function keyArgumentsOf(fn: (...args: never[]) => unknown): (args: Args) 
   function countOf(args: Args): number {
     // `length` leaves out parameters with defaults, so a lone index could be one of those.
     if (count === undefined) return fn.length === 1 && hasCollection(args) ? 1 : args.length
-    return args.length > count && (hasIndex(args) || hasCollection(args)) ? count : args.length
+    return args.length > count && (hasIndex(args) || hasCollection(args)) ? Math.max(1, count) : args.length
   }
 
   return (args) => {

@@ -67,10 +67,11 @@ describe('a memoized function as a callback', () => {
     (source) => expectOneKeyForEachId(source, ITERATIONS.map),
   )
 
-  test('may take nothing, a destructured item, or the index too', async () => {
+  test('may take a destructured item or the index too, and keeps the first argument if it takes nothing', async () => {
     let loads = 0
     const all = memoize(() => ++loads)
-    expect(await ITERATIONS.concatMap([7, 8], all)).toEqual([1, 1])
+    expect([await all('alice', 1), await all('bob', 2), await all('bob')]).toEqual([1, 2, 2])
+    loads = 1
     const total = memoize(({ a, ...rest }) => a + rest.b + ++loads)
     expect([await total({ a: 1, b: 2 }, 0), await total({ a: 1, b: 2 })]).toEqual([5, 5])
     const numbered = memoize((id, index) => `${index}:${id}.${++loads}`)

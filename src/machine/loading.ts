@@ -110,7 +110,8 @@ function earlyCopy(
   encoded: EncodedValue,
 ): Copy | undefined {
   const servesOlder = next.copy !== undefined && next.now < staleUntil(next.copy)
-  if (flight.role !== 'main' || servesOlder || !encoded.cacheable) return undefined
+  const isAwaited = flight.role === 'main' && flight.needs !== 'nothing'
+  if (!isAwaited || servesOlder || !encoded.cacheable) return undefined
   const copy = copyOfEncoded(next, encoded, lease, { at: next.now, era: load.safe.era })
   return { ...copy, checkedAt: load.safe.at }
 }

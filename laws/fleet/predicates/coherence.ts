@@ -2,7 +2,7 @@
 import { CONFIRMED_MS, ROUNDING_MS, UNANSWERED_MS } from '../contract.js'
 import type { Evidence, Source } from '../evidence.js'
 import { CUT_OFF, TROUBLED } from '../faults.js'
-import type { Write } from '../history.js'
+import { overlaps, type Write } from '../history.js'
 import { asSeenBy, recoveredAt, wasLost } from '../recovery.js'
 import type { Predicate, Ruling } from '../ruling.js'
 import type { Sighting } from '../sightings.js'
@@ -84,6 +84,17 @@ function madeWhileCutOff(
   return made.process === process && faults.suffered(process, CUT_OFF, made.start, made.end + slackMs)
 }
 
+/** Whether it is a `peek` while the commit is on its way, in a process where a reader has waited for the load. */
+function peeksAfterRead(evidence: Evidence, { by, process, start }: Sighting, made: Source): boolean {
+  if (by._tag !== 'Watch' || by.stream !== 'peek' || made.process !== process) return false
+  const waited = evidence
+    .readsOf(made.key)
+    .some((read) => read.process === process && overlaps(read, made.start, made.end))
+  const isCommitting =
+    start <= made.end + evidence.slackMs || evidence.faults.suffered(process, TROUBLED, made.end, start)
+  return waited && isCommitting
+}
+
 export const OVERTAKEN: Rule = {
   covers(_, write, { how, whole }, source) {
     const made = whole ?? source
@@ -105,7 +116,10 @@ export const OVERTAKEN: Rule = {
         ? recoveredAt(evidence, write, sighting.end)
         : asSeenBy(evidence, write, sighting).end
     if (end > (whole ?? source).end || end > start) return false
-    return write.process === process || !madeWhileCutOff(evidence, sighting, source)
+    if (write.process === process) return true
+    return (
+      !madeWhileCutOff(evidence, sighting, source) && !peeksAfterRead(evidence, sighting, whole ?? source)
+    )
   },
   reason: (write) => `although ${inProcess(write)} overtook that load`,
 }

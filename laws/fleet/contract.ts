@@ -34,4 +34,6 @@ export const CORRUPT_FOR_MS = 60_000
 export const OFFLINE_JITTER = 0.1
 /** A watched key reloads no more often than this. */
 export const WATCH_PAUSE_MS = 100
+/** How long a whole is fresh if its load outlasted a brief part. */
+export const OUTLASTED_FRESH_MS = 1000
 export const HEARTBEAT_MS = 1000

@@ -78,15 +78,20 @@ describe.each(await fleets())('on $name', ({ fleet }) => {
     expect([pages.peek(), origin.pageLoads]).toEqual([{ _tag: 'Fresh', value: 444 }, 1])
   })
 
-  test('a whole is kept although a part with a timestamp expires between two of its reads', async () => {
+  test('a whole is kept for a second if a part with a timestamp expires between two of its reads', async () => {
     const { origin, spawn } = shop(async (prices) => [
       await prices.get(7),
       await setTimeout(60).then(() => prices.get(7)),
     ])
     let stamps = 0
     origin.price = () => ++stamps
-    for (const { sites } of [spawn(), spawn()]) expect(await sites.get()).toEqual([1, 2])
+    const [first, second] = [spawn(), spawn()]
+    for (const { sites } of [first, second]) expect(await sites.get()).toEqual([1, 2])
     expect(origin.pageLoads).toBe(1)
+
+    origin.price = () => 3
+    await setTimeout(1100)
+    for (const { sites } of [first, second]) expect(await sites.get()).toEqual([3, 3])
   })
 
   test('readers and watchers get a whole whose part changes faster than it loads', async () => {

@@ -1,5 +1,11 @@
 // How long a value lives, and what a read may wait for meanwhile.
-import { CONFIRMED_MS, LONGEST_BACKOFF_MS, ROUNDING_MS, UNANSWERED_MS } from '../contract.js'
+import {
+  CONFIRMED_MS,
+  LONGEST_BACKOFF_MS,
+  OUTLASTED_FRESH_MS,
+  ROUNDING_MS,
+  UNANSWERED_MS,
+} from '../contract.js'
 import type { Evidence, Source } from '../evidence.js'
 import { HAMPERED, TROUBLED } from '../faults.js'
 import { failed, type Load, overlaps, type Read, type StoreStep } from '../history.js'
@@ -139,6 +145,11 @@ function mayBeProvisional(evidence: Evidence, source: Source | undefined, until:
   )
 }
 
+function readAPartTwice(evidence: Evidence, whole: Source | undefined): boolean {
+  const parts = evidence.ingredients(whole)
+  return parts.some((a) => parts.some((b) => a !== b && a.key === b.key))
+}
+
 export const spread: Predicate = function* (evidence) {
   for (const { commit, end, key } of evidence.steps) {
     if (commit?.source === undefined) continue
@@ -146,7 +157,9 @@ export const spread: Predicate = function* (evidence) {
     const short = commit.freshMs < freshFor * (1 - jitter) - ROUNDING_MS
     const describe = () =>
       `value #${commit.source} is fresh for ${commit.freshMs} ms, outside the jitter range`
-    if (short && mayBeProvisional(evidence, evidence.source(commit.source), end)) yield 'excused'
+    const source = evidence.source(commit.source)
+    const outlasted = commit.freshMs === OUTLASTED_FRESH_MS && readAPartTwice(evidence, source)
+    if (short && (outlasted || mayBeProvisional(evidence, source, end))) yield 'excused'
     else yield unless(short || commit.freshMs > Math.ceil(freshFor), end, describe, key)
   }
 }

@@ -1,5 +1,5 @@
 // Wholes, transactions and replicas.
-import { ROUNDING_MS, WATCH_PAUSE_MS } from '../contract.js'
+import { OUTLASTED_FRESH_MS, ROUNDING_MS, WATCH_PAUSE_MS } from '../contract.js'
 import type { Evidence, Source } from '../evidence.js'
 import { CUT_OFF, HAMPERED, RECORD_LOST } from '../faults.js'
 import { type Load, overlaps, type Read, type Write } from '../history.js'
@@ -69,7 +69,8 @@ function followsReloads(evidence: Evidence, sighting: Sighting): Ruling | undefi
     whole!,
     ...evidence.ingredients(whole).flatMap((part) => (isWhole(part.key) ? part.sources : [])),
   ]
-  if (wholes.some((each) => wasOutlasted(evidence, sighting, each))) return 'excused'
+  const isNew = start <= madeAt(evidence, whole!) + OUTLASTED_FRESH_MS + slackMs
+  if (isNew && wholes.some((each) => wasOutlasted(evidence, sighting, each))) return 'excused'
   const since = reload.end + slackMs
   const unsure =
     faults.suffered(reload.process, HAMPERED, reload.start, since) ||

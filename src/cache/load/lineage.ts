@@ -7,6 +7,8 @@ import { RELOAD_EVERY_MS } from '../../machine/watching.js'
 import { lendsNothing } from './borrowed-reads.js'
 
 const MOST_PARTS = 100_000
+/** A whole with a superseded part may hold a value that is out of date, so it is fresh for no longer than this. */
+const SUPERSEDED_FRESH_MS = 1000
 
 /** When each part that was read in this process stopped or stops being fresh. */
 const freshUntils = new WeakMap<Part, number>()
@@ -148,13 +150,14 @@ export function withLineage(
   const others = all.some(isOwn) ? all.filter((part) => !isOwn(part)) : all
   const parts = mixed ? superseding(others, now, encoded.loadMs) : others
   if (parts.length === 0) return encoded
+  const mostFreshMs = parts.some(({ superseded }) => superseded) ? SUPERSEDED_FRESH_MS : Infinity
   return {
     ...encoded,
     parts,
     partsConfirmedAt: confirmedAt,
     hasMarkedPart: others.some((part) => markedParts.has(part)),
     bytes: encoded.bytes + bytesOfParts(parts),
-    freshMs: Math.min(encoded.freshMs, Math.max(0, Math.floor(provisionalUntil - now))),
+    freshMs: Math.min(encoded.freshMs, mostFreshMs, Math.max(0, Math.floor(provisionalUntil - now))),
     provisional: provisionalUntil < Infinity || undefined,
   }
 }

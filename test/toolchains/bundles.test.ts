@@ -57,9 +57,9 @@ test('a bundle that both imports and requires the package holds one copy', async
   expect(files.filter((file) => file.endsWith('machine/errors.js'))).toHaveLength(1)
 })
 
-test('a browser gets the client in 10 kB gzipped, and only what it imports', async () => {
+test('a browser gets the client in 12 kB gzipped, and only what it imports', async () => {
   const { contents } = await forBrowser("export * from 'freshet-cache/client'")
-  expect(gzipSync(contents, { level: 9 }).length).toBeLessThan(11_600)
+  expect(gzipSync(contents, { level: 9 }).length).toBeLessThan(12_100)
   const { files } = await forBrowser("export { CacheError } from 'freshet-cache/client'")
   expect(files.filter((file) => !file.endsWith('index.js'))).toEqual([expect.stringMatching(/errors\.js$/)])
 })

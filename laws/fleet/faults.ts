@@ -66,6 +66,12 @@ export class Faults {
     )
   }
 
+  /** A process that was blocked through a failover finds its requests unanswered, so it was cut off too. */
+  wasCutOff(process: number, from: number, to: number): boolean {
+    const suffered = (kinds: Kinds): boolean => this.suffered(process, kinds, from, to)
+    return suffered(CUT_OFF) || (suffered(['stall']) && suffered(['failover']))
+  }
+
   /** Whether such a fault touched any process in the interval. One that is gone troubles the others only as it goes. */
   struck(kinds: Kinds, from: number, to: number): boolean {
     return this.all.some((fault) => {

@@ -81,7 +81,7 @@ function madeWhileCutOff(
   source: Source,
 ): boolean {
   const made = whole ?? source
-  return made.process === process && faults.suffered(process, CUT_OFF, made.start, made.end + slackMs)
+  return made.process === process && faults.wasCutOff(process, made.start, made.end + slackMs)
 }
 
 /** Whether it is a `peek` while the commit is on its way, in a process where a reader has waited for the load. */

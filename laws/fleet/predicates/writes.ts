@@ -61,8 +61,7 @@ function wasApplied(evidence: Evidence, write: Write): boolean {
       step.end < end &&
       (step.op === 'tag' || evidence.touches(step, key)),
   )
-  const waited =
-    evidence.faults.suffered(process, CUT_OFF, start, end) || sleptThroughFailover(evidence, write)
+  const waited = evidence.faults.wasCutOff(process, start, end)
   // With no later window, `markStale` is `invalidate`. A write that waited may be sent as an invalidation that covers it.
   const stands = ({ op }: StoreStep): boolean =>
     op === OPS[kind] ||

@@ -87,11 +87,17 @@ function madeWhileCutOff(
 /** Whether it is a `peek` while the commit is on its way, in a process where a reader has waited for the load. */
 function peeksAfterRead(evidence: Evidence, { by, process, start }: Sighting, made: Source): boolean {
   if (by._tag !== 'Watch' || by.stream !== 'peek' || made.process !== process) return false
-  const waited = evidence
-    .readsOf(made.key)
-    .some((read) => read.process === process && overlaps(read, made.start, made.end))
-  const isCommitting =
-    start <= made.end + evidence.slackMs || evidence.faults.suffered(process, TROUBLED, made.end, start)
+  const { faults, slackMs, watches } = evidence
+  // Until it has given a value, `value$` is a reader who waits.
+  const readers = [
+    ...evidence.readsOf(made.key),
+    ...watches.filter(({ key, stream }) => key === made.key && stream === 'value$'),
+  ]
+  const waited = readers.some(
+    (reader) => reader.process === process && overlaps(reader, made.start, made.end),
+  )
+  const slowMs = faults.suffered(process, TROUBLED, made.end, start) ? 2 * UNANSWERED_MS : 0
+  const isCommitting = faults.lastAwake(process, start, ROUNDING_MS) <= made.end + slackMs + slowMs
   return waited && isCommitting
 }
 

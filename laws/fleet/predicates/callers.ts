@@ -50,7 +50,11 @@ export const oneOutcome: Predicate = function* (evidence) {
     const since = Math.min(start, sharing[0]!.start) - slackMs
     const until = end + slackMs
     const overtaken = evidence.fences(key, since, until).length > 0 || isOutdated(evidence, load, until)
-    const disturbed = overtaken || faults.suffered(process, TROUBLED, since, until)
+    // A part that is refreshed ends the failure of its whole, as a write does.
+    const refreshed = partsOf(key).some((part) =>
+      evidence.readsOf(part).some((read) => read.mode === 'refresh' && overlaps(read, since, until)),
+    )
+    const disturbed = overtaken || refreshed || faults.suffered(process, TROUBLED, since, until)
     for (const read of sharing) {
       // Only a read that is not `fresh` may fall back on an older value.
       const other = sharing.find(

@@ -46,6 +46,13 @@ function isBeyondMemory({ history, faults }: Evidence, failover: Fault): boolean
   return start - since > JOURNAL_MS - CONFIRMED_MS || history.processes.some(isBlind)
 }
 
+/** When the last process that lives to do so has reached the new primary. */
+const reconnectedAt = ({ history, faults, slackMs }: Evidence, { end }: Fault): number =>
+  Math.max(
+    end + slackMs,
+    ...history.processes.map((_, process) => faults.calmAt(process, end)).filter((at) => at < Infinity),
+  )
+
 /** Whether the committed value came after every write up to `until`, and the store has had no cause to lose it. */
 function isLatest(evidence: Evidence, commit: StoreStep, until: number): boolean {
   const { faults } = evidence
@@ -98,7 +105,9 @@ function* needlessLoads(evidence: Evidence): Iterable<Ruling> {
     // Such a failover may cost each key one load.
     const swept = losses.some(
       ({ failover }) =>
-        failover.start < start && source.start < failover.end + slackMs && isBeyondMemory(evidence, failover),
+        failover.start < start &&
+        source.start < reconnectedAt(evidence, failover) &&
+        isBeyondMemory(evidence, failover),
     )
     const value = `value #${source.id}, which came after every write, had ${ms(freshUntil - start)} of freshness left`
     // A slow request makes a process understate the life that a value has left.

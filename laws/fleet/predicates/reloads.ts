@@ -108,8 +108,10 @@ export function refreshes(evidence: Evidence): (load: Load) => boolean {
       !evidence
         .loadsOf(key, load)
         .some((other) => other.process === process && other.start > read.end && other.start < start)
+    // The call that ends first goes first, so that one which waits for longer is left for a later load.
     const call = evidence
       .readsOf(key)
+      .toSorted((a, b) => a.end - b.end)
       .find(
         (read) =>
           read.mode === 'refresh' &&

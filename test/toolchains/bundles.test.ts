@@ -59,7 +59,7 @@ test('a bundle that both imports and requires the package holds one copy', async
 
 test('a browser gets the client in 12 kB gzipped, and only what it imports', async () => {
   const { contents } = await forBrowser("export * from 'freshet-cache/client'")
-  expect(gzipSync(contents, { level: 9 }).length).toBeLessThan(12_100)
+  expect(gzipSync(contents, { level: 9 }).length).toBeLessThan(12_000)
   const { files } = await forBrowser("export { CacheError } from 'freshet-cache/client'")
   expect(files.filter((file) => !file.endsWith('index.js'))).toEqual([expect.stringMatching(/errors\.js$/)])
 })

@@ -159,7 +159,7 @@ export class ActiveKey implements FlightOwner, WatchedKey, TimerTarget, Waiter {
     const context = (caller ?? this.watcher)?.context ?? new CallerContext()
     const runner = new FlightRunner(flight, this, context, this.#deps)
     runner.endedStamp = seen?.endedStamp
-    this.#runners = this.#runners.length === 0 ? [runner] : [...this.#runners, runner]
+    this.#runners = this.#runners.length === 0 ? Array(runner) : [...this.#runners, runner]
     if (!caller) runner.handOver()
   }
 

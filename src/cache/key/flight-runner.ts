@@ -247,15 +247,14 @@ export class FlightRunner implements LimitedLoad {
       endedStamp: this.endedStamp,
       known: copy?.stamp ?? 0,
       after,
-      done,
     } as const
     this.#logPosition = gateway.recentWrites.position
     // The store may run a request before a write that was sent first, so a read waits for this process's writes.
     const writing = this.#owner.writesSettled()
     if (atCallSite && slot && !writing) this.waitForCall ??= []
     else this.#endWaitForCall()
-    if (writing) void writing.then(() => client.acquire(request))
-    else client.acquire(request)
+    if (writing) void writing.then(() => client.acquire(request, done))
+    else client.acquire(request, done)
   }
 
   #replied(result: Acquired | CacheError, slot: boolean): void {
@@ -326,15 +325,8 @@ export class FlightRunner implements LimitedLoad {
       if (stored instanceof CacheError) gateway.heartbeat.noteFailure()
       this.#owner.dispatch({ _tag: 'Committed', flight: this.flight, stored, random: runtime.random() })
     }
-    client.commit({
-      id: this.id,
-      lease,
-      encoded,
-      checkpoint: this.#checkpoint,
-      beganAt: this.#loadBeganAt,
-      onSent: answer && (() => this.#answer(answer)),
-      done,
-    })
+    const offer = { id: this.id, lease, encoded, checkpoint: this.#checkpoint, beganAt: this.#loadBeganAt }
+    client.commit(offer, done, answer && (() => this.#answer(answer)))
   }
 
   /** Without a value, the load has the tags of the copy that it was to replace, or else any tag, as a missing value does. */

@@ -20,14 +20,21 @@ export const PRIORITIES = ['nested', 'caller', 'preload', 'refresh'] as const
 export type Priority = (typeof PRIORITIES)[number]
 
 /** Flights that share a slot. They ask the store together, and those that get to load do so in one call. */
-export interface LoadBatch {
+export class LoadBatch {
   readonly priority: Priority
   /** When its first member asked for a slot. */
   readonly since: number
   readonly members: LimitedLoad[]
   /** How many members are still queued, or without their reply. Those are the ones whose `batch` is this. */
-  undecided: number
+  undecided = 1
   state: 'queued' | 'asking' | 'deciding'
+
+  constructor(first: LimitedLoad, state: LoadBatch['state'], priority: Priority, since: number) {
+    this.priority = priority
+    this.since = since
+    this.members = Array(first)
+    this.state = state
+  }
 }
 
 type Latest = Partial<Record<`${LoadBatch['state']} ${Priority}`, LoadBatch>>
@@ -56,7 +63,7 @@ export class OpenBatches {
   }
 
   open(load: LimitedLoad, state: LoadBatch['state'], priority: Priority, now: number): LoadBatch {
-    const batch: LoadBatch = { priority, since: now, members: [load], undecided: 1, state }
+    const batch = new LoadBatch(load, state, priority, now)
     const owner = this.#ownerOf(load)
     if (owner) this.#latest.set(owner, { ...this.#latest.get(owner), [`${state} ${priority}`]: batch })
     return (load.batch = batch)

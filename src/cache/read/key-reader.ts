@@ -151,6 +151,8 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
 
   /** This is the observer of the flight's answers, so RxJS calls it with each. */
   next({ final, early, value, copy, reach, hit, failure }: Answer): void {
+    // RxJS's own arrays can be in V8's old generation, where they would keep the whole read alive.
+    if (final) this.#subscription?.unsubscribe()
     if (this.#done) return
     if (this.#ticket <= reach[this.#need]) {
       if (hit && copy && this.#runner?.definition !== this.#read.definition && !this.accepts(copy)) {

@@ -38,7 +38,6 @@ export interface Offer extends Claim, Reserved {
   readonly encoded: EncodedValue | undefined
   /** When its load began, by the local clock. A `set` has none. */
   readonly beganAt?: number | undefined
-  readonly onSent?: (() => void) | undefined
 }
 
 const EMPTY: Content = {

@@ -22,6 +22,22 @@ export interface Done<A> {
   done(result: A | CacheError): void
 }
 
+/** A request, with the callbacks that lead back to its flight. Those must not be in a literal; see `docs/design.md`. */
+class Call<Request, A> implements Done<A> {
+  readonly request: Request
+  readonly done: Done<A>['done']
+  readonly onSent: (() => void) | undefined
+
+  constructor(request: Request, done: Done<A>['done'], onSent?: () => void) {
+    this.request = request
+    this.done = done
+    this.onSent = onSent
+  }
+}
+
+const requestsOf = <Request, A>(calls: readonly Call<Request, A>[]): Request[] =>
+  calls.map(({ request }) => request)
+
 export interface WriteRequest extends Done<Reserved | number> {
   readonly id: string
   readonly kind: WriteKind
@@ -52,9 +68,9 @@ export class StoreClient {
   readonly #runtime: Runtime
   readonly #steps: LeaseSteps
   readonly #reads: Batcher<PlainRead>
-  readonly #asks: Batcher<Ask & Wanted & Done<Acquired>>
-  readonly #commits: Batcher<Offer & Done<boolean | Shortened>>
-  readonly #skips: Batcher<Offer & Done<boolean>>
+  readonly #asks: Batcher<Call<Ask & Wanted, Acquired>>
+  readonly #commits: Batcher<Call<Offer, boolean | Shortened>>
+  readonly #skips: Batcher<Call<Offer, boolean | Shortened>>
   readonly #keeps: Batcher<{ readonly parts: Parameters<Session['history']>[0]; readonly keepMs: number }>
   readonly renewals: Batcher<Claim & Done<LeaseStatus>>
   readonly releases: Batcher<Release & Done<LeaseStatus>>
@@ -84,15 +100,17 @@ export class StoreClient {
     this.#asks = new Batcher(
       gather,
       (items) =>
-        settle(items, steps.acquire(items), (each) => this.#countMiss(each.reply.entry === undefined)),
+        settle(items, steps.acquire(requestsOf(items)), (each) =>
+          this.#countMiss(each.reply.entry === undefined),
+        ),
       wholeTurn ? Infinity : undefined,
     )
     this.#commits = new Batcher(defer, (items) => {
-      const settling = settle(items, steps.commit(items))
+      const settling = settle(items, steps.commit(requestsOf(items)))
       for (const { onSent } of items) onSent?.()
       return settling
     })
-    this.#skips = new Batcher(defer, (items) => settle(items, steps.skip(items)))
+    this.#skips = new Batcher(defer, (items) => settle(items, steps.skip(requestsOf(items))))
     this.#keeps = new Batcher(defer, async (items) => {
       await session.history(
         items.flatMap(({ parts }) => parts),
@@ -119,17 +137,17 @@ export class StoreClient {
     this.#reads.add(request, attached)
   }
 
-  acquire(request: Ask & Wanted & Done<Acquired>): void {
+  acquire(request: Ask & Wanted, done: Done<Acquired>['done']): void {
     const { pendingWrites, heartbeat, session } = this.#gateway
     const error = pendingWrites.blocks(this.#scope, request.id)
     heartbeat.start()
-    if (error) session.defer(() => request.done(error))
-    else this.#asks.add(request)
+    if (error) session.defer(() => done(error))
+    else this.#asks.add(new Call(request, done))
   }
 
-  commit(request: Offer & Done<boolean | Shortened>): void {
-    if (request.encoded?.cacheable === false) this.#skips.add(request)
-    else this.#commits.add(request)
+  commit(offer: Offer, done: Done<boolean | Shortened>['done'], onSent?: () => void): void {
+    const batcher = offer.encoded?.cacheable === false ? this.#skips : this.#commits
+    batcher.add(new Call(offer, done, onSent))
   }
 
   endBackoff(id: string, lease: Lease): void {

@@ -91,7 +91,7 @@ export class KeyWrite implements WriteRequest {
       )
     }
     const offered = isLatestWrite(this.#key.state, this.#number) ? encoded : undefined
-    client.commit({ id: this.id, lease, checkpoint, encoded: offered, done })
+    client.commit({ id: this.id, lease, checkpoint, encoded: offered }, done)
   }
 
   #end(outcome: Exclude<Extract<KeyEvent, { _tag: 'Written' }>['outcome'], 'failed'>, at: number): void {

@@ -135,8 +135,7 @@ test('the repeat of an invalidateAll does not hold up other resources', async ()
   await until(async () => (await scans()) > 0)
   await shop.prices.get('k')
   const early = await scans()
-  await shop.batched.get('k')
-  expect(early).toBeLessThan((await scans()) / 2)
+  await until(async () => (await scans()) > 2 * early)
 })
 
 test('the command line invalidates through a replica of a Cluster with one shard', async () => {

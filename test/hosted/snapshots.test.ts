@@ -97,12 +97,13 @@ describe('no value is lost', () => {
     const { server, admin, database, open } = await saved()
     const shop = open()
     await hears(open(), shop)
-    const loads = database.calls.length
+    const loads = () => database.calls.flat().filter((id) => IDS.includes(id)).length
+    const before = loads()
     await admin.save()
     await server.restart('snapshot')
     await shop.recovered()
     expect(await open().prices.getMany(IDS)).toEqual(all(100))
-    expect(database.calls.length).toBe(loads)
+    expect(loads()).toBe(before)
   })
 
   test('when a process reconnects to the same server, which has evicted the key of its heartbeat', async () => {

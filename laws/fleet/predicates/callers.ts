@@ -2,7 +2,7 @@
 import { CONFIRMED_MS, ROUNDING_MS, UNANSWERED_MS } from '../contract.js'
 import type { Evidence } from '../evidence.js'
 import { HAMPERED, TROUBLED } from '../faults.js'
-import { type Finding, type Load, overlaps, type Read, type Write } from '../history.js'
+import { type Fault, type Finding, type Load, overlaps, type Read, type Write } from '../history.js'
 import { partsOf } from '../keys.js'
 import { recoveredAt } from '../recovery.js'
 import { type Predicate, type Ruling, unless } from '../ruling.js'
@@ -54,7 +54,12 @@ export const oneOutcome: Predicate = function* (evidence) {
     const refreshed = partsOf(key).some((part) =>
       evidence.readsOf(part).some((read) => read.mode === 'refresh' && overlaps(read, since, until)),
     )
-    const disturbed = overtaken || refreshed || faults.suffered(process, TROUBLED, since, until)
+    // The load of a whole takes over the faults of the loads that it joins.
+    const joined = evidence
+      .ingredients(load)
+      .flatMap(({ sources }) => sources.filter((part) => part.process === process && part.end >= start))
+    const firstAt = Math.min(since, ...joined.map((part) => part.start))
+    const disturbed = overtaken || refreshed || faults.suffered(process, TROUBLED, firstAt, until)
     for (const read of sharing) {
       // Only a read that is not `fresh` may fall back on an older value.
       const other = sharing.find(
@@ -97,12 +102,23 @@ function causesOf(evidence: Evidence, read: Read): Load[] {
   })
 }
 
+/** A key's time runs while it waits for its batch, so a stall can use it up before the loader is called. */
+function timedOutInBatch(evidence: Evidence, read: Read): boolean {
+  const { loadTimeout, batching } = evidence.settingsOf(read.keys[0]!)
+  const outlasts = (fault: Fault): boolean =>
+    fault.kind === 'stall' &&
+    fault.end - fault.start > loadTimeout - evidence.slackMs &&
+    overlaps(fault, read.start, read.end)
+  return batching !== undefined && evidence.faults.of(read.process).some(outlasts)
+}
+
 /** Whether a read's error has a cause that concerns that read. */
 function deserved(evidence: Evidence, read: Read): boolean {
   const { process, start, end, error } = read
   if (error === 'DeadlineExceeded') return end > start + read.deadlineMs - ROUNDING_MS
   if (error === 'Aborted') return (read.abortedAt ?? Infinity) < end
   if (error === 'Closed') return evidence.faults.suffered(process, ['close'], end, end)
+  if (error === 'LoadTimedOut' && timedOutInBatch(evidence, read)) return true
   return causesOf(evidence, read).some((load) => read.transaction || inBackoff(evidence, read, load.key))
 }
 

@@ -5,6 +5,7 @@ import { expect, test } from 'vitest'
 import { run } from '../cli/run.js'
 import { Database, keys, openShop } from '../outages/shop.js'
 import {
+  committed,
   connect,
   drivers,
   startCluster,
@@ -44,6 +45,7 @@ test('a write that such a shard has lost is applied again when it is back, and t
   const database = new Database()
   const shop = openShop(url, database)
   await shop.prices.get('k')
+  await committed(shop.cache)
   const old = (await admin.getBuffer('shop:price:k'))!
   database.prices.set('k', 444)
   await shop.prices.invalidate('k')

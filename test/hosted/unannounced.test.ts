@@ -9,7 +9,7 @@ import { locateServer } from '../../src/cli/server/locate.js'
 import { run } from '../cli/run.js'
 import { Database, keys, openShop } from '../outages/shop.js'
 import { callsOf } from '../redis/session.js'
-import { cleanUp, connect, startCluster, startRedis, until } from '../support/index.js'
+import { cleanUp, committed, connect, startCluster, startRedis, until } from '../support/index.js'
 
 test('a record that is deleted by hand is gone within 30 s, and checks move no value', async () => {
   const server = await startRedis()
@@ -19,6 +19,7 @@ test('a record that is deleted by hand is gone within 30 s, and checks move no v
   const pages = shop.cache.define('page', { load: (_key: number) => 'x'.repeat(1_000_000), freshFor: '1h' })
   const seen = shop.watch('watched')
   await Promise.all([shop.prices.get('read'), pages.get(1), until(() => seen.length > 0)])
+  await committed(shop.cache)
   await admin.del('shop:price:read', 'shop:price:watched')
   await admin.config('RESETSTAT')
   for (const key of ['read', 'watched']) database.prices.set(key, 444)

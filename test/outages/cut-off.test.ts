@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process'
 import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
 import { describe, expect, test } from 'vitest'
-import { connect, drivers, startProxy, startRedis, until } from '../support/index.js'
+import { committed, connect, drivers, startProxy, startRedis, until } from '../support/index.js'
 import { expectToCatchUp, LAG_MS } from './features.js'
 import { Database, keys, openShop, type Shop, type ShopOptions } from './shop.js'
 
@@ -117,6 +117,7 @@ describe.each(drivers)('$name', (driver) => {
     const { server, proxy, database, far } = await start()
     const admin = connect(server)
     await far.prices.getMany(['kept', 'lost'])
+    await committed(far.cache)
     proxy.silence()
     await admin.del('shop:price:lost')
     database.prices.set('lost', 444)

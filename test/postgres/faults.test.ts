@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { cleanUp, startProxy, until } from '../support/index.js'
+import { cleanUp, committed, startProxy, until } from '../support/index.js'
 import { startPostgres } from './server.js'
 import { becomes, looks, openShop } from './shop.js'
 
@@ -76,6 +76,7 @@ test.each([
     const first = shop.app(proxy)
     const feed = await first.follow({ product: handler(first.prices) })
     await first.prices.get(1)
+    await committed(first.cache)
     // The proxy keeps requests from waiting in the stopped server's sockets, so the old value survives in Redis.
     proxy.silence()
     shop.redis.freeze()

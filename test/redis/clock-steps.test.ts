@@ -13,7 +13,11 @@ function shop(prefix: string) {
   const client = connect(server)
   function spawn() {
     const cache = start()
-    const prices = cache.define('price', { load: (_id: number) => origin.price, freshFor: '1h', staleFor: '1h' })
+    const prices = cache.define('price', {
+      load: (_id: number) => origin.price,
+      freshFor: '1h',
+      staleFor: '1h',
+    })
     return { prices, pages: cache.define('page', { load: (id: number) => prices.get(id), freshFor: '1h' }) }
   }
   async function edit(key: string, change: (record: string) => string) {

@@ -74,6 +74,7 @@ test.each([
 ])('a record with %s is a miss, and is replaced', async (_, damage) => {
   const { redis, define } = await setUp()
   await define({ load: () => 'old' }).get(1)
+  await until(async () => (await redis.get('freshet:item:1'))?.includes('old'))
   await redis.set('freshet:item:1', damage(await redis.get('freshet:item:1')))
   expect(await define({ load: () => 'new' }).get(1)).toBe('new')
   expect(await define({ load: () => 'newer' }).get(1)).toBe('new')
@@ -230,6 +231,7 @@ test('invalidateAll takes only its own resource, whatever its name holds', async
 test('hits need no script, keep their deadline, and give way to one for anything but a fresh entry', async () => {
   const { redis, define, trace } = await setUp()
   await define({ loadMany: echo, staleFor: '1h' }).getMany([1, 2, 3, 4, 5])
+  await until(async () => (await redis.get('freshet:item:5'))?.includes(':v'))
   const record = (await redis.get('freshet:item:5'))!
   await redis.set('freshet:item:5', record.replace(/(:v\w*,\w*,)\w+/, '$1'))
   const reader = define({ load: () => 'loaded' })

@@ -159,6 +159,7 @@ export class ActiveKey implements FlightOwner, WatchedKey, TimerTarget, Waiter {
     const context = (caller ?? this.watcher)?.context ?? new CallerContext()
     const runner = new FlightRunner(flight, this, context, this.#deps)
     runner.endedStamp = seen?.endedStamp
+    // V8 would come to allocate a literal in the old generation; see `docs/design.md`.
     this.#runners = this.#runners.length === 0 ? Array(runner) : [...this.#runners, runner]
     if (!caller) runner.handOver()
   }

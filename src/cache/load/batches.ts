@@ -26,13 +26,14 @@ export class LoadBatch {
   readonly since: number
   readonly members: LimitedLoad[]
   /** How many members are still queued, or without their reply. Those are the ones whose `batch` is this. */
-  undecided = 1
+  undecided: number
   state: 'queued' | 'asking' | 'deciding'
 
-  constructor(first: LimitedLoad, state: LoadBatch['state'], priority: Priority, since: number) {
+  constructor(members: LimitedLoad[], state: LoadBatch['state'], priority: Priority, since: number) {
     this.priority = priority
     this.since = since
-    this.members = Array(first)
+    this.members = members
+    this.undecided = members.length
     this.state = state
   }
 }
@@ -63,7 +64,7 @@ export class OpenBatches {
   }
 
   open(load: LimitedLoad, state: LoadBatch['state'], priority: Priority, now: number): LoadBatch {
-    const batch = new LoadBatch(load, state, priority, now)
+    const batch = new LoadBatch(Array(load), state, priority, now)
     const owner = this.#ownerOf(load)
     if (owner) this.#latest.set(owner, { ...this.#latest.get(owner), [`${state} ${priority}`]: batch })
     return (load.batch = batch)

@@ -2,7 +2,7 @@
 import type { ResourceSettings } from '../api/settings.js'
 import type { PendingTimer, Timers, TimerTarget } from '../runtime/timers.js'
 import { AdaptiveLimit } from './adaptive-limit.js'
-import { type LimitedLoad, type LoadBatch, OpenBatches, PRIORITIES, type Priority } from './batches.js'
+import { type LimitedLoad, LoadBatch, OpenBatches, PRIORITIES, type Priority } from './batches.js'
 import { LoaderCall, type LoaderDeps } from './loader-call.js'
 import { Queue } from './queue.js'
 import { type CacheSlots, type Contender, Slots } from './slots.js'
@@ -204,7 +204,7 @@ export class LoadLimiter implements Contender, TimerTarget {
     const loads = batch.members.filter((load) => load.dueWith === batch)
     const middle = loads.length >> 1
     for (const members of [loads.slice(0, middle), loads.slice(middle)]) {
-      const half = { ...batch, members }
+      const half = new LoadBatch(members, batch.state, batch.priority, batch.since)
       for (const load of members) load.dueWith = half
       this.#resume(() => {
         this.#take(half.priority, 1)

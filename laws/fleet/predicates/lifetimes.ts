@@ -198,8 +198,11 @@ function isConfirmed(
 ): boolean {
   const { slackMs, history, faults } = evidence
   const key = commit.key!
+  // What a part's commit has replaced may become known only after the whole's commit was sent.
   const announced = (step: StoreStep): boolean =>
-    (step.op === 'release' || step.op === 'commit') && step.end > commit.end && step.end < end
+    (step.op === 'release' || step.op === 'commit') &&
+    step.end > commit.end - (step.key === key ? 0 : slackMs) &&
+    step.end < end
   const since = unnoticedSince(evidence, process, commit.start)
 
   return (

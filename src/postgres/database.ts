@@ -25,6 +25,8 @@ export interface Server {
   readonly applicationName: string
   /** Quoted for SQL. */
   readonly role: string
+  /** Whether it is Amazon RDS or Aurora, where replication is granted as a role. */
+  readonly isRds: boolean
   readonly walEnd: string | null
   readonly slot: Slot | null
   readonly publication: { readonly allOperations: boolean; readonly viaRoot: boolean } | null
@@ -45,6 +47,11 @@ export interface Table {
   /** Whether its changes are written to the WAL. Those of views, foreign tables and unlogged tables are not. */
   readonly logged: boolean
   readonly hasIdentity: boolean
+  readonly hasFullIdentity: boolean
+  /** Any publication that has a list of its columns. Quoted for SQL, as is `generated`. */
+  readonly listedBy: string | null
+  /** A generated column, on the versions that count one as a part of a full identity. */
+  readonly generated: string | null
   readonly published: boolean
   /** The publication's entries for it or its parents. They are new if it was dropped and added again. */
   readonly entries: readonly number[]
@@ -60,6 +67,7 @@ const SERVER = `
     current_setting('synchronous_standby_names') AS "standbyNames",
     current_setting('application_name') AS "applicationName",
     quote_ident(session_user) AS role,
+    to_regrole('rds_replication') IS NOT NULL AS "isRds",
     CASE WHEN NOT pg_is_in_recovery() THEN (pg_current_wal_flush_lsn() - '0/0')::text END AS "walEnd",
     (SELECT json_build_object(
         'suitable', coalesce(plugin = 'pgoutput' AND database = current_database() AND NOT temporary, false),
@@ -96,6 +104,13 @@ const TABLES = `
     relreplident = 'f' OR EXISTS (
       SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate
         AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) AS "hasIdentity",
+    relreplident = 'f' AS "hasFullIdentity",
+    (SELECT min(quote_ident(other.pubname)) FROM pg_publication_rel JOIN pg_publication other ON other.oid = prpubid
+      WHERE prattrs IS NOT NULL
+        AND (prrelid = c.oid OR prrelid IN (SELECT relid FROM pg_partition_ancestors(c.oid)))) AS "listedBy",
+    (SELECT min(quote_ident(attname)) FROM pg_attribute
+      WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped
+        AND current_setting('server_version_num')::int >= 180000) AS generated,
     coalesce(puballtables, false) OR cardinality(entries) > 0 AS published,
     entries, filtered
   FROM followed

@@ -9,7 +9,7 @@ import { FeedError } from './errors.js'
 import type { InvalidateAllReason } from './events.js'
 import type { RowHandler, Settings } from './options.js'
 import type { Reporter } from './reporter.js'
-import { guarded, rowsOf } from './rows.js'
+import { columnMissing, guarded, rowsOf } from './rows.js'
 import type { Change } from './stream.js'
 
 /** A handler's own query may fail for a moment, and that should not empty the cache. */
@@ -37,6 +37,7 @@ export class Invalidator {
   readonly #cache: Cache
   readonly #settings: Settings
   readonly #reporter: Reporter
+  #tables: readonly Table[] = []
   /** The keys in the `tables` option, by the table whose changes they get. */
   #routes = new Map<string, string[]>()
   /** Transactions that were visible before everything was last invalidated. Their other rows need no handler. */
@@ -49,6 +50,7 @@ export class Invalidator {
   }
 
   route(tables: readonly Table[]): void {
+    this.#tables = tables
     this.#routes = new Map()
     for (const table of tables) this.#routes.set(nameOf(table), [...this.#tablesOf(table), table.given])
   }
@@ -117,10 +119,16 @@ export class Invalidator {
       if (errors.has(call)) return
       errors.set(call, new FeedError('HandlerFailed', `The handler of "${call.table}" ${how}.`, { cause }))
     }
+    const lacks = (call: Call, column: string): FeedError => {
+      const family = this.#tables.filter(({ given }) => given === call.table)
+      const error = columnMissing(call.relation, column, family)
+      errors.set(call, error)
+      return error
+    }
     const run = async (call: Call): Promise<void> => {
       try {
         const handler = handlers.get(call.table) as RowHandler
-        const result = await handler(guarded(call.relation, call.row, (error) => errors.set(call, error)))
+        const result = await handler(guarded(call.relation, call.row, (column) => lacks(call, column)))
         if (Array.isArray(result)) await Promise.all(result)
       } catch (cause) {
         fail(call, 'threw an error; see the cause', cause)

@@ -1,7 +1,9 @@
 // The rows that a handler is called with, and what happens when it reads a column that PostgreSQL did not send.
 import pg, { type QueryResultRow } from 'pg'
 import type { Pgoutput } from 'pg-logical-replication'
+import type { Table } from './database.js'
 import { FeedError } from './errors.js'
+import { obstacleToFull, sqlForFull } from './identity.js'
 import type { RowMessage } from './stream.js'
 
 /** The old row and the new, as far as they are known. A column that was not sent is `undefined`. */
@@ -17,28 +19,34 @@ export function rowsOf(message: RowMessage): QueryResultRow[] {
   return [old, message.new]
 }
 
-function missing({ schema, name, columns }: Pgoutput.MessageRelation, column: string): FeedError {
-  const table = `${pg.escapeIdentifier(schema)}.${pg.escapeIdentifier(name)}`
-  const reads = `A handler reads "${column}" of ${table}`
-  return columns.some((each) => each.name === column)
-    ? new FeedError('ColumnMissing', `${reads}, but PostgreSQL sends only the key of an old row.`, {
-        sql: [`ALTER TABLE ${table} REPLICA IDENTITY FULL;`],
-      })
-    : new FeedError(
-        'ColumnMissing',
-        `${reads}, which PostgreSQL does not send: it is no column, or is generated, or is not in the ` +
-          `publication. The columns are ${columns.map((each) => each.name).join(', ')}.`,
-      )
+/** `family` is the followed table, with its partitions and children. */
+export function columnMissing(
+  { schema, name, columns }: Pgoutput.MessageRelation,
+  column: string,
+  family: readonly Table[],
+): FeedError {
+  const reads = `A handler reads "${column}" of ${pg.escapeIdentifier(schema)}.${pg.escapeIdentifier(name)}`
+  if (!columns.some((each) => each.name === column))
+    return new FeedError(
+      'ColumnMissing',
+      `${reads}, which PostgreSQL does not send: it is no column, or is generated, or is not in the ` +
+        `publication. The columns are ${columns.map((each) => each.name).join(', ')}.`,
+    )
+  const problem = `${reads}, but PostgreSQL sends only the key of an old row.`
+  const obstacle = family.map(obstacleToFull).find(Boolean)
+  return obstacle
+    ? new FeedError('ColumnMissing', `${problem} ${obstacle} Read only the key in the handler.`)
+    : new FeedError('ColumnMissing', problem, { sql: sqlForFull(family) })
 }
 
 /** What `await`, `JSON.stringify` and the like ask of any object. */
 const isProtocol = (name: string): boolean => name === 'then' || name === 'toJSON' || name in Object.prototype
 
-/** A row that throws when a column is read that it lacks. `onMissing` hears of it even if the handler catches that. */
+/** A row that throws when a column is read that it lacks. `onMissing` gives the error, and so hears of it even if the handler catches that. */
 export function guarded(
   relation: Pgoutput.MessageRelation,
   sent: QueryResultRow,
-  onMissing: (error: FeedError) => void,
+  onMissing: (column: string) => FeedError,
 ): QueryResultRow {
   // Every column is listed, so that a spread cannot pass over those that are missing.
   const row = Object.fromEntries(
@@ -49,9 +57,7 @@ export function guarded(
       const value: unknown = Reflect.get(row, name)
       if (value !== undefined || typeof name === 'symbol') return value
       if (!Object.hasOwn(row, name) && isProtocol(name)) return value
-      const error = missing(relation, name)
-      onMissing(error)
-      throw error
+      throw onMissing(name)
     },
   })
 }

@@ -2,6 +2,7 @@
 import pg from 'pg'
 import type { Database, Server, Slot, Table } from './database.js'
 import { databaseError, FeedError } from './errors.js'
+import { obstacleToFull, sqlForFull } from './identity.js'
 import type { Settings } from './options.js'
 
 const { escapeIdentifier } = pg
@@ -47,17 +48,28 @@ function* serverProblems({ walLevel, standbyNames, applicationName }: Server): G
     }
 }
 
+/** The tables that would need a full identity in the publication, and cannot have one. No SQL is safe for them. */
+function* identityProblems(tables: readonly Table[]): Generator<Problem> {
+  for (const table of tables) {
+    const { logged, partitioned, hasIdentity, hasFullIdentity, published } = table
+    const needsFull = logged && !partitioned && (!hasIdentity || (hasFullIdentity && !published))
+    const obstacle = needsFull && obstacleToFull(table)
+    if (obstacle) yield { text: `${table.sqlName} needs a primary key as its replica identity. ${obstacle}` }
+  }
+}
+
 function* tableProblems(tables: readonly Table[], { handlers }: Settings): Generator<Problem> {
   for (const name of handlers.keys())
     if (!tables.some(({ given }) => given === name))
       yield { text: `There is no table "${name}". Give its name as it is stored, or as schema.name.` }
-  for (const { sqlName, logged, partitioned, hasIdentity } of tables) {
+  for (const table of tables) {
+    const { sqlName, logged, partitioned, hasIdentity } = table
     if (!logged) yield { text: `${sqlName} is not a logged table, so PostgreSQL cannot send its changes.` }
     // This comes before the publication, in which PostgreSQL would refuse to update such a table.
     else if (!partitioned && !hasIdentity)
       yield {
         text: `${sqlName} has no primary key or other replica identity.`,
-        sql: [`ALTER TABLE ${sqlName} REPLICA IDENTITY FULL;`],
+        sql: sqlForFull([table]),
       }
   }
 }
@@ -75,10 +87,10 @@ function* publicationProblems(
     const sql = [`CREATE PUBLICATION ${name}${roots && ` FOR TABLE ${roots}`};`]
     return yield { text: `There is no publication ${name}.`, sql }
   }
+  // It may have other tables, which PostgreSQL would refuse to update if it published their updates.
   if (!publication.allOperations)
-    yield {
-      text: `Publication ${name} leaves out some kinds of change.`,
-      sql: [alter(`SET (publish = 'insert, update, delete, truncate')`)],
+    return yield {
+      text: `Publication ${name} leaves out some kinds of change. Give \`publication\` a new name.`,
     }
   if (publication.viaRoot && tables.some(({ isPartition }) => isPartition))
     yield {
@@ -119,6 +131,8 @@ export async function checkSetup(
   if (server.version < OLDEST_VERSION) throw setupError([{ text: '`follow` needs PostgreSQL 15 or later.' }])
   if (server.isStandby) throw setupError([{ text: 'The server is a standby. Connect to the primary.' }])
   const tables = await database.tables()
+  const unsafe = [...identityProblems(tables)]
+  if (unsafe.length > 0) throw setupError(unsafe)
   const problems = [
     ...serverProblems(server),
     ...tableProblems(tables, settings),
@@ -133,8 +147,9 @@ export async function checkSetup(
 export function replicationError(cause: unknown, server: Server, settings: Settings): FeedError {
   const { code, routine } = cause as pg.DatabaseError
   if (code === INSUFFICIENT_PRIVILEGE) {
-    const sql = [`ALTER ROLE ${server.role} REPLICATION;`]
-    return setupError([{ text: `Role ${server.role} may not use replication.`, sql }], cause)
+    const { role, isRds } = server
+    const sql = [isRds ? `GRANT rds_replication TO ${role};` : `ALTER ROLE ${role} REPLICATION;`]
+    return setupError([{ text: `Role ${role} may not use replication.`, sql }], cause)
   }
   if (code === UNDEFINED_OBJECT && /publication/i.test(routine ?? '')) {
     const text = `Slot "${settings.slot}" holds changes that are older than its publication.`

@@ -53,7 +53,6 @@ const PARTITIONED = `CREATE TABLE product (id int PRIMARY KEY, price int DEFAULT
 test.each([
   ['lacks public.product', 'WITH (publish_via_partition_root = false)', PRODUCTS],
   ['lacks public.product', 'WITH (publish_via_partition_root = false)', PARTITIONED],
-  ['leaves out some kinds', `FOR TABLES IN SCHEMA public WITH (publish = 'insert')`, PRODUCTS],
   ['leaves out some rows', 'FOR TABLE product WHERE (id > 1)', PRODUCTS],
   ['TRUNCATE of a partition', 'FOR TABLE product WITH (publish_via_partition_root)', PARTITIONED],
   ['no primary key', 'FOR ALL TABLES', `${PRODUCTS}; ALTER TABLE product DROP CONSTRAINT product_pkey`],

@@ -43,10 +43,7 @@ export function getOrSetOf({ reads, kinds }: ResourceCore) {
       kinds?.noteLoad(id, load)
       return load(context)
     }
-    return {
-      ...readSettingsIn(options, loadKey, entries),
-      terms: given as CallTerms,
-    }
+    return readSettingsIn(options, loadKey, entries, given as CallTerms)
   }
 
   return (key: unknown, load: unknown, options: (ReadOptions & CallTerms) | undefined): Promise<unknown> => {

@@ -198,7 +198,7 @@ export interface ReadSettings {
   /** The call's own loader, and its own lifetimes and tags. */
   readonly load: ResourceSettings['load']
   readonly entries: EntryFormat | undefined
-  readonly terms?: CallTerms
+  readonly terms?: CallTerms | undefined
 }
 
 export const PLAIN_READ: ReadSettings = {
@@ -227,6 +227,7 @@ export function readSettingsIn(
   options: Options,
   load: ReadSettings['load'] = options.callback('load'),
   entries?: EntryFormat,
+  terms?: CallTerms,
 ): ReadSettings {
   return {
     need: options.flag('fresh') ? 'fresh' : 'any',
@@ -239,5 +240,6 @@ export function readSettingsIn(
     tracked: isOn(options, 'tracked'),
     load,
     entries,
+    terms,
   }
 }

@@ -341,7 +341,10 @@ export class FlightRunner implements LimitedLoad {
   #released(status: LeaseStatus | CacheError): void {
     const { gateway, failedLoads } = this.#deps
     const overtaken = gateway.recentWrites.writtenSince(this.#logPosition, this.#failedLabels)
-    if (overtaken) failedLoads.endBackoff(this.id)
+    if (overtaken) {
+      failedLoads.endBackoff(this.id)
+      this.#owner.dispatch({ _tag: 'Heard', change: 'retry' })
+    }
     this.#owner.dispatch({ _tag: 'Released', flight: this.flight, status: overtaken ? 'fenced' : status })
   }
 

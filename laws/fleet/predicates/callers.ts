@@ -2,7 +2,7 @@
 import { CONFIRMED_MS, ROUNDING_MS, UNANSWERED_MS } from '../contract.js'
 import type { Evidence } from '../evidence.js'
 import { HAMPERED, TROUBLED } from '../faults.js'
-import { type Fault, type Finding, type Load, overlaps, type Read, type Write } from '../history.js'
+import { failed, type Fault, type Finding, type Load, overlaps, type Read, type Write } from '../history.js'
 import { partsOf } from '../keys.js'
 import { recoveredAt } from '../recovery.js'
 import { type Predicate, type Ruling, unless } from '../ruling.js'
@@ -139,14 +139,25 @@ function writeSince(evidence: Evidence, load: Load, read: Read): Write | undefin
         (nested) =>
           nested.within?.includes(load.id) && nested.end < failedAt - slackMs && counts(nested, key),
       )
-  // A row that could not be loaded could be created with any tag.
+  // A row that could not be loaded could be created with any tag. If the load was to replace a value, that has the tags.
+  const previous = evidence.sightings.find(({ how, by }) => how === 'previous' && by === load)?.sources
+  const wouldInvalidate = (write: Write): boolean =>
+    write.kind !== 'invalidateTag' ||
+    (previous ?? []).every((source) => evidence.superseding(source).includes(write))
   const writes = [
-    ...evidence.concerning(load.key),
+    ...evidence.concerning(load.key).filter(wouldInvalidate),
     ...partsOf(load.key)
       .filter(wasRead)
       .flatMap((part) => evidence.concerning(part).filter(({ kind }) => kind !== 'invalidateTag')),
   ]
+  // A later failure in another process starts the fleet's backoff anew, and this one then gives its own last error.
+  const failsAgainAfter = (write: Write): boolean =>
+    evidence.loadsOf(load.key, read).some((other) => {
+      const endedAt = evidence.liveUntil(other)
+      return other.process !== read.process && failed(other) && endedAt > write.start && endedAt <= read.end
+    })
   return writes.find((write) => {
+    if (failsAgainAfter(write)) return false
     const lagMs = faults.suffered(read.process, TROUBLED, write.start, read.end)
       ? Infinity
       : Math.min(slackMs, CONFIRMED_MS)

@@ -112,7 +112,7 @@ function* needlessLoads(evidence: Evidence): Iterable<Ruling> {
     const value = `value #${source.id}, which came after every write, had ${ms(freshUntil - start)} of freshness left`
     // A slow request makes a process understate the life that a value has left.
     const understatedMs = faults.suffered(process, ['lateRequest', 'resentRequest'], source.end, start)
-      ? UNANSWERED_MS
+      ? Math.max(UNANSWERED_MS, commit.end - source.end)
       : 0
     const leftMs = freshUntil - start - understatedMs
     if (leftMs < slackMs || isDue(evidence, load, source, leftMs)) yield 'kept'

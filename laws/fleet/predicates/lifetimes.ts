@@ -14,7 +14,7 @@ import { type Predicate, unless } from '../ruling.js'
 import type { Sighting } from '../sightings.js'
 import { inProcess, ms } from '../wording.js'
 import { rulingOn } from './coherence.js'
-import { answersTo, isOutdated } from './reloads.js'
+import { answersTo, grantOf, isOutdated } from './reloads.js'
 
 /** The latest that each window of a value can end, by the options alone. */
 function windows(evidence: Evidence, source: Source, { seen, end, key }: Sighting) {
@@ -249,7 +249,9 @@ export const staleNeverWaits: Predicate = function* (evidence) {
     if (!commit) continue
     // A process that was already loading the key for itself gives its readers that outcome.
     const loading = (load: Load): boolean =>
-      load.process === process && load.start < commit.end && evidence.liveUntil(load) > start
+      load.process === process &&
+      (load.start < commit.end || !grantOf(evidence, load)) &&
+      evidence.liveUntil(load) > start
     // A waiter that misses the notice of a commit waits on, and later readers join it.
     const since = Math.max(commit.start, start - CONFIRMED_MS - slackMs)
     if (

@@ -137,7 +137,9 @@ export const backoff: Predicate = function* (evidence) {
     const alone = !grantOf(evidence, first) || needsNoLease(evidence, second)
     const reset =
       isRefresh(second) ||
-      evidence.readsOf(key).some((read) => read.mode === 'refresh' && overlaps(read, first.start, start))
+      [key, ...partsOf(key)].some((each) =>
+        evidence.readsOf(each).some((read) => read.mode === 'refresh' && overlaps(read, first.start, start)),
+      )
     // The notice of a write can come late, or twice.
     const written = evidence.hearings.some(
       (hearing) => announces(hearing, key) && overlaps(hearing, first.start, start),

@@ -2,18 +2,12 @@
 import { expect, test } from 'vitest'
 import { until } from '../support/index.js'
 import { startPostgres } from './server.js'
-import { becomes, openShop, PRODUCTS } from './shop.js'
+import { becomes, openShop, PRODUCTS, refusal } from './shop.js'
 
 const postgres = await startPostgres()
 const KEYLESS = `${PRODUCTS}; ALTER TABLE product DROP CONSTRAINT product_pkey`
 const GENERATED = 'ALTER TABLE product ADD doubled int GENERATED ALWAYS AS (id * 2) STORED'
 const RAISE = 'UPDATE product SET price = price + 10'
-
-const refusal = (following) =>
-  following.then(
-    () => expect.unreachable(),
-    (error) => error,
-  )
 
 async function expectHarmless(shop, error) {
   for (const statement of error.sql) await shop.sql(statement)

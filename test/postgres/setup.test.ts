@@ -10,14 +10,9 @@ import { instrumentFeed } from '../../src/otel/index.js'
 import { follow } from '../../src/postgres/index.js'
 import { cleanUp, until } from '../support/index.js'
 import { startPostgres } from './server.js'
-import { becomes, looks, openShop, PRODUCTS } from './shop.js'
+import { becomes, looks, openShop, PRODUCTS, refusal } from './shop.js'
 
 const postgres = await startPostgres()
-const refusal = (following) =>
-  following.then(
-    () => expect.unreachable(),
-    (error) => error,
-  )
 
 async function expectToWork(shop, { prices }) {
   await prices.get(1)

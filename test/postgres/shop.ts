@@ -2,6 +2,7 @@
 import { fork } from 'node:child_process'
 import { once } from 'node:events'
 import pg from 'pg'
+import { expect } from 'vitest'
 import { createCache } from '../../src/index.js'
 import { follow } from '../../src/postgres/index.js'
 import { redisStore } from '../../src/redis/index.js'
@@ -111,3 +112,10 @@ export async function looks(feed, count = 2) {
 
 export const becomes = (read: () => Promise<unknown>, value: unknown) =>
   until(async () => (await read()) === value)
+
+/** The error of a `follow` that must be refused. */
+export const refusal = (following) =>
+  following.then(
+    () => expect.unreachable(),
+    (error) => error,
+  )

@@ -1,0 +1,15 @@
+import type { Command } from './command.js'
+import { doctor } from './doctor/index.js'
+import { inspect } from './inspect/index.js'
+import { invalidate } from './invalidate/index.js'
+import { migrate } from './migrate/index.js'
+import { rehearse } from './rehearse/index.js'
+
+/** In the order of the help. */
+export const commands = new Map<string, Command>([
+  ['rehearse', rehearse],
+  ['doctor', doctor],
+  ['inspect', inspect],
+  ['invalidate', invalidate],
+  ['migrate', migrate],
+])

@@ -5,7 +5,7 @@ export type { GetOrSetOptions, Memoized, MemoizeOptions } from './cache/api/memo
 export type { DeepReadonly } from './cache/api/readonly.js'
 export type { ResourceOptions, Tag } from './cache/api/resource-options.js'
 export type { LoadOptions, ReadOptions, Resource, WarmProgress } from './cache/api/resource.js'
-export { createCache } from './cache/create-cache.js'
+export { createCache } from './control/create-cache.js'
 export { deadline } from './cache/api/deadline.js'
 export type { CacheEvent, CacheStats, KindStats, ResourceStats } from './cache/api/events.js'
 export { fromTaskEither } from './cache/api/from-task-either.js'

@@ -4,6 +4,7 @@ import { CacheError, closedError } from '../machine/errors.js'
 import { EVERYTHING } from '../store/port.js'
 import type { Cache, CacheOptions } from './api/cache.js'
 import { cacheSettings, resourceSettings, sharedSettings } from './api/settings.js'
+import type { Core } from './core.js'
 import { GET_OR_SET, GET_OR_SET_OPTIONS, getOrSetOf } from './get-or-set.js'
 import { CacheSlots } from './load/slots.js'
 import { EVERY_VALUE } from './load/transaction-scope.js'
@@ -28,8 +29,8 @@ const alreadyDefined = (name: string): CacheError =>
       'module again, use `createCache({ redefine: true })`.',
   )
 
-/** Creates a cache. Without a `store` it runs on one of its own, inside this process. */
-export function createCache(options?: CacheOptions): Cache {
+/** Wires a cache together. `src/control` adds what its operators need. */
+export function createCore(options: CacheOptions | undefined): { cache: Cache; core: Core } {
   const settings = cacheSettings(options)
   const resources = new Resources()
   const runtime = createRuntime(settings)
@@ -80,7 +81,7 @@ export function createCache(options?: CacheOptions): Cache {
     return { get: getOrSetOf(resource), invalidate }
   }
 
-  return {
+  const cache: Cache = {
     define: define as Cache['define'],
     getOrSet: ((key, load, given) => (adHoc ??= defineGetOrSet()).get(key, load, given)) as Cache['getOrSet'],
     invalidate: (key) => (adHoc ??= defineGetOrSet()).invalidate(key),
@@ -114,6 +115,7 @@ export function createCache(options?: CacheOptions): Cache {
       await (closed ??= close(deps, resources, drainMs))
     },
   }
+  return { cache, core: { ...deps, settings, resources } }
 }
 
 /** Refuses new work at once, gives running work and owed writes `drainMs`, and then aborts the rest and frees its leases. */

@@ -1,0 +1,16 @@
+// The inside of a cache, for the folders that build on it. It is no part of the public API.
+import type { Cache } from './api/cache.js'
+import type { CacheSettings } from './api/settings.js'
+import type { CacheDeps } from './resource-core.js'
+import type { Resources } from './resources.js'
+
+export interface Core extends CacheDeps {
+  readonly settings: CacheSettings
+  readonly resources: Resources
+}
+
+/** A registered symbol, since a bundler may give each entry of the package its own copy of this module. */
+export const CORE = Symbol.for('freshet-cache.core')
+
+/** Nothing, unless it is a cache from `createCache`. */
+export const coreOf = (cache: Cache): Core | undefined => (Object(cache) as { [CORE]?: Core })[CORE]

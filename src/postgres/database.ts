@@ -127,6 +127,14 @@ const TABLES = `
   ) listed
   ORDER BY given, c.oid`
 
+const BASE_TYPES = `
+  WITH RECURSIVE chain AS (
+    SELECT type, place, 0 AS depth FROM unnest($1::oid[]) WITH ORDINALITY given (type, place)
+    UNION ALL
+    SELECT typbasetype, place, depth + 1 FROM chain JOIN pg_type ON oid = type AND typtype = 'd'
+  )
+  SELECT DISTINCT ON (place) type::int8 FROM chain ORDER BY place, depth DESC`
+
 export class Database {
   readonly #pool: pg.Pool
   readonly #settings: Settings
@@ -152,6 +160,11 @@ export class Database {
 
   tables(): Promise<Table[]> {
     return this.#rows(TABLES, [[...this.#settings.handlers.keys()], this.#settings.publication])
+  }
+
+  /** The same types, with each domain replaced by the type that it is based on. */
+  async baseTypes(types: readonly number[]): Promise<number[]> {
+    return (await this.#rows<{ type: number }>(BASE_TYPES, [types])).map(({ type }) => type)
   }
 
   /** The transactions that a new query sees, as `xmin:xmax:running,…`. */

@@ -52,7 +52,7 @@ export async function follow(cache: Cache, options: FollowOptions): Promise<Feed
   const settings = settingsOf(options)
   const database = new Database(settings)
   const reporter = new Reporter(settings.slot)
-  const invalidator = new Invalidator(cache, settings, reporter)
+  const invalidator = new Invalidator(cache, database, settings, reporter)
   const monitor = new Monitor(database, settings, invalidator, reporter)
   const deps = { cache, settings, database, invalidator, monitor, reporter }
   const closing = new AbortController()

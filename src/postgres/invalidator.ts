@@ -1,15 +1,15 @@
 // Turns visible changes into invalidations. Where a handler cannot say what changed, everything is invalidated.
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { QueryResultRow } from 'pg'
 import type { Pgoutput } from 'pg-logical-replication'
 import { type Cache, CacheError } from '../index.js'
 import { systemClock } from '../time/clock.js'
-import type { Table } from './database.js'
+import type { Database, Table } from './database.js'
+import type { TextRow } from './decode.js'
 import { FeedError } from './errors.js'
 import type { InvalidateAllReason } from './events.js'
 import type { RowHandler, Settings } from './options.js'
 import type { Reporter } from './reporter.js'
-import { columnMissing, guarded, rowsOf } from './rows.js'
+import { columnMissing, guarded, parserOf, type RowParser, rowsOf } from './rows.js'
 import type { Change } from './stream.js'
 
 /** A handler's own query may fail for a moment, and that should not empty the cache. */
@@ -18,7 +18,8 @@ const RETRY_PAUSES_MS = [50, 200, 800]
 interface Call {
   readonly table: string
   readonly relation: Pgoutput.MessageRelation
-  readonly row: QueryResultRow
+  readonly row: TextRow
+  readonly parse: RowParser
 }
 
 interface Failure {
@@ -35,16 +36,19 @@ const isOutage = (error: unknown): boolean =>
 
 export class Invalidator {
   readonly #cache: Cache
+  readonly #database: Database
   readonly #settings: Settings
   readonly #reporter: Reporter
+  readonly #parsers = new WeakMap<Pgoutput.MessageRelation, RowParser>()
   #tables: readonly Table[] = []
   /** The keys in the `tables` option, by the table whose changes they get. */
   #routes = new Map<string, string[]>()
   /** Transactions that were visible before everything was last invalidated. Their other rows need no handler. */
   #covered = new Set<number>()
 
-  constructor(cache: Cache, settings: Settings, reporter: Reporter) {
+  constructor(cache: Cache, database: Database, settings: Settings, reporter: Reporter) {
     this.#cache = cache
+    this.#database = database
     this.#settings = settings
     this.#reporter = reporter
   }
@@ -66,10 +70,7 @@ export class Invalidator {
     const open = changes.filter(({ xid }) => !this.#covered.has(xid))
     const reason = open.some(({ message }) => message.tag === 'truncate')
       ? 'truncate'
-      : await this.#handle(
-          open.flatMap((change) => this.#callsOf(change)),
-          signal,
-        )
+      : await this.#handle(await this.#callsOf(open), signal)
     if (reason) await this.invalidateAll(reason)
     if (open.length > 0) this.#covered = new Set(reason && changes.map(({ xid }) => xid))
     this.#reporter.changes += changes.length
@@ -85,12 +86,17 @@ export class Invalidator {
     return this.#routes.get(nameOf(relation)) ?? []
   }
 
-  #callsOf({ message }: Change): Call[] {
-    if (message.tag === 'truncate') return []
-    const { relation } = message
-    return rowsOf(message).flatMap((row) =>
-      this.#tablesOf(relation).map((table) => ({ table, relation, row })),
-    )
+  async #callsOf(changes: readonly Change[]): Promise<Call[]> {
+    const calls: Call[] = []
+    for (const { message } of changes) {
+      if (message.tag === 'truncate') continue
+      const { relation } = message
+      const parse = this.#parsers.get(relation) ?? (await parserOf(relation, this.#database, this.#settings))
+      this.#parsers.set(relation, parse)
+      for (const row of rowsOf(message))
+        for (const table of this.#tablesOf(relation)) calls.push({ table, relation, row, parse })
+    }
+    return calls
   }
 
   /** Gives the reason to invalidate everything, if there is one. */
@@ -128,7 +134,7 @@ export class Invalidator {
     const run = async (call: Call): Promise<void> => {
       try {
         const handler = handlers.get(call.table) as RowHandler
-        const result = await handler(guarded(call.relation, call.row, (column) => lacks(call, column)))
+        const result = await handler(guarded(call.parse(call.row), (column) => lacks(call, column)))
         if (Array.isArray(result)) await Promise.all(result)
       } catch (cause) {
         fail(call, 'threw an error; see the cause', cause)

@@ -4,12 +4,12 @@
 // one byte more than it is told to, and PostgreSQL then skips a commit that begins at that byte.
 import pg from 'pg'
 import { type Pgoutput, PgoutputPlugin } from 'pg-logical-replication'
+import { decode, type RowMessage } from './decode.js'
 import { PATIENCE_MS, type Settings } from './options.js'
-
-export type RowMessage = Pgoutput.MessageInsert | Pgoutput.MessageUpdate | Pgoutput.MessageDelete
 
 export interface Change {
   readonly xid: number
+  /** Each of its rows is a `TextRow`. */
   readonly message: RowMessage | Pgoutput.MessageTruncate
 }
 
@@ -75,7 +75,8 @@ export class Stream {
     await this.#client.connect()
     // The timeout frees the slot if this process freezes or its host vanishes.
     const { rows } = await this.#client.query<{ pid: unknown }>(
-      `SELECT pg_backend_pid() AS pid, set_config('wal_sender_timeout', '${PATIENCE_MS}', false)`,
+      `SELECT pg_backend_pid() AS pid, set_config('wal_sender_timeout', '${PATIENCE_MS}', false),
+        set_config('DateStyle', 'ISO', false)`,
     )
     return Number(rows[0]?.pid)
   }
@@ -120,7 +121,7 @@ export class Stream {
     // A keepalive moves the position past the changes of other tables.
     if (chunk[0] === KEEPALIVE && this.#xid === undefined) this.#reach(chunk.readBigUInt64BE(1))
     if (chunk[0] !== DATA) return
-    const message = this.#plugin.parse(chunk.subarray(DATA_HEADER_BYTES))
+    const message = decode(this.#plugin, chunk.subarray(DATA_HEADER_BYTES))
     switch (message.tag) {
       case 'begin':
         this.#xid = message.xid
@@ -128,11 +129,6 @@ export class Stream {
       case 'commit':
         this.#xid = undefined
         return this.#reach(positionOf(message.commitEndLsn as string))
-      case 'relation':
-        // Applications often make pg parse a bigint as a number, which would round a large id to another key.
-        for (const column of message.columns)
-          if (column.typeOid === pg.types.builtins.INT8) column.parser = String
-        return
       case 'insert':
       case 'update':
       case 'delete':

@@ -81,6 +81,29 @@ test.each([
   expect(feed.errors()).toEqual([])
 })
 
+test('a handler gets the values that a query on the same connection gets', async () => {
+  const schema = `CREATE DOMAIN day AS date; CREATE DOMAIN holiday AS day; CREATE DOMAIN flag AS bool;
+    CREATE DOMAIN ids AS int[]; CREATE TYPE size AS ENUM ('small'); CREATE DOMAIN fit AS size;
+    CREATE TABLE product (day holiday, flag flag, ids ids, fit fit, name text, price numeric, note text,
+      PRIMARY KEY (day, flag, name))`
+  const shop = await openShop(postgres, { schema })
+  const types = new pg.TypeOverrides()
+  types.setTypeParser(pg.types.builtins.NUMERIC, Number)
+  types.setTypeParser((await shop.sql(`SELECT 'size'::regtype::oid`))[0].oid, (text) => text.toUpperCase())
+  const rows = []
+  await shop
+    .app()
+    .follow(
+      { product: (row) => rows.push({ ...row }) },
+      { connection: { connectionString: shop.url, types } },
+    )
+  const text = `INSERT INTO product VALUES ('2024-02-03', true, '{1,2}', 'small', $1, 1.50) RETURNING *`
+  const queried = await shop.pool.query({ text, values: ['\uFEFFtea'], types })
+  await until(() => rows.length)
+  expect(rows).toEqual(queried.rows)
+  expect(rows).toMatchObject([{ day: new Date(2024, 1, 3), flag: true, fit: 'SMALL', name: '\uFEFFtea' }])
+})
+
 test('with a full replica identity, a handler gets every column of both rows, large ones included', async () => {
   const schema = `${FULL}; ALTER TABLE product ADD notes text; ALTER TABLE product ALTER notes SET STORAGE EXTERNAL;
     UPDATE product SET notes = repeat('x', 10000) WHERE id = 1`

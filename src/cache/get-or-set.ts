@@ -2,6 +2,7 @@
 import { describe } from '../options/duration.js'
 import type { CallTerms } from './entry/call-terms.js'
 import { EntryFormat } from './entry/entry-format.js'
+import { DEFINED_BY } from '../options/defined-by.js'
 import { Options } from '../options/options.js'
 import { unshare } from '../encoding/shared.js'
 import { CacheError } from '../machine/errors.js'
@@ -21,6 +22,7 @@ export const GET_OR_SET_OPTIONS = {
   staleIfErrorFor: Infinity,
   missingFor: Infinity,
   frozen: false,
+  [DEFINED_BY]: 'getOrSet',
 }
 
 const OPTIONS = 'freshFor staleFor staleIfErrorFor missingFor jitter tags shouldCache'

@@ -1,5 +1,6 @@
 // `cache.memoize`: a resource whose keys are lists of arguments.
 import { keyArgumentsOf } from '../encoding/arguments.js'
+import { DEFINED_BY } from '../options/defined-by.js'
 import { describe } from '../options/duration.js'
 import { CacheError } from '../machine/errors.js'
 import type { Memoized } from './api/memoize.js'
@@ -39,7 +40,8 @@ export function memoize(
       '`memoize` takes neither `load` nor `loadMany`: the function is the loader.',
     )
   const receiver = receiverFor(name, fn)
-  const resource = define(name, { frozen: false, ...options, load: (args: Args) => fn.apply(receiver, args) })
+  const load = (args: Args): unknown => fn.apply(receiver, args)
+  const resource = define(name, { frozen: false, ...options, load, [DEFINED_BY]: 'memoize' })
   const keyArguments = keyArgumentsOf(fn)
 
   function keyOf(args: Args): Args {

@@ -1,4 +1,5 @@
-import { type Cache, type CacheOptions, createCache } from '../index.js'
+import { buildCache } from '../control/create-cache.js'
+import type { Cache, CacheOptions } from '../index.js'
 import { redisStore } from '../redis/index.js'
 import { messageOf, UsageError } from './outcome.js'
 
@@ -19,7 +20,7 @@ export async function withCache<A>(
   let cache: Cache
   try {
     const store = redisStore({ ...(cluster ? { cluster: [url] } : { url }), keyPrefix })
-    cache = createCache({ ...options, store, prefix })
+    cache = buildCache({ ...options, store, prefix }, 'command')
   } catch (error) {
     throw new UsageError(messageOf(error))
   }

@@ -65,3 +65,12 @@ export async function slotsAt(client: Redis, url: string): Promise<SlotRange[] |
     return undefined
   }
 }
+
+/** Whether the server is a node of a Cluster and not its only primary. A single endpoint is used as one server, whatever is behind it. */
+export async function isClusterNode(url: string): Promise<boolean> {
+  const client = await connectOnce(url)
+  const [ranges, role] = await Promise.all([slotsAt(client, url), client.role().catch(() => [])]).finally(
+    () => client.disconnect(),
+  )
+  return new Set(ranges?.map((range) => range.url)).size > (role[0] === 'slave' ? 0 : 1)
+}

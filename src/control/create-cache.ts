@@ -1,9 +1,17 @@
 import type { Cache, CacheOptions } from '../cache/api/cache.js'
 import { createCore } from '../cache/create-core.js'
 import { CORE } from '../cache/core.js'
+import { answerQuestions } from './channel/answering.js'
+import { reporting } from './report/reporting.js'
 
 /** Creates a cache. Without a `store` it runs on one of its own, inside this process. */
 export function createCache(options?: CacheOptions): Cache {
+  return buildCache(options, 'application')
+}
+
+/** The cache of a `command` is no process of the fleet, so it answers no question. */
+export function buildCache(options: CacheOptions | undefined, owner: 'application' | 'command'): Cache {
   const { cache, core } = createCore(options)
+  if (owner === 'application') answerQuestions(core, [reporting(core)])
   return Object.assign(cache, { [CORE]: core })
 }

@@ -5,6 +5,7 @@ import { keyId } from '../encoding/key.js'
 import { registryOf, type TypeRegistry } from '../encoding/registry.js'
 import { type Cache, CacheError, type Resource } from '../index.js'
 import { inResource } from '../machine/errors.js'
+import { DEFINED_BY } from '../options/defined-by.js'
 import { asKey, copyOf } from './arguments.js'
 import type { CachedMethod } from './declarations.js'
 import { onlyValueOf } from './results.js'
@@ -27,7 +28,11 @@ export class Entries {
 
   constructor(cache: Cache, name: string, method: CachedMethod) {
     const define = cache.define as (name: string, options: object) => Resource<unknown, unknown>
-    this.resource = define(name, { ...method.options, load: (key: unknown) => this.#reload(key) })
+    this.resource = define(name, {
+      ...method.options,
+      load: (key: unknown) => this.#reload(key),
+      [DEFINED_BY]: method.key ? '@Cached with key' : '@Cached',
+    })
     this.#method = method
     this.#keyArguments = keyArgumentsOf(method.original)
     this.#types = registryOf(this.resource.codecs.types)

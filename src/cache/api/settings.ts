@@ -3,6 +3,7 @@ import { describe, isOverdue } from '../../options/duration.js'
 import type { CallTerms } from '../entry/call-terms.js'
 import { MISSING_MS } from '../entry/lifetimes.js'
 import type { EntryFormat, EntryOptions } from '../entry/entry-format.js'
+import { DEFINED_BY, type DefinedBy } from '../../options/defined-by.js'
 import { Options } from '../../options/options.js'
 import { registryOf, typesIn } from '../../encoding/registry.js'
 import { isValueSchema } from '../../encoding/schema.js'
@@ -113,6 +114,7 @@ export function resourceSettings(
   return {
     ...entrySettings(name, options),
     tagged: options.raw('tags') !== undefined,
+    definedBy: (given as { [DEFINED_BY]?: DefinedBy })[DEFINED_BY] ?? 'define',
     load,
     loadMany,
     codecs,

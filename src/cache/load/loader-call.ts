@@ -206,6 +206,7 @@ export class LoaderCall {
   #report({ id }: KeyLoad, outcome: LoadOutcome, error: CacheError | undefined, durationMs: number): void {
     const { meter } = this.#deps
     if (outcome === 'failed' || outcome === 'timedOut') meter.count('failedLoads', id)
+    if (outcome !== 'aborted') meter.timeLoad(durationMs)
     meter.note('Load', id, { outcome, error, durationMs })
   }
 }

@@ -3,6 +3,8 @@ import type { CacheEvent, Counts } from '../api/events.js'
 import { snapshot } from './async-context.js'
 
 const MOST_WARNINGS = 100
+const SHORTEST_LOAD_MS = 0.1
+const LOAD_TIME_STEP = 1.2
 /** The keys, names and numbers that a message quotes. Warnings that differ only in these have one cause. */
 const PARTICULARS = /"(?:[^"\\]|\\.)*"|(?<!\w)'.*?'(?!\w)|\d+/g
 
@@ -87,6 +89,8 @@ function countHit(counts: Counts, tier: 'local' | 'store', stale: boolean): void
 /** One resource's counts, and its events about keys. */
 export class Meter {
   readonly counts = noCounts()
+  /** How many loads took each duration, rounded to a step of a fifth. */
+  readonly loadTimes = new Map<number, number>()
   readonly #telemetry: Telemetry
   readonly #resource: string
   readonly #kinds: CountedKinds | undefined
@@ -109,6 +113,12 @@ export class Meter {
     const ofKind = this.#kinds?.countsOf(key)
     this.counts[field]++
     if (ofKind) ofKind[field]++
+  }
+
+  timeLoad(durationMs: number): void {
+    const step = Math.round(Math.log(Math.max(durationMs, SHORTEST_LOAD_MS)) / Math.log(LOAD_TIME_STEP))
+    const roundedMs = Math.round(100 * LOAD_TIME_STEP ** step) / 100
+    this.loadTimes.set(roundedMs, (this.loadTimes.get(roundedMs) ?? 0) + 1)
   }
 
   /** Counts an event about a key, and emits it with `details`. */

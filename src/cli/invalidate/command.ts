@@ -1,6 +1,6 @@
 import { CacheError } from '../../index.js'
 import { type Target, withCache } from '../cache.js'
-import { connectOnce, slotsAt } from '../connection.js'
+import { isClusterNode } from '../connection.js'
 import { messageOf, type Outcome, UsageError } from '../outcome.js'
 
 export const USAGE =
@@ -22,15 +22,6 @@ function parseKey(json: string): unknown {
   } catch (error) {
     throw new UsageError(`--json-key is not JSON: ${messageOf(error)}`)
   }
-}
-
-/** Whether the server is a node of a Cluster and not its only primary. A single endpoint is used as one server, whatever is behind it. */
-async function isClusterNode(url: string): Promise<boolean> {
-  const client = await connectOnce(url)
-  const [ranges, role] = await Promise.all([slotsAt(client, url), client.role().catch(() => [])]).finally(
-    () => client.disconnect(),
-  )
-  return new Set(ranges?.map((range) => range.url)).size > (role[0] === 'slave' ? 0 : 1)
 }
 
 const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`

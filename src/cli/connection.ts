@@ -41,7 +41,7 @@ export async function connectOnce(text: string): Promise<Redis> {
   throw new Error(`Cannot use ${url.host}: ${describeFailure(reason)}`)
 }
 
-interface SlotRange {
+export interface SlotRange {
   readonly first: number
   readonly last: number
   readonly url: string
@@ -66,11 +66,14 @@ export async function slotsAt(client: Redis, url: string): Promise<SlotRange[] |
   }
 }
 
-/** Whether the server is a node of a Cluster and not its only primary. A single endpoint is used as one server, whatever is behind it. */
+/** The same, but nothing if the server is the only primary. A single endpoint is used as one server, whatever is behind it. */
+export async function primariesAt(client: Redis, url: string): Promise<SlotRange[] | undefined> {
+  const [ranges, role] = await Promise.all([slotsAt(client, url), client.role().catch(() => [])])
+  return new Set(ranges?.map((range) => range.url)).size > (role[0] === 'slave' ? 0 : 1) ? ranges : undefined
+}
+
+/** Whether a cache must connect to the server as to a Cluster. */
 export async function isClusterNode(url: string): Promise<boolean> {
   const client = await connectOnce(url)
-  const [ranges, role] = await Promise.all([slotsAt(client, url), client.role().catch(() => [])]).finally(
-    () => client.disconnect(),
-  )
-  return new Set(ranges?.map((range) => range.url)).size > (role[0] === 'slave' ? 0 : 1)
+  return (await primariesAt(client, url).finally(() => client.disconnect())) !== undefined
 }

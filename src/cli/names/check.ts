@@ -1,0 +1,113 @@
+// Catches a mistyped prefix or resource, on which a command would do nothing and report success.
+import { REPORT, type ResourceReport } from '../../control/report/report.js'
+import { CacheError } from '../../index.js'
+import type { Target } from '../cache.js'
+import type { Fleet } from '../fleet.js'
+import { type Keyspace, withKeyspace } from '../keyspace.js'
+import type { Outcome } from '../outcome.js'
+import { quoted, shellWord } from '../printable.js'
+import { stemOf } from '../records.js'
+import { type CacheName, cachesIn, listeningCaches, resourcesIn } from './census.js'
+import { nearestFirst } from './nearest.js'
+
+const SHOWN_NAMES = 8
+
+/** The resources of the running processes, or nothing if none answers. It waits only until all of `wanted` are known. */
+export async function askResources(
+  fleet: Fleet,
+  wanted: readonly string[],
+): Promise<ResourceReport[] | undefined> {
+  try {
+    const answers = await fleet.ask(
+      REPORT,
+      {},
+      {
+        until: (soFar) =>
+          wanted.every((name) =>
+            soFar.some(({ answer }) => answer?.resources.some((each) => each.name === name)),
+          ),
+      },
+    )
+    return answers.length > 0 ? answers.flatMap(({ answer }) => answer?.resources ?? []) : undefined
+  } catch (error) {
+    // A full Redis takes no question, and still takes invalidations.
+    if (error instanceof CacheError) return undefined
+    throw error
+  }
+}
+
+/** The outcome of the command if neither Redis nor a running process knows the prefix, or the resource if one is given. */
+export async function checkNames(
+  fleet: Fleet,
+  target: Omit<Target, 'cluster'>,
+  resource?: string,
+): Promise<Outcome | undefined> {
+  const reported = await askResources(fleet, resource === undefined ? [] : [resource])
+  return withKeyspace(target.url, (keyspace) => unknownName(keyspace, target, resource, reported))
+}
+
+/** The same, given what the processes have reported, if any has. It only reads. */
+export async function unknownName(
+  keyspace: Keyspace,
+  cache: CacheName,
+  resource: string | undefined,
+  reported: readonly { readonly name: string }[] | undefined,
+): Promise<Outcome | undefined> {
+  const known = new Set(reported?.map(({ name }) => name))
+  if (reported && (resource === undefined || known.has(resource))) return undefined
+  const meant = reported ? undefined : await otherSplit(keyspace, cache)
+  if (meant) return unknownPrefix(cache, meant)
+  for await (const name of resourcesIn(keyspace, stemOf(cache))) {
+    if (resource === undefined || name === resource) return undefined
+    known.add(name)
+  }
+  if (resource !== undefined && (reported || known.size > 0)) return unknownResource(cache, resource, known)
+  return unknownPrefix(cache, await nearestCache(keyspace, cache, resource))
+}
+
+/** The prefix `eushop` has the records of `shop` under the `keyPrefix` `eu`, but its notices reach nobody. */
+export async function otherSplit(keyspace: Keyspace, cache: CacheName): Promise<CacheName | undefined> {
+  const listening = await listeningCaches(keyspace)
+  return listening.find((other) => stemOf(other) === stemOf(cache) && other.prefix !== cache.prefix)
+}
+
+/** Of the other caches that are in use, the nearest that has the resource, or else the nearest. */
+async function nearestCache(
+  keyspace: Keyspace,
+  cache: CacheName,
+  resource: string | undefined,
+): Promise<CacheName | undefined> {
+  const isOther = (other: CacheName): boolean => stemOf(other) !== stemOf(cache)
+  const nearest = (caches: CacheName[]) =>
+    nearestFirst(cache.prefix, caches.filter(isOther), ({ prefix }) => prefix)
+  let inUse: CacheName | undefined
+  for (const other of nearest(await cachesIn(keyspace)).slice(0, SHOWN_NAMES))
+    for await (const name of resourcesIn(keyspace, stemOf(other))) {
+      if (resource === undefined || name === resource) return other
+      inUse ??= other
+    }
+  return inUse ?? nearest(await listeningCaches(keyspace))[0]
+}
+
+export const flagsOf = ({ prefix, keyPrefix }: CacheName): string =>
+  `--prefix ${shellWord(prefix)}${keyPrefix ? ` --key-prefix ${shellWord(keyPrefix)}` : ''}`
+
+export function unknownPrefix({ prefix, keyPrefix }: CacheName, meant: CacheName | undefined): Outcome {
+  const under = keyPrefix ? ` and the key prefix ${quoted(keyPrefix)}` : ''
+  const advice = meant
+    ? `Did you mean ${flagsOf(meant)}?`
+    : 'Check --prefix, and the host and database in the URL.'
+  const error = `Found no cache with the prefix ${quoted(prefix)}${under}. ${advice}`
+  return { ok: false, data: { error, unknown: 'prefix', suggestion: meant ?? null }, text: error }
+}
+
+function unknownResource({ prefix }: CacheName, resource: string, known: ReadonlySet<string>): Outcome {
+  const [nearest, ...others] = nearestFirst(resource, known)
+  const shown = others.slice(0, SHOWN_NAMES).map(quoted)
+  if (others.length > SHOWN_NAMES) shown.push(`${others.length - SHOWN_NAMES} more`)
+  const error =
+    `Found no resource ${quoted(resource)} under the prefix ${quoted(prefix)}.` +
+    (nearest === undefined ? '' : ` Did you mean ${quoted(nearest)}?`)
+  const rest = shown.length > 0 ? `\nIt also has ${new Intl.ListFormat('en').format(shown)}.` : ''
+  return { ok: false, data: { error, unknown: 'resource', suggestion: nearest ?? null }, text: error + rest }
+}

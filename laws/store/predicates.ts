@@ -210,6 +210,13 @@ async function hitEqualsMiss({ mine, theirs, text, tag }: Case): Promise<void> {
   )
   const [history] = await succeedAll(theirs.session.history([{ ...mine.scope, id: mine.id }], 0), 1)
   if (createdAt) expectSame(history?.createdAt, createdAt, 'the creation of the record, in its history')
+  await mine.end('ended')
+  const createdIn = async ({ session }: typeof mine, create: boolean) =>
+    (await succeedAll(session.history([{ ...mine.scope, id: mine.id }], HOUR_MS, create), 1))[0]?.createdAt
+  expectSame(await createdIn(theirs, false), Infinity, 'the creation of a record that is gone')
+  const madeAt = (await createdIn(theirs, true)) ?? NaN
+  expectSame(madeAt < Infinity && madeAt >= stamp, true, 'that `history` can create a record')
+  expectSame(await createdIn(mine, true), madeAt, 'the creation of a record that `history` finds')
 }
 
 async function repeatable({ bench, mine, theirs }: Case): Promise<void> {

@@ -37,6 +37,10 @@ export interface Part {
   readonly tagging: Tagging | undefined
   /** It expired while the whole was loading, and the loader read its next value too. Only writes concern it. */
   readonly superseded?: true | undefined
+  /** It stands for something outside the cache, such as rows of a table. Its record holds no value, and its stamp is no age. */
+  readonly valueless?: true | undefined
+  /** Why the loader came to depend on it, for people. */
+  readonly reason?: string | undefined
 }
 
 /** A value's windows, which follow one another. All times are whole milliseconds or `Infinity`. */

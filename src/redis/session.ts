@@ -111,7 +111,7 @@ export function redisSession(settings: Settings): Session {
         },
       ),
 
-    history: (keys, keepMs) => task(() => histories(topology, keys, keepMs)),
+    history: (...args) => task(() => histories(topology, ...args)),
 
     checkTags: (token, keepMs, entries) =>
       task(async () => {

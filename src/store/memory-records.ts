@@ -197,15 +197,11 @@ export class MemoryRecords {
     const record = this.#find(id)
     if (how === 'marked' && record) this.#mark(record, scope.lagMs ?? 0)
     else if (!scope.lagMs) this.end(id)
-    else {
-      const empty = newRecord(this.#time.stamp())
-      this.#noteWrite(empty, scope.lagMs)
-      this.#sieve.put(this.#segment, id, empty, 0)
-    }
+    else this.#noteWrite(this.#addEmpty(id), scope.lagMs)
   }
 
-  history(version: string, id: string, keepMs: number): History {
-    const record = this.#find(id)
+  history(version: string, id: string, keepMs: number, create = false): History {
+    const record = this.#find(id) ?? (create ? this.#addEmpty(id) : undefined)
     if (record) this.#keep(record, keepMs)
     const { createdAt = Infinity, writtenAt = 0, markedBeforeAt = 0, versions } = record ?? {}
     const refreshedAt = versions?.find(({ name }) => name === version)?.refreshedAt ?? 0
@@ -224,6 +220,12 @@ export class MemoryRecords {
   isOlder(id: string, how: 'ended' | 'marked', before: number): boolean {
     const record = this.#find(id)
     return record !== undefined && (how === 'ended' ? record.createdAt : Number(record.generation)) < before
+  }
+
+  #addEmpty(id: string): MemoryRecord {
+    const record = newRecord(this.#time.stamp())
+    this.#sieve.put(this.#segment, id, record, 0)
+    return record
   }
 
   #noteWrite(record: MemoryRecord, lagMs: number): void {

@@ -148,8 +148,8 @@ function memorySession(
         publish({ _tag: 'All', resource: scope.resource, at: before ?? at })
         return at
       }),
-    history: (keys, keepMs) =>
-      task(() => keys.map((key) => recordsOf(key).history(key.version, key.id, keepMs))),
+    history: (keys, keepMs, create) =>
+      task(() => keys.map((key) => recordsOf(key).history(key.version, key.id, keepMs, create))),
     checkTags: (_token, _keepMs, entries) => task(() => tags.check(entries)),
     invalidateTags: (ended, before) =>
       task(() => {

@@ -67,8 +67,15 @@ export interface Session {
   /** Ends every record of the resource, or of all if its name is empty, that existed when the task began. */
   invalidateAll(scope: RecordScope, before?: number): StoreTask<number>
 
-  /** What each key's record remembers of writes. It keeps each record that exists for at least `keepMs`. */
-  history(keys: readonly Pick<Part, 'resource' | 'version' | 'id'>[], keepMs: number): Batch<History>
+  /**
+   * What each key's record remembers of writes. It keeps each record that exists for at least `keepMs`. With `create`, a key
+   * that has none first gets an empty one, if the store has room.
+   */
+  history(
+    keys: readonly Pick<Part, 'resource' | 'version' | 'id'>[],
+    keepMs: number,
+    create?: boolean,
+  ): Batch<History>
 
   /** Judges entries against the tag table, which it keeps for at least `keepMs`. */
   checkTags(token: string, keepMs: number, entries: readonly Tagging[]): StoreTask<TagReport>

@@ -64,7 +64,7 @@ export function failoverSession(
       afterRepeats(store.acquire(scope, token, asks), () =>
         pending().repeatKeys(asks.map(({ id }) => ({ resource: scope.resource, id }))),
       ),
-    history: (keys, keepMs) => afterRepeats(store.history(keys, keepMs), () => pending().repeatKeys(keys)),
+    history: (keys, ...rest) => afterRepeats(store.history(keys, ...rest), () => pending().repeatKeys(keys)),
     // Every `invalidateTag` writes `ANY_TAG`. Its repeat changes the checkpoint, so that entries get a second look.
     checkTags: (token, keepMs, entries) =>
       afterRepeats(store.checkTags(token, keepMs, entries), () =>

@@ -13,13 +13,14 @@
 //   body         <the JSON of [checkpoint, tags, parts], or nothing>\n<the value's text>
 //                or only the SHA-1 of the text, once another version has committed after the value's windows
 //   part         [resource, version, id, stamp, checkpoint, tags, µs from its record's creation to the stamp,
-//                1 if superseded], or fewer
+//                1 if superseded, 1 if valueless, reason], or fewer
 //
 // A value's numbers are hex, where nothing means 0 and `z` for ever; a stamp of nothing is the generation's time, and `!`
 // means that it is marked stale. Other numbers are decimal, and `!` after a lease means that its commit must be
 // published. Times are of Redis's clock. The bodies are in the reverse order of their items, and 0xFF is never in UTF-8.
 // Readers pass over further fields, items and elements that they do not know, and the scripts keep further fields
 // after the generation. A value without tags has `null` for the first two elements, and one without parts has no third.
+import { randomInt } from 'node:crypto'
 import type { Content, Entry, History } from '../../store/port.js'
 import { parseSources, sourcesText } from './sources.js'
 import { textOf } from './text.js'
@@ -33,6 +34,12 @@ const BODY_SEPARATOR = 0xff
 /** A large value's head has room for a lease and a backoff, so that a script need not copy the value to add them. */
 const PADDED_FROM = 4096
 const PADDING = ' '.repeat(128)
+
+const NONCES = 36 ** 4
+let nonces = randomInt(NONCES)
+
+/** The random part of a generation. A clock alone repeats on a server that counts whole milliseconds. */
+export const nextNonce = (): string => (nonces++ % NONCES).toString(36).padStart(4, '0')
 
 /** No resource has an empty name, so this is no record's key. */
 export const tagTableKey = (prefix: string): string => `${prefix}::tags`

@@ -1,5 +1,4 @@
 // The port's tasks over records: what each script is sent, and what its reply means.
-import { randomInt } from 'node:crypto'
 import { CacheError } from '../../machine/errors.js'
 import { bytesOfParts } from '../../machine/parts.js'
 import type {
@@ -22,14 +21,15 @@ import { COMMIT } from '../scripts/commit.js'
 import { RELEASE, RENEW } from '../scripts/lease.js'
 import { END, MARK, RESERVE } from '../scripts/write.js'
 import { type Keyed, type Results, runJob } from './batches.js'
-import { creationOf, entryInReport, GENERATION_LENGTH, generationOf, recordTail } from './format.js'
+import {
+  creationOf,
+  entryInReport,
+  GENERATION_LENGTH,
+  generationOf,
+  nextNonce,
+  recordTail,
+} from './format.js'
 import { PlainReader } from './plain-read.js'
-
-const NONCES = 36 ** 4
-let nonces = randomInt(NONCES)
-
-/** The random part of a generation. A clock alone repeats on a server that counts whole milliseconds. */
-const nextNonce = (): string => (nonces++ % NONCES).toString(36).padStart(4, '0')
 
 const lines = (reply: unknown): string[] => (reply as string).split('\n')
 const leaseText = ({ generation, token, stamp }: Lease): string => `${generation} ${token} ${stamp}`

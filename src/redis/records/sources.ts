@@ -1,7 +1,8 @@
 // The first line of a record's body: the tags and the parts of its value. `format.ts` gives the layout.
 import type { Part, Sources, Tagging } from '../../store/port.js'
 
-function partFields({ resource, version, id, stamp, createdAt, tagging, superseded }: Part): unknown[] {
+function partFields(part: Part): unknown[] {
+  const { resource, version, id, stamp, createdAt, tagging, superseded, valueless, reason } = part
   const sinceCreation = createdAt ? stamp - createdAt : undefined
   const fields = [
     resource,
@@ -12,6 +13,8 @@ function partFields({ resource, version, id, stamp, createdAt, tagging, supersed
     tagging?.tags,
     sinceCreation,
     superseded && 1,
+    valueless && 1,
+    reason,
   ]
   while (fields.at(-1) === undefined) fields.pop()
   return fields
@@ -36,6 +39,8 @@ const partOf = (fields: unknown[]): Part => ({
   createdAt: typeof fields[6] === 'number' ? Number(fields[3]) - fields[6] : undefined,
   tagging: taggingOf(fields[4], fields[5]),
   superseded: fields[7] === 1 || undefined,
+  valueless: fields[8] === 1 || undefined,
+  reason: typeof fields[9] === 'string' ? fields[9] : undefined,
 })
 
 /** Nothing, if the line is damaged. */

@@ -6,6 +6,8 @@ import type { Cache, CacheOptions } from './api/cache.js'
 import { cacheSettings, resourceSettings, sharedSettings } from './api/settings.js'
 import type { Core } from './core.js'
 import { GET_OR_SET, GET_OR_SET_OPTIONS, getOrSetOf } from './get-or-set.js'
+import { makerOf } from './load/borrowed-reads.js'
+import { currentLoad } from './load/load-scope.js'
 import { CacheSlots } from './load/slots.js'
 import { EVERY_VALUE } from './load/transaction-scope.js'
 import { LoadWrappers } from './load/wrappers.js'
@@ -115,7 +117,7 @@ export function createCore(options: CacheOptions | undefined): { cache: Cache; c
       await (closed ??= close(deps, resources, drainMs))
     },
   }
-  return { cache, core: { ...deps, settings, resources } }
+  return { cache, core: { ...deps, settings, resources, currentLoad, makerOf } }
 }
 
 /** Refuses new work at once, gives running work and owed writes `drainMs`, and then aborts the rest and frees its leases. */

@@ -240,8 +240,8 @@ export type Change =
 export type KeyEvent =
   | { readonly _tag: 'Read'; readonly need: Need; readonly seen: Seen | undefined; readonly random: number }
   /**
-   * `Shed`: there is no room in the queue. `Orphaned`: its loader belongs to a read that has returned. `Overtaken`: a tag
-   * or a part of the value that it is about to report has been written.
+   * `Shed`: there is no room in the queue. `Orphaned`: its load is of use to no other reader, as when its loader belongs to
+   * a read that has returned. `Overtaken`: a tag or a part of the value that it is about to report has been written.
    */
   | { readonly _tag: 'Abandoned' | 'Admitted' | 'Shed' | 'Orphaned' | 'Overtaken'; readonly flight: number }
   | {

@@ -44,6 +44,11 @@ export interface FlightOwner {
   dispatch(event: Extract<KeyEvent, { flight: number } | { _tag: 'Heard' }>): void
 }
 
+export interface FirstReader {
+  readonly caller: LoadCaller
+  loadedPrivately(outcome: EncodedValue | CacheError): void
+}
+
 /** Carries out one flight's effects, and reports what came of them to the machine. */
 export class FlightRunner implements LimitedLoad {
   readonly flight: number
@@ -63,6 +68,8 @@ export class FlightRunner implements LimitedLoad {
       }
     }),
   )
+  /** The reader who began it, if one did. */
+  firstReader: FirstReader | undefined = undefined
   batch: LoadBatch | undefined = undefined
   dueWith: LoadBatch | undefined = undefined
   call: LoaderCall | undefined = undefined
@@ -194,7 +201,8 @@ export class FlightRunner implements LimitedLoad {
     this.#owner.dispatch({ _tag: 'Admitted', flight: this.flight })
   }
 
-  loaded(outcome: EncodedValue | CacheError, lineage: Lineage | undefined): void {
+  loaded(outcome: EncodedValue | CacheError, lineage: Lineage | undefined, ranFor: LoadCaller): void {
+    if (lineage?.isPrivate) return this.#endPrivately(outcome, ranFor)
     const { flight } = this
     const { resource, runtime } = this.#deps
     const random = runtime.random()
@@ -219,6 +227,12 @@ export class FlightRunner implements LimitedLoad {
     const { encoded, position } = this.#committing
     this.#catchUp(labelsOf(encoded))
     this.#catchUpOnLoads(position, encoded.parts)
+  }
+
+  /** Only the reader whose load it was gets the outcome. The lease is given back, and the others start again. */
+  #endPrivately(outcome: EncodedValue | CacheError, ranFor: LoadCaller): void {
+    this.#owner.dispatch({ _tag: 'Orphaned', flight: this.flight })
+    if (this.firstReader?.caller === ranFor) this.firstReader.loadedPrivately(outcome)
   }
 
   /** Only the commit's reply says that a value is provisional, or that it differs from the one that a whole was built from. */

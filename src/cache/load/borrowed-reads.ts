@@ -18,6 +18,9 @@ const BEFORE_PARTS = Symbol('beforeParts')
 export const lendsNothing = (promise: Promise<unknown> & { [BEFORE_PARTS]?: boolean }): boolean =>
   promise[BEFORE_PARTS] === true
 
+/** The load that made a promise which has not settled yet, if one did. */
+export const makerOf = (promise: Promise<unknown> & { [LOAD]?: object }): object | undefined => promise[LOAD]
+
 /** Follows promises from one load to another, until the function that it returns is called. */
 export function followPromises<Load extends Borrower>(currentLoad: () => Load | undefined): () => void {
   /** It has the load that settled it, or until then the one that made it. */

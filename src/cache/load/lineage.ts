@@ -25,11 +25,14 @@ export interface Lineage {
   readonly overtaken: boolean
   /** Whether the load has read two values of one key. */
   readonly mixed: boolean
+  /** Whether the load may have seen what only its own caller may see, such as rows that are not committed. */
+  readonly isPrivate: boolean
   /** The labels of the reads that failed. They are no parts, but the load may have failed for want of them. */
   readonly failedLabels: readonly string[]
 }
 
 export class PartsRead {
+  isPrivate = false
   readonly #parts = new Map<string, Part>()
   #provisionalUntil = Infinity
   #confirmedAt = Infinity
@@ -42,7 +45,7 @@ export class PartsRead {
   readonly #inherited = new Set<readonly Part[]>()
 
   get isEmpty(): boolean {
-    return this.#parts.size === 0 && !this.#failedLabels
+    return this.#parts.size === 0 && !this.#failedLabels && !this.isPrivate
   }
 
   /** `copy` is absent if the value that was read is not in the store, and the whole then cannot be stored either. */
@@ -59,6 +62,12 @@ export class PartsRead {
     if (!parts || this.#inherited.has(parts)) return
     this.#inherited.add(parts)
     for (const part of parts) this.#add(part)
+  }
+
+  /** The whole is fresh until `freshUntil` at the latest, as are the wholes that are built from it. */
+  addValueless(parts: readonly Part[], freshUntil: number): void {
+    for (const part of parts) this.#add(part)
+    this.#provisionalUntil = Math.min(this.#provisionalUntil, freshUntil)
   }
 
   addFailure(labels: readonly string[]): void {
@@ -88,11 +97,12 @@ export class PartsRead {
     return lineage
   }
 
-  #merge({ parts, provisionalUntil, confirmedAt, overtaken, failedLabels }: Lineage): void {
+  #merge({ parts, provisionalUntil, confirmedAt, overtaken, isPrivate, failedLabels }: Lineage): void {
     for (const part of parts) this.#add(part)
     this.#provisionalUntil = Math.min(this.#provisionalUntil, provisionalUntil)
     this.#confirmedAt = Math.min(this.#confirmedAt, confirmedAt)
     this.#overtaken ||= overtaken
+    this.isPrivate ||= isPrivate
     this.addFailure(failedLabels)
   }
 
@@ -103,6 +113,7 @@ export class PartsRead {
       confirmedAt: this.#confirmedAt,
       overtaken: this.#overtaken,
       mixed: this.#mixed,
+      isPrivate: this.isPrivate,
       failedLabels: [...(this.#failedLabels ?? [])],
     }
   }

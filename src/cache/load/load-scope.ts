@@ -93,12 +93,9 @@ export class LoadScope {
     return parts?.close()
   }
 
-  addPart(...part: Parameters<PartsRead['add']>): void {
-    if (this.open) (this.#parts ??= new PartsRead()).add(...part)
-  }
-
-  addFailure(labels: readonly string[]): void {
-    if (this.open) (this.#parts ??= new PartsRead()).addFailure(labels)
+  /** What it reads is added to this, while it is open. */
+  get partsRead(): PartsRead | undefined {
+    return this.open ? (this.#parts ??= new PartsRead()) : undefined
   }
 
   /**
@@ -108,9 +105,9 @@ export class LoadScope {
    */
   borrowFrom(lender: LoadScope, through: Promise<unknown>): void {
     if (!this.open || lender.owner !== this.owner) return
-    const lent = lender.open ? (lender.#parts ??= new PartsRead()) : lender.#parts
+    const lent = lender.partsRead ?? lender.#parts
     if (lent && this.owner.clock.now() < lender.#closedAt + LENDS_FOR_MS)
-      (this.#parts ??= new PartsRead()).borrowFrom(lent, through)
+      this.partsRead?.borrowFrom(lent, through)
   }
 
   /** A read has begun to wait. */

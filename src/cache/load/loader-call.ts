@@ -36,7 +36,8 @@ export interface KeyLoad {
   call: LoaderCall | undefined
   /** The loader is about to be called. False if the load has been given up instead. */
   beforeCall?(): boolean
-  loaded(outcome: EncodedValue | CacheError, lineage: Lineage | undefined): void
+  /** `ranFor` is the caller in whose async context the loader ran. */
+  loaded(outcome: EncodedValue | CacheError, lineage: Lineage | undefined, ranFor: LoadCaller): void
 }
 
 /** Whoever gave the call its slot. */
@@ -194,7 +195,7 @@ export class LoaderCall {
           : this.#definition.entries.encode('load', load.key, outcome, Math.ceil(elapsedMs))
       if (encoded instanceof CacheError) this.#report(load, 'failed', encoded, elapsedMs)
       else this.#report(load, 'loaded', undefined, elapsedMs)
-      load.loaded(encoded, lineage)
+      load.loaded(encoded, lineage, (this.#loads[0] as KeyLoad).caller)
     })
     this.#owner.end(elapsedMs, outcomes[0] instanceof LoadFailure)
   }

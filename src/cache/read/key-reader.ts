@@ -4,8 +4,9 @@ import { isServable } from '../../machine/copy.js'
 import { CacheError, circularLoad, closedError, nestedTooDeeply } from '../../machine/errors.js'
 import type { Answer, Copy, EncodedValue, Need, Seen } from '../../machine/model.js'
 import type { ActiveKey, Caller } from '../key/active-key.js'
-import type { FlightRunner } from '../key/flight-runner.js'
+import type { FirstReader, FlightRunner } from '../key/flight-runner.js'
 import type { KeyTable } from '../key/key-table.js'
+import type { LoadCaller } from '../load/caller-context.js'
 import type { Definition } from '../load/definition.js'
 import type { AwaitedKey, LoadScope } from '../load/load-scope.js'
 import type { PrivateKey } from '../load/private-loads.js'
@@ -65,7 +66,7 @@ const LOCAL_HIT: Answer['hit'] = { tier: 'local', stale: false }
 const STORE_HIT: Answer['hit'] = { tier: 'store', stale: false }
 
 /** One key of a read: first the plain read of the store, and then the machine for as many rounds as it takes. */
-export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
+export class KeyReader implements StoreReader, AwaitedKey, PrivateKey, FirstReader {
   readonly id: string
   readonly key: unknown
   readonly index: number
@@ -92,6 +93,10 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
 
   get name(): string {
     return `${this.#read.deps.settings.name}:${this.id}`
+  }
+
+  get caller(): LoadCaller {
+    return this.#read.context
   }
 
   get entries(): EntryFormat {
@@ -142,6 +147,13 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
   loadedAlone(outcome: EncodedValue | CacheError): void {
     if (outcome instanceof CacheError) this.fail(outcome)
     else this.#succeed(outcome.value, undefined, undefined)
+  }
+
+  /** The loader that made this read must keep its own outcome to its caller too. */
+  loadedPrivately(outcome: EncodedValue | CacheError): void {
+    const outer = this.#done ? undefined : this.#read.load?.partsRead
+    if (outer) outer.isPrivate = true
+    this.loadedAlone(outcome)
   }
 
   storeMiss(seen: Seen | undefined, found: boolean): void {
@@ -239,6 +251,7 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey {
     const circle = read.load && runner.call?.scope.pathTo(read.load)
     this.#runner = runner
     runner.joinedBy(read.context)
+    if (runner.caller === read.context) runner.firstReader ??= this
     this.#ticket = decision.ticket
     this.#subscription = runner.answers.subscribe(this)
     if (circle) this.#breakCircle([this, ...circle])

@@ -45,7 +45,7 @@ export function addPart(
   copy: Copy | undefined,
 ): void {
   const { now, notices } = keys.context()
-  load.addPart(settings.name, settings.version, id, copy, copy ? confirmedAt(copy, notices) : now)
+  load.partsRead?.add(settings.name, settings.version, id, copy, copy ? confirmedAt(copy, notices) : now)
   if (copy?.stamp && deadAt(copy) < now + load.commitWithinMs)
     client.keep(id, copy.meta.parts ?? [], load.commitWithinMs)
 }
@@ -170,7 +170,7 @@ export class Read implements ParentRead, TimerTarget {
   settle(reader: KeyReader, shared: unknown, error: CacheError | undefined): void {
     const { load, deps } = this
     if (load?.owner === deps.runtime && this.isPart) {
-      if (error) load.addFailure(deps.keys.labelsOfFailure(reader.id))
+      if (error) load.partsRead?.addFailure(deps.keys.labelsOfFailure(reader.id))
       else addPart(deps, load, reader.id, reader.copy)
     }
     if (--this.#waiting === 0) {

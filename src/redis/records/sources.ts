@@ -39,8 +39,7 @@ const partOf = (fields: unknown[]): Part => ({
   createdAt: typeof fields[6] === 'number' ? Number(fields[3]) - fields[6] : undefined,
   tagging: taggingOf(fields[4], fields[5]),
   superseded: fields[7] === 1 || undefined,
-  valueless: fields[8] === 1 || undefined,
-  reason: typeof fields[9] === 'string' ? fields[9] : undefined,
+  ...(fields[8] === 1 && { valueless: true, reason: fields[9] === undefined ? undefined : text(fields[9]) }),
 })
 
 /** Nothing, if the line is damaged. */

@@ -4,6 +4,7 @@ import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type pg from 'pg'
 import type { Cache } from '../index.js'
+import type { Bookmark, Place } from './bookmark.js'
 import type { Database, Server, Slot } from './database.js'
 import { databaseError, storeError } from './errors.js'
 import type { Invalidator } from './invalidator.js'
@@ -11,7 +12,7 @@ import type { Monitor } from './monitor.js'
 import type { Settings } from './options.js'
 import type { Reporter } from './reporter.js'
 import { replicationError } from './setup.js'
-import { Stream } from './stream.js'
+import { type Peer, Stream } from './stream.js'
 import { onceVisible } from './visibility.js'
 
 /** How often a process looks at the slot, and how often its reader confirms. */
@@ -21,6 +22,7 @@ const OBJECT_IN_USE = '55006'
 export interface Deps {
   readonly cache: Cache
   readonly settings: Settings
+  readonly bookmark: Bookmark
   readonly database: Database
   readonly invalidator: Invalidator
   readonly monitor: Monitor
@@ -37,7 +39,7 @@ export async function consume(
   closing: AbortSignal,
   onStart: () => void,
 ): Promise<void> {
-  const { settings, monitor, reporter } = deps
+  const { settings, bookmark, monitor, reporter } = deps
   const turn = new AbortController()
   const end = (reason?: unknown): void => turn.abort(reason)
   const ended = once(turn.signal, 'abort')
@@ -50,8 +52,12 @@ export async function consume(
   void ended.then(() => stream.close())
   closing.addEventListener('abort', leave)
   try {
-    const pid = await Promise.race([stream.connect().catch(failed), ended])
-    if (!turn.signal.aborted) await monitor.coverIfNew(slot)
+    const peer = (await Promise.race([stream.connect().catch(failed), ended])) as Peer
+    if (!turn.signal.aborted) {
+      await bookmark.open(`${peer.system}/${settings.slot}`)
+      if (await monitor.coverIfNew(slot)) await bookmark.move(placeOf(server))
+      else await coverIfSkipped(deps, placeOf(server))
+    }
     if (!turn.signal.aborted) stream.start()
     await Promise.race([started, ended])
     if (!turn.signal.aborted) {
@@ -59,10 +65,10 @@ export async function consume(
       onStart()
       const progress = { handled: 0n }
       // Apart from the confirmations, since those can wait for a long `invalidateAll`.
-      const alive = setInterval(() => stream.confirm(0n), INTERVAL_MS)
+      const alive = setInterval(() => stream.report(), INTERVAL_MS)
       await Promise.all([
         handle(deps, stream, progress, turn.signal).catch(end),
-        confirm(deps, stream, progress, pid as number, turn.signal).catch(end),
+        confirm(deps, stream, progress, peer.pid, turn.signal).catch(end),
       ])
       clearInterval(alive)
       if (progress.handled > BigInt(slot.confirmed ?? 0)) monitor.noteRead()
@@ -73,6 +79,17 @@ export async function consume(
   }
   closing.removeEventListener('abort', leave)
   if (turn.signal.reason !== null) throw turn.signal.reason
+}
+
+const placeOf = ({ slot, publication }: Server): Place => ({
+  position: BigInt(slot?.confirmed ?? 0),
+  publication: publication?.revision ?? '',
+})
+
+async function coverIfSkipped({ bookmark, invalidator }: Deps, place: Place): Promise<void> {
+  if (!bookmark.isPassedBy(place)) return
+  await invalidator.invalidateAll('skipped')
+  await bookmark.move(place)
 }
 
 interface Progress {
@@ -94,25 +111,32 @@ async function handle(
 }
 
 async function confirm(
-  { cache, monitor, reporter }: Deps,
+  deps: Deps,
   stream: Stream,
   progress: Progress,
   pid: number,
   signal: AbortSignal,
 ): Promise<never> {
+  const { cache, bookmark, monitor, reporter } = deps
   for (;;) {
     await sleep(INTERVAL_MS, undefined, { signal })
     // Taken first: the checks that follow vouch only for what was handled before them.
     const { handled } = progress
-    const { slot } = await monitor.look(pid)
+    const { server, slot } = await monitor.look(pid)
     if (slot.pid !== pid) throw databaseError(new Error('The server has closed the replication connection.'))
     await assertOpen(cache)
+    const place = placeOf(server)
+    await coverIfSkipped(deps, place)
     const { pendingWrites, healthy } = cache.stats().store
-    if (pendingWrites === 0) {
-      // While it catches up, the server reports positions that were confirmed before.
-      if (handled > BigInt(slot.confirmed ?? 0)) stream.confirm(handled)
-    } else if (healthy) reporter.emit({ _tag: 'Error', error: storeError() })
     // Another process may still reach the store, so this one gives up the slot.
-    else throw storeError()
+    if (pendingWrites > 0 && !healthy) throw storeError()
+    if (pendingWrites > 0) reporter.emit({ _tag: 'Error', error: storeError() })
+    // While it catches up, the server reports positions that were confirmed before.
+    const position = pendingWrites === 0 && handled > place.position ? handled : place.position
+    const isMarked = await bookmark.move({ ...place, position }).then(
+      () => true,
+      () => false,
+    )
+    stream.confirm(isMarked ? position : place.position)
   }
 }

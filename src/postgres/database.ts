@@ -2,6 +2,7 @@
 import pg from 'pg'
 import { databaseError } from './errors.js'
 import { PATIENCE_MS, type Settings } from './options.js'
+import { WITHOUT_TIMEOUTS } from './timeouts.js'
 
 export interface Slot {
   /** Whether it is a lasting `pgoutput` slot of this database. */
@@ -14,6 +15,14 @@ export interface Slot {
   readonly confirmed: string | null
   /** Whether nothing has been read from it since it was made, or since the server crashed or was promoted. */
   readonly unread: boolean
+}
+
+export interface Publication {
+  readonly allOperations: boolean
+  readonly allTables: boolean
+  readonly viaRoot: boolean
+  /** It changes when the publication is made again, or its options are set. */
+  readonly revision: string
 }
 
 export interface Server {
@@ -29,7 +38,7 @@ export interface Server {
   readonly isRds: boolean
   readonly walEnd: string | null
   readonly slot: Slot | null
-  readonly publication: { readonly allOperations: boolean; readonly viaRoot: boolean } | null
+  readonly publication: Publication | null
 }
 
 /** A followed table, or one of its partitions or children. */
@@ -48,6 +57,8 @@ export interface Table {
   readonly logged: boolean
   readonly hasIdentity: boolean
   readonly hasFullIdentity: boolean
+  /** The columns that PostgreSQL leaves out of an old row. */
+  readonly outsideIdentity: readonly string[]
   /** Any publication that has a list of its columns. Quoted for SQL, as is `generated`. */
   readonly listedBy: string | null
   /** A generated column, on the versions that count one as a part of a full identity. */
@@ -79,7 +90,9 @@ const SERVER = `
       WHERE slot_name = $1) AS slot,
     (SELECT json_build_object(
         'allOperations', pubinsert AND pubupdate AND pubdelete AND pubtruncate,
-        'viaRoot', pubviaroot)
+        'allTables', puballtables,
+        'viaRoot', pubviaroot,
+        'revision', oid || ':' || xmin)
       FROM pg_publication WHERE pubname = $2) AS publication`
 
 // The view pg_publication_tables would be shorter, but it waits for a lock on every published table.
@@ -105,13 +118,18 @@ const TABLES = `
       SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate
         AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) AS "hasIdentity",
     relreplident = 'f' AS "hasFullIdentity",
+    ARRAY(SELECT attname FROM pg_attribute
+      WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND relreplident <> 'f' AND NOT EXISTS (
+        SELECT FROM pg_index WHERE indrelid = c.oid AND attnum = ANY (indkey[0:indnkeyatts - 1])
+          AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)) AS "outsideIdentity",
     (SELECT min(quote_ident(other.pubname)) FROM pg_publication_rel JOIN pg_publication other ON other.oid = prpubid
       WHERE prattrs IS NOT NULL
         AND (prrelid = c.oid OR prrelid IN (SELECT relid FROM pg_partition_ancestors(c.oid)))) AS "listedBy",
     (SELECT min(quote_ident(attname)) FROM pg_attribute
       WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped
         AND current_setting('server_version_num')::int >= 180000) AS generated,
-    coalesce(puballtables, false) OR cardinality(entries) > 0 AS published,
+    -- The entries of a publication of all tables are its exceptions.
+    coalesce(puballtables, false) <> (cardinality(entries) > 0) AS published,
     entries, filtered
   FROM followed
   JOIN pg_class c USING (oid)
@@ -135,6 +153,9 @@ const BASE_TYPES = `
   )
   SELECT DISTINCT ON (place) type::int8 FROM chain ORDER BY place, depth DESC`
 
+/** The timeout is the query's own, since one in a URL would override the pool's. */
+const queryOf = (text: string, values: unknown[] = []) => ({ text, values, query_timeout: PATIENCE_MS })
+
 export class Database {
   readonly #pool: pg.Pool
   readonly #settings: Settings
@@ -145,7 +166,7 @@ export class Database {
     this.#pool = new pg.Pool({
       ...settings.client,
       max: 2,
-      query_timeout: PATIENCE_MS,
+      verify: (client, done) => void client.query(queryOf(WITHOUT_TIMEOUTS)).then(() => done(), done),
       // The application may have changed pg's parsers.
       types: { getTypeParser: () => String },
     })
@@ -191,7 +212,7 @@ export class Database {
 
   async #query(text: string, values?: unknown[]): Promise<pg.QueryResult<{ value: string }>> {
     try {
-      return await this.#pool.query(text, values)
+      return await this.#pool.query(queryOf(text, values))
     } catch (cause) {
       throw databaseError(cause)
     }

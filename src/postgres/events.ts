@@ -1,7 +1,8 @@
 // `freshet-cache/otel` uses these types, so this file must not import pg's.
 import type { FeedError, FeedErrorTag } from './errors.js'
 
-export type InvalidateAllReason = 'newSlot' | 'setup' | 'schema' | 'truncate' | 'column' | 'handler'
+export type InvalidateAllReason =
+  'newSlot' | 'skipped' | 'setup' | 'schema' | 'truncate' | 'column' | 'handler'
 
 /** Something that a feed did or found. */
 export type FeedEvent =

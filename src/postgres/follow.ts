@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Observable } from 'rxjs'
+import { coreOf } from '../cache/core.js'
 import { type Cache, CacheError } from '../index.js'
+import { Bookmark } from './bookmark.js'
 import { assertOpen, consume, type Deps, INTERVAL_MS } from './consume.js'
 import { Database } from './database.js'
-import { databaseError, FeedError, storeError } from './errors.js'
+import { databaseError, FeedError, isOutage, storeError } from './errors.js'
 import type { FeedEvent, FeedStats } from './events.js'
 import { Invalidator } from './invalidator.js'
 import { Monitor } from './monitor.js'
@@ -41,10 +43,12 @@ async function takeTurn(deps: Deps, closing: AbortSignal, onReady: () => void): 
 
 /**
  * Invalidates from PostgreSQL's log, whoever made the write. Every process may call it: one reads the slot, and
- * another takes over when that one dies. Rejects if PostgreSQL cannot be reached, or with the SQL that sets it up.
+ * another takes over when that one dies. It rejects for a wrong option, or with the SQL that sets PostgreSQL up.
+ * While PostgreSQL, the slot or the store is unavailable, it resolves, reports that and goes on trying.
  */
 export async function follow(cache: Cache, options: FollowOptions): Promise<Feed> {
-  if (typeof (cache as Partial<Cache> | undefined)?.transaction !== 'function')
+  const core = coreOf(cache)
+  if (!core)
     throw new CacheError(
       'InvalidOption',
       'The first argument of `follow` must be a cache from `createCache`.',
@@ -54,7 +58,7 @@ export async function follow(cache: Cache, options: FollowOptions): Promise<Feed
   const reporter = new Reporter(settings.slot)
   const invalidator = new Invalidator(cache, database, settings, reporter)
   const monitor = new Monitor(database, settings, invalidator, reporter)
-  const deps = { cache, settings, database, invalidator, monitor, reporter }
+  const deps = { cache, settings, bookmark: new Bookmark(core), database, invalidator, monitor, reporter }
   const closing = new AbortController()
   let isReady = false
 
@@ -68,8 +72,7 @@ export async function follow(cache: Cache, options: FollowOptions): Promise<Feed
         await takeTurn(deps, closing.signal, ready)
       } catch (cause) {
         const error = feedErrorOf(cause)
-        // An application can start while its store is down.
-        if (!isReady && error._tag !== 'StoreUnavailable') throw error
+        if (!isReady && !isOutage(error)) throw error
         reporter.emit({ _tag: 'Error', error })
         if (error._tag === 'Closed') return
       }

@@ -31,7 +31,7 @@ interface Failure {
 const nameOf = ({ schema, name }: { schema: string; name: string }): string => `${schema}\0${name}`
 
 /** These are no fault of a handler, and invalidating everything would fail too. */
-const isOutage = (error: unknown): boolean =>
+const isOfStore = (error: unknown): boolean =>
   error instanceof CacheError && ['StoreUnavailable', 'StoreRefused', 'Closed'].includes(error._tag)
 
 export class Invalidator {
@@ -104,7 +104,7 @@ export class Invalidator {
     for (let attempt = 0; calls.length > 0; attempt++) {
       // The transaction collects the invalidations that a handler does not await, and keeps failed ones as pending.
       const failures = await this.#cache.transaction(() => this.#callAll(calls))
-      const outage = failures.find(({ error }) => isOutage(error.cause))
+      const outage = failures.find(({ error }) => isOfStore(error.cause))
       if (outage) throw outage.error.cause
       for (const error of new Map(failures.map(({ error }) => [error.message, error])).values())
         this.#reporter.emit({ _tag: 'Error', error })

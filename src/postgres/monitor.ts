@@ -4,7 +4,7 @@ import { FeedError } from './errors.js'
 import type { Invalidator } from './invalidator.js'
 import type { Settings } from './options.js'
 import type { Reporter } from './reporter.js'
-import { checkSetup, LIMIT_WAL } from './setup.js'
+import { checkSetup, columnWarnings, LIMIT_WAL } from './setup.js'
 
 const UNLIMITED_WAL = `If no process reads the slot, its WAL can fill PostgreSQL's disk. Run:\n\n${LIMIT_WAL.join('\n')}\n`
 
@@ -43,13 +43,14 @@ export class Monitor {
 
   /**
    * Nobody knows what changed before a slot was made. This must come before the slot is read, which would hide from
-   * the next process that it was new.
+   * the next process that it was new. Gives whether it was.
    */
-  async coverIfNew(slot: Slot): Promise<void> {
-    if (!slot.unread || slot.confirmed === this.#freshAt) return
+  async coverIfNew(slot: Slot): Promise<boolean> {
+    if (!slot.unread || slot.confirmed === this.#freshAt) return false
     await this.#invalidator.invalidateAll('newSlot')
     await this.#database.touch()
     this.#freshAt = slot.confirmed
+    return true
   }
 
   /** If the slot is unread after this, the server has crashed, which can undo commits whose values were cached. */
@@ -70,8 +71,11 @@ export class Monitor {
         throw error
       },
     )
-    if (before === 'unchecked' && !server.limitsWal)
+    if (before !== 'right' && !server.limitsWal)
       this.#reporter.emit({ _tag: 'Warning', message: UNLIMITED_WAL })
+    if (before !== 'right')
+      for (const message of columnWarnings(tables, this.#settings))
+        this.#reporter.emit({ _tag: 'Warning', message })
     const schema = JSON.stringify(
       tables.map(({ oid, schema, name, entries }) => [oid, schema, name, entries]),
     )

@@ -10,7 +10,15 @@ export class Reporter {
   readonly #slot: string
   readonly #events = new Subject<FeedEvent>()
   readonly #warned = new Set<string>()
-  readonly #invalidatedAll = { newSlot: 0, setup: 0, schema: 0, truncate: 0, column: 0, handler: 0 }
+  readonly #invalidatedAll = {
+    newSlot: 0,
+    skipped: 0,
+    setup: 0,
+    schema: 0,
+    truncate: 0,
+    column: 0,
+    handler: 0,
+  }
   readonly #errors = {
     SetupNeeded: 0,
     DatabaseUnavailable: 0,

@@ -1,12 +1,14 @@
 // Whether PostgreSQL is set up to send every change of the followed tables, and the SQL that would make it so.
 import pg from 'pg'
+import { columnsRead } from './columns-read.js'
 import type { Database, Server, Slot, Table } from './database.js'
-import { databaseError, FeedError } from './errors.js'
+import { asOutage, databaseError, FeedError } from './errors.js'
 import { obstacleToFull, sqlForFull } from './identity.js'
 import type { Settings } from './options.js'
 
 const { escapeIdentifier } = pg
 const OLDEST_VERSION = 150_000
+const FAILOVER_VERSION = 170_000
 const INSUFFICIENT_PRIVILEGE = '42501'
 const UNDEFINED_OBJECT = '42704'
 
@@ -23,10 +25,10 @@ const setupError = (problems: readonly Problem[], cause?: unknown): FeedError =>
     cause,
   })
 
-const newSlot = ({ slot, limitsWal }: Server, name: string): string[] => [
+const newSlot = ({ slot, limitsWal, version }: Server, name: string): string[] => [
   ...(limitsWal ? [] : LIMIT_WAL),
   ...(slot ? [`SELECT pg_drop_replication_slot('${name}');`] : []),
-  `SELECT pg_create_logical_replication_slot('${name}', 'pgoutput');`,
+  `SELECT pg_create_logical_replication_slot('${name}', 'pgoutput'${version >= FAILOVER_VERSION ? ', failover => true' : ''});`,
 ]
 
 function* serverProblems({ walLevel, standbyNames, applicationName }: Server): Generator<Problem> {
@@ -74,6 +76,26 @@ function* tableProblems(tables: readonly Table[], { handlers }: Settings): Gener
   }
 }
 
+/** A handler that reads more than the key still works, and on a table that only gets inserts it works well. */
+function* columnProblems(tables: readonly Table[], { handlers }: Settings): Generator<Problem> {
+  for (const [given, handler] of handlers) {
+    const family = tables.filter((table) => table.given === given && table.logged && !table.partitioned)
+    const unsent = family.flatMap(({ hasIdentity, outsideIdentity }) => (hasIdentity ? outsideIdentity : []))
+    const column = columnsRead(handler).find((name) => unsent.includes(name))
+    if (column === undefined) continue
+    const problem =
+      `The handler of "${given}" reads "${column}", but PostgreSQL sends only the key of an old row. ` +
+      'Each update or delete would invalidate everything.'
+    const obstacle = family.map(obstacleToFull).find(Boolean)
+    yield obstacle
+      ? { text: `${problem} ${obstacle} Read only the key in the handler.` }
+      : { text: problem, sql: sqlForFull(family) }
+  }
+}
+
+export const columnWarnings = (tables: readonly Table[], settings: Settings): string[] =>
+  Array.from(columnProblems(tables, settings), (problem) => setupError([problem]).message)
+
 function* publicationProblems(
   { publication }: Server,
   tables: readonly Table[],
@@ -99,7 +121,11 @@ function* publicationProblems(
     }
   for (const { sqlName, root, isPartition, published, filtered } of logged) {
     const entry = isPartition ? root : sqlName
-    if (!published)
+    if (!published && publication.allTables)
+      yield {
+        text: `Publication ${name} has ${entry} among its exceptions. Give \`publication\` a new name.`,
+      }
+    else if (!published)
       yield { text: `Publication ${name} lacks ${entry}.`, sql: [alter(`ADD TABLE ONLY ${entry}`)] }
     if (filtered)
       yield {
@@ -129,7 +155,8 @@ export async function checkSetup(
   settings: Settings,
 ): Promise<{ slot: Slot; tables: Table[] }> {
   if (server.version < OLDEST_VERSION) throw setupError([{ text: '`follow` needs PostgreSQL 15 or later.' }])
-  if (server.isStandby) throw setupError([{ text: 'The server is a standby. Connect to the primary.' }])
+  if (server.isStandby)
+    throw asOutage(setupError([{ text: 'The server is a standby. Connect to the primary.' }]))
   const tables = await database.tables()
   const unsafe = [...identityProblems(tables)]
   if (unsafe.length > 0) throw setupError(unsafe)
@@ -137,9 +164,12 @@ export async function checkSetup(
     ...serverProblems(server),
     ...tableProblems(tables, settings),
     ...publicationProblems(server, tables, settings),
-    ...slotProblems(server, settings),
   ]
-  if (problems.length > 0) throw setupError(problems)
+  const ofSlot = [...slotProblems(server, settings)]
+  if (problems.length > 0) throw setupError([...problems, ...ofSlot, ...columnProblems(tables, settings)])
+  // A slot that is unsuitable may be another program's, and is then a wrong option.
+  if (ofSlot.length > 0)
+    throw server.slot?.suitable === false ? setupError(ofSlot) : asOutage(setupError(ofSlot))
   return { slot: server.slot as Slot, tables }
 }
 
@@ -153,7 +183,7 @@ export function replicationError(cause: unknown, server: Server, settings: Setti
   }
   if (code === UNDEFINED_OBJECT && /publication/i.test(routine ?? '')) {
     const text = `Slot "${settings.slot}" holds changes that are older than its publication.`
-    return setupError([{ text, sql: newSlot(server, settings.slot) }], cause)
+    return asOutage(setupError([{ text, sql: newSlot(server, settings.slot) }], cause))
   }
   return databaseError(cause)
 }

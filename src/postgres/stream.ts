@@ -6,6 +6,7 @@ import pg from 'pg'
 import { type Pgoutput, PgoutputPlugin } from 'pg-logical-replication'
 import { decode, type RowMessage } from './decode.js'
 import { PATIENCE_MS, type Settings } from './options.js'
+import { removeQueryTimeout, WITHOUT_TIMEOUTS } from './timeouts.js'
 
 export interface Change {
   readonly xid: number
@@ -18,6 +19,13 @@ export interface Batch {
   /** The position that may be confirmed once this batch and all earlier ones are handled. */
   end: bigint
   bytes: number
+}
+
+/** The other end of the connection. */
+export interface Peer {
+  readonly pid: number
+  /** The id that a server shares with its standbys. */
+  readonly system: string
 }
 
 export interface Listener {
@@ -57,28 +65,31 @@ export class Stream {
   readonly #listener: Listener
   readonly #batches: Batch[] = []
   #xid: number | undefined
+  #confirmed = 0n
   #wake: (() => void) | undefined
   #closed = false
 
   constructor({ client, slot, publication }: Settings, listener: Listener) {
-    const config = { ...client, replication: 'database', query_timeout: 0, statement_timeout: 0 }
+    const config = { ...client, replication: 'database' }
     // The plugin puts the name into a string literal as it is.
     const publicationNames = [pg.escapeIdentifier(publication).replaceAll("'", "''")]
     this.#client = new pg.Client(config).on('error', listener.failed)
+    removeQueryTimeout(this.#client)
     this.#plugin = new PgoutputPlugin({ protoVersion: 1, publicationNames })
     this.#slot = slot
     this.#listener = listener
   }
 
-  /** Gives the id of the server's process. */
-  async connect(): Promise<number> {
+  async connect(): Promise<Peer> {
     await this.#client.connect()
+    await this.#client.query(WITHOUT_TIMEOUTS)
     // The timeout frees the slot if this process freezes or its host vanishes.
     const { rows } = await this.#client.query<{ pid: unknown }>(
       `SELECT pg_backend_pid() AS pid, set_config('wal_sender_timeout', '${PATIENCE_MS}', false),
         set_config('DateStyle', 'ISO', false)`,
     )
-    return Number(rows[0]?.pid)
+    const system = await this.#client.query<{ systemid: unknown }>('IDENTIFY_SYSTEM')
+    return { pid: Number(rows[0]?.pid), system: String(system.rows[0]?.systemid) }
   }
 
   start(): void {
@@ -106,9 +117,16 @@ export class Stream {
     return this.#batches.shift()
   }
 
-  /** Lets PostgreSQL forget the changes before `position`. With 0, it only shows that this process is alive. */
+  /** Lets PostgreSQL forget the changes before `position`. */
   confirm(position: bigint): void {
-    if (!this.#closed) (this.#client.connection as CopyConnection).sendCopyFromChunk(statusMessage(position))
+    this.#confirmed = position
+    this.report()
+  }
+
+  /** Shows that this process is alive. It repeats the position, since `pg_stat_replication` shows the last one sent. */
+  report(): void {
+    const connection = this.#client.connection as CopyConnection
+    if (!this.#closed) connection.sendCopyFromChunk(statusMessage(this.#confirmed))
   }
 
   close(): void {

@@ -81,13 +81,14 @@ test('a slot that outgrows max_slot_wal_keep_size invalidates everything, and ag
     return (await shop.slotRow()).wal_status === 'lost'
   })
   expect(await prices.get(1)).toBe(10)
-  const error = await follow().catch((error) => error)
+  const feed = await follow()
+  const error = await until(() => feed.errors('SetupNeeded')[0])
   expect(error.message).toContain('is lost')
   expect(await prices.get(1)).toBe(20)
 
   await shop.sql(RAISE)
   for (const statement of error.sql) await shop.sql(statement)
-  await follow()
+  await until(() => feed.stats().consuming)
   expect(await prices.get(1)).toBe(30)
 })
 

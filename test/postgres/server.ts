@@ -9,6 +9,13 @@ import { LOOPBACK } from '../../src/cli/server/start.js'
 import { cleanUp } from '../support/cleanup.js'
 import { locatePostgres } from './locate.js'
 
+const programs = locatePostgres()
+
+/** The major version of the servers. */
+export const version = Number(
+  programs && /\d+/.exec(String(execFileSync(join(programs, 'postgres'), ['-V']))),
+)
+
 /** PostgreSQL refuses to run as root. */
 function owner(): { uid?: number; gid?: number } {
   if (process.getuid?.() !== 0) return {}
@@ -25,8 +32,11 @@ async function unusedPort() {
 }
 
 /** A PostgreSQL of the caller's own, on a free loopback port. `ALTER SYSTEM` can override its `settings`. */
-export async function startPostgres(settings: Record<string, string | number> = {}) {
-  const programs = locatePostgres()
+export async function startPostgres(
+  settings: Record<string, string | number> = {},
+  /** The folder of a stopped server, which this one copies to be its standby. */
+  primary?: string,
+) {
   if (!programs) throw new Error('There is no PostgreSQL. `npm run test:postgres` installs it.')
   const folder = await mkdtemp(join(tmpdir(), 'freshet-postgres-'))
   const as = { ...owner(), cwd: folder, env: { PATH: process.env.PATH, LC_ALL: 'C' } }
@@ -43,7 +53,8 @@ export async function startPostgres(settings: Record<string, string | number> = 
     ...settings,
   }
   const initdb = ['-D', folder, '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-sync']
-  await promisify(execFile)(join(programs, 'initdb'), initdb, as)
+  if (primary) await promisify(execFile)('sh', ['-c', 'cp -a "$0"/. . && touch standby.signal', primary], as)
+  else await promisify(execFile)(join(programs, 'initdb'), initdb, as)
   const lines = Object.entries(all).map(([name, value]) => `${name} = '${value}'\n`)
   await appendFile(join(folder, 'postgresql.conf'), lines.join(''))
 

@@ -9,7 +9,7 @@ import { createCache } from '../../src/index.js'
 import { instrumentFeed } from '../../src/otel/index.js'
 import { follow } from '../../src/postgres/index.js'
 import { cleanUp, until } from '../support/index.js'
-import { startPostgres } from './server.js'
+import { startPostgres, version } from './server.js'
 import { becomes, looks, openShop, PRODUCTS, refusal } from './shop.js'
 
 const postgres = await startPostgres()
@@ -32,7 +32,7 @@ test('on a server as it is installed, nothing is created, and the SQL of the err
     `CREATE PUBLICATION "${shop.slot}" FOR TABLE public.product;`,
     `ALTER SYSTEM SET max_slot_wal_keep_size = '10GB';`,
     'SELECT pg_reload_conf();',
-    `SELECT pg_create_logical_replication_slot('${shop.slot}', 'pgoutput');`,
+    `SELECT pg_create_logical_replication_slot('${shop.slot}', 'pgoutput'${version < 17 ? '' : ', failover => true'});`,
   ])
   expect(error.message).toContain(error.sql.join('\n'))
   expect(await shop.slotRow()).toBeUndefined()
@@ -89,7 +89,7 @@ test('a slot that is older than its publication is reported, without emptying th
   await shop.sql(`CREATE PUBLICATION ${shop.slot} FOR TABLE product`)
   const feed = await app.follow()
   // PostgreSQL 18 passes over such changes, which the new slot's invalidation has covered.
-  if ((await shop.sql('SHOW server_version_num'))[0].server_version_num < 180_000) {
+  if (version < 18) {
     const error = await until(() => feed.errors('SetupNeeded')[2])
     expect(feed.stats().invalidatedAll.newSlot).toBe(1)
     for (const statement of error.sql) await until(() => shop.sql(statement))
@@ -150,7 +150,8 @@ test('a feed refuses to count as a synchronous standby, and to follow a standby'
   await own.stop()
   await writeFile(join(own.folder, 'standby.signal'), '')
   await own.start()
-  expect((await refusal(app.follow())).message).toContain('Connect to the primary')
+  const feed = await app.follow()
+  expect((await until(() => feed.errors('SetupNeeded')[0])).message).toContain('Connect to the primary')
 })
 
 test.each([
@@ -174,6 +175,7 @@ test.each([
 
 test.each([
   ['an unknown role', postgres.url('postgres', 'stranger:hunter2'), '"stranger" does not exist'],
+  ['an unknown database', postgres.url('shpo', 'postgres:hunter2'), '"shpo" does not exist'],
   ['a malformed URL', postgres.url('postgres', 'postgres:hunter2').replace(/:\d+/, ':port'), 'Invalid URL'],
 ])('%s is refused without showing the password', async (_, connection, message) => {
   const error = await refusal(follow(createCache(), { connection, slot: 'shop', tables: { product() {} } }))

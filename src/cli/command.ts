@@ -22,7 +22,7 @@ export interface Command<Flags extends Record<string, Flag> = Record<string, Fla
   readonly argumentCount: readonly [number, number]
   run(
     args: readonly [string, ...string[]],
-    flags: { readonly [Name in keyof Flags]?: Given<Flags[Name]> },
+    flags: { readonly [Name in keyof Flags]?: Given<Flags[Name]> } & { readonly json?: boolean },
     progress: (step: string) => void,
   ): Promise<Outcome>
 }

@@ -4,11 +4,13 @@ import { inspect } from './inspect/index.js'
 import { invalidate } from './invalidate/index.js'
 import { migrate } from './migrate/index.js'
 import { rehearse } from './rehearse/index.js'
+import { top } from './top/index.js'
 
 /** In the order of the help. */
 export const commands = new Map<string, Command>([
   ['rehearse', rehearse],
   ['doctor', doctor],
+  ['top', top],
   ['inspect', inspect],
   ['invalidate', invalidate],
   ['migrate', migrate],

@@ -36,7 +36,7 @@ function whoTakes(flag: string): string {
 
 async function run(line: string[]): Promise<Outcome> {
   const { values, positionals } = parse(line)
-  const { help, version, json: _, ...flags } = values
+  const { help, version, json, ...flags } = values
   const [name = '', ...args] = positionals
   if (help || name === 'help') return { ok: true, data: { help: HELP }, text: HELP }
   if (version) {
@@ -51,18 +51,18 @@ async function run(line: string[]): Promise<Outcome> {
   const [fewest, most] = command.argumentCount
   if (args.length < fewest || args.length > most) throw new UsageError(usageOf(command))
   return command
-    .run(args as [string, ...string[]], flags as Record<string, boolean>, progress)
+    .run(args as [string, ...string[]], { ...flags, json } as Record<string, boolean>, progress)
     .finally(() => progress(''))
 }
 
 const args = process.argv.slice(2)
-const json = args.includes('--json')
+const asJson = args.includes('--json')
 try {
   const { ok, data, text } = await run(args)
-  console.log(json ? JSON.stringify({ ok, ...data }) : text)
+  console.log(asJson ? JSON.stringify({ ok, ...data }) : text)
   process.exitCode = ok ? EXIT.ok : EXIT.finding
 } catch (error) {
-  if (json) console.log(JSON.stringify({ ok: false, error: messageOf(error) }))
+  if (asJson) console.log(JSON.stringify({ ok: false, error: messageOf(error) }))
   else console.error(messageOf(error))
   process.exitCode = error instanceof UsageError ? EXIT.usage : EXIT.couldNotRun
 }

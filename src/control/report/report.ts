@@ -22,7 +22,7 @@ const Activity = t.type({
 })
 export type Activity = t.TypeOf<typeof Activity>
 
-const ResourceReport = t.type({
+const ResourceFacts = t.type({
   name: t.string,
   version: t.string,
   /** The key of `memoize` and of `@Cached` is the list of arguments. With `key`, it is what that function gives. */
@@ -38,6 +38,7 @@ const ResourceReport = t.type({
   /** Pairs of a duration in ms, to about a tenth, and how many loads took that long. */
   loadTimes: t.array(t.tuple([Count, Count])),
 })
+const ResourceReport = t.intersection([ResourceFacts, t.partial({ kinds: t.record(t.string, Activity) })])
 export type ResourceReport = t.TypeOf<typeof ResourceReport>
 
 const Report = t.type({
@@ -50,4 +51,11 @@ const Report = t.type({
 })
 export type Report = t.TypeOf<typeof Report>
 
-export const REPORT: Question<object, Report> = { kind: 'report', params: t.type({}), answer: Report }
+/** The `kinds` of `getOrSet` are named by a word of their keys, so they are reported only on request. */
+const Params = t.partial({ kinds: t.boolean })
+
+export const REPORT: Question<t.TypeOf<typeof Params>, Report> = {
+  kind: 'report',
+  params: Params,
+  answer: Report,
+}

@@ -91,6 +91,10 @@ export function readNotices(message: string, heard: Span): Notice[] | undefined 
     .map(([name, time]) => noticeOf({ kind, resource, name }, time))
 }
 
+/** Pub/sub ignores both the database and keyPrefix, so they are in the name. */
+export const noticeChannel = (prefix: string, db: number, keyPrefix: string): string =>
+  `${prefix}:notices:${db}:${keyPrefix}`
+
 /** Where programs that do not use Freshet announce an invalidation. The name and the message are documented and stable. */
 export const externalChannel = (prefix: string): string => `${prefix}:invalidate`
 

@@ -5,7 +5,7 @@ import type { Cluster, Redis } from 'ioredis'
 import type { CacheError } from '../../machine/errors.js'
 import { fromRejection, isRedirection, unavailable } from '../errors.js'
 import { Commands } from './commands.js'
-import { LOGGING_SENDER } from './notices.js'
+import { LOGGING_SENDER, noticeChannel } from './notices.js'
 import { PrimaryClient } from './primary-client.js'
 import { Sentinels } from './sentinels.js'
 import { SlotMap } from './slot-map.js'
@@ -73,8 +73,7 @@ export class Topology {
     this.sharded = template.isCluster
     this.keyPrefix = options.keyPrefix ?? ''
     this.#db = condition?.select ?? options.db ?? 0
-    // Pub/sub ignores both the database and keyPrefix.
-    this.channel = `${prefix}:notices:${this.#db}:${this.keyPrefix}`
+    this.channel = noticeChannel(prefix, this.#db, this.keyPrefix)
     this.prefix = prefix
     this.#settings = settings
     this.#host = host

@@ -1,0 +1,53 @@
+// What an engineer must see first, wherever its row is.
+import { amount, counted } from './format.js'
+import type { Snapshot } from './monitor.js'
+import { sorted } from './order.js'
+import type { Health } from './roster.js'
+import { processName } from './tables.js'
+import { shortened, type Span, span } from './text.js'
+
+const MOST_NAMED = 3
+const NAME_CELLS = 28
+
+const short = (name: string): string => shortened(span(name).text, NAME_CELLS)
+
+/** No alert if there is nothing to name. */
+function naming(problem: string, names: readonly string[], tone: 'bad' | 'warn'): Span[] {
+  const more = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : ''
+  return names.length === 0
+    ? []
+    : [span(`! ${problem}: ${names.slice(0, MOST_NAMED).join(', ')}${more}`, tone)]
+}
+
+function nobodyAnswers({ at, processes, prefix, unheard }: Snapshot): Span[] {
+  if (at === null || processes.length > 0) return []
+  const reason =
+    unheard > 0
+      ? `${counted(unheard, 'cache listens', 'caches listen')}, and may be stuck or of release 0.2.0 or older.`
+      : "Check --prefix, --key-prefix and the URL's database. A process connects when it first uses its cache."
+  return [span(`! No process answers under the prefix "${prefix}". ${reason}`, 'warn')]
+}
+
+export function alertsOf(snapshot: Snapshot): Span[] {
+  const { error, processes, resources } = snapshot
+  if (error) return [span(`! Cannot ask the processes. ${error}`, 'bad')]
+  const withHealth = (health: Health): string[] =>
+    processes.filter((row) => row.health === health).map((row) => short(processName(row)))
+  const failing = sorted(resources, 'errors').filter((row) => row.errorsPerSecond)
+  const queuing = sorted(resources, 'queue').filter((row) => row.queuedLoads)
+  return [
+    ...nobodyAnswers(snapshot),
+    ...naming('Stuck, cut off or exited', withHealth('silent'), 'bad'),
+    ...naming('Redis fails reads or writes of', withHealth('unhealthy'), 'bad'),
+    ...naming(
+      'Loads fail',
+      failing.map((row) => `${short(row.name)} (${amount(row.errorsPerSecond)}/s)`),
+      'bad',
+    ),
+    ...naming(
+      'Loads wait',
+      queuing.map((row) => `${short(row.name)} (${amount(row.queuedLoads)})`),
+      'warn',
+    ),
+  ]
+}

@@ -50,9 +50,7 @@ export class Keyspace {
 
   /** Pages of the keys that match. A key may come twice. */
   async *scan(pattern: string): AsyncGenerator<string[]> {
-    const urls = (await this.#slots())?.map(({ url }) => url) ?? [this.#url]
-    for (const url of new Set(urls)) {
-      const client = await this.#client(url)
+    for await (const client of this.primaries()) {
       let cursor = '0'
       do {
         const [next, keys] = await client.scan(cursor, 'MATCH', pattern, 'COUNT', PAGE)
@@ -60,6 +58,12 @@ export class Keyspace {
         if (keys.length > 0) yield keys
       } while (cursor !== '0')
     }
+  }
+
+  /** It connects to each when its turn comes. */
+  async *primaries(): AsyncGenerator<Redis> {
+    const urls = (await this.#slots())?.map(({ url }) => url) ?? [this.#url]
+    for (const url of new Set(urls)) yield await this.#client(url)
   }
 
   /** The node that the URL names. */

@@ -1,4 +1,5 @@
 // What an engineer must see first, wherever its row is.
+import { flagsOf } from '../names/check.js'
 import { amount, counted } from './format.js'
 import type { Snapshot } from './monitor.js'
 import { sorted } from './order.js'
@@ -19,13 +20,18 @@ function naming(problem: string, names: readonly string[], tone: 'bad' | 'warn')
     : [span(`! ${problem}: ${names.slice(0, MOST_NAMED).join(', ')}${more}`, tone)]
 }
 
-function nobodyAnswers({ at, processes, prefix, unheard }: Snapshot): Span[] {
+function whyNobody({ unheard, redis }: Snapshot): string {
+  const others = redis?.otherCaches.slice(0, MOST_NAMED).map(flagsOf) ?? []
+  if (unheard > 0)
+    return `${counted(unheard, 'cache listens', 'caches listen')}: stuck, or of an older release.`
+  if (others.length > 0) return `Did you mean ${others.join(' or ')}?`
+  return 'Check --prefix, --key-prefix and the URL. A process connects when it first uses its cache.'
+}
+
+function nobodyAnswers(snapshot: Snapshot): Span[] {
+  const { at, processes, prefix } = snapshot
   if (at === null || processes.length > 0) return []
-  const reason =
-    unheard > 0
-      ? `${counted(unheard, 'cache listens', 'caches listen')}, and may be stuck or of release 0.2.0 or older.`
-      : "Check --prefix, --key-prefix and the URL's database. A process connects when it first uses its cache."
-  return [span(`! No process answers under the prefix "${prefix}". ${reason}`, 'warn')]
+  return [span(`! No process answers under the prefix "${prefix}". ${whyNobody(snapshot)}`, 'warn')]
 }
 
 export function alertsOf(snapshot: Snapshot): Span[] {
@@ -37,7 +43,8 @@ export function alertsOf(snapshot: Snapshot): Span[] {
   const queuing = sorted(resources, 'queue').filter((row) => row.queuedLoads)
   return [
     ...nobodyAnswers(snapshot),
-    ...naming('Stuck, cut off or exited', withHealth('silent'), 'bad'),
+    ...naming('Silent (stuck, cut off or exited)', withHealth('silent'), 'bad'),
+    ...naming('No report that this release can read from', withHealth('unreadable'), 'warn'),
     ...naming('Redis fails reads or writes of', withHealth('unhealthy'), 'bad'),
     ...naming(
       'Loads fail',

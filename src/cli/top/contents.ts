@@ -6,9 +6,11 @@ import type { Redis } from 'ioredis'
 import { noticeChannel } from '../../redis/connections/notices.js'
 import { tagTableKey } from '../../redis/records/format.js'
 import type { Target } from '../cache.js'
-import { connectOnce, slotsAt } from '../connection.js'
 import { ifAllowed } from '../doctor/finding.js'
 import { readInfo } from '../doctor/server.js'
+import { type Keyspace, withKeyspace } from '../keyspace.js'
+import { type CacheName, listeningCaches } from '../names/census.js'
+import { addressIn, stemOf } from '../records.js'
 import { sum } from './figures.js'
 
 const SAMPLED_KEYS = 2000
@@ -46,6 +48,8 @@ export interface Contents {
   readonly denied: readonly string[]
   /** The caches that hear this prefix's notices, including those of commands. */
   readonly listeners: number | null
+  /** The caches that listen under other prefixes. */
+  readonly otherCaches: readonly CacheName[]
 }
 
 type Place = Omit<Target, 'cluster'>
@@ -103,10 +107,9 @@ class Sampler {
   }
 
   async #nameOf(key: string): Promise<string> {
-    const end = key.indexOf(':', this.#stem.length)
-    if (!key.startsWith(this.#stem) || end < 0) return OTHER_KEYS
-    const name = key.slice(this.#stem.length, end)
-    if (name === '') return OWN_KEYS
+    if (key.startsWith(`${this.#stem}:`)) return OWN_KEYS
+    const name = addressIn(this.#stem, key)?.resource
+    if (name === undefined) return OTHER_KEYS
     if (this.#resources.has(name)) return name
     const start = await ifAllowed(this.#client.getrange(key, 0, RECORD_START_LENGTH))
     if (!RECORD_START.test(start ?? '')) return OTHER_KEYS
@@ -131,8 +134,12 @@ function merged(shares: readonly Share[]): Share[] {
   }).sort((a, b) => Number(b.bytes) - Number(a.bytes) || b.keys - a.keys)
 }
 
-async function contentsOf(client: Redis, { prefix, keyPrefix = '' }: Place, most: number): Promise<Contents> {
-  const sampler = new Sampler(client, `${keyPrefix}${prefix}:`)
+async function contentsOf(
+  client: Redis,
+  { prefix, keyPrefix = '' }: Place,
+  most: number,
+): Promise<Omit<Contents, 'otherCaches'>> {
+  const sampler = new Sampler(client, stemOf({ prefix, keyPrefix }))
   const channel = noticeChannel(prefix, client.options.db ?? 0, keyPrefix)
   // One large key, which a sample would either miss or multiply.
   const tagTable = keyPrefix + tagTableKey(prefix)
@@ -163,32 +170,12 @@ async function contentsOf(client: Redis, { prefix, keyPrefix = '' }: Place, most
   }
 }
 
-async function using<A>(url: string, signal: AbortSignal, work: (client: Redis) => Promise<A>): Promise<A> {
-  const client = await connectOnce(url)
-  const disconnect = (): void => client.disconnect()
-  signal.addEventListener('abort', disconnect)
-  try {
-    signal.throwIfAborted()
-    return await work(client)
-  } finally {
-    signal.removeEventListener('abort', disconnect)
-    disconnect()
-  }
-}
-
-async function primariesAt(url: string, signal: AbortSignal): Promise<string[]> {
-  const ranges = await using(url, signal, (client) => slotsAt(client, url))
-  const primaries = [...new Set(ranges?.map((range) => range.url))]
-  // A single endpoint may give an address that only it can reach.
-  return primaries.length > 1 ? primaries : [url]
-}
-
-/** It rejects if a server cannot be reached. */
-export async function sampleContents(place: Place, signal: AbortSignal): Promise<Contents> {
-  const urls = await primariesAt(place.url, signal)
-  const most = Math.max(PAGE, SAMPLED_KEYS / urls.length)
-  const nodes: Contents[] = []
-  for (const url of urls) nodes.push(await using(url, signal, (client) => contentsOf(client, place, most)))
+async function surveyOf(keyspace: Keyspace, place: Place): Promise<Contents> {
+  const clients: Redis[] = []
+  for await (const client of keyspace.primaries()) clients.push(client)
+  const most = Math.max(PAGE, SAMPLED_KEYS / clients.length)
+  const nodes = await Promise.all(clients.map((client) => contentsOf(client, place, most)))
+  const caches = await listeningCaches(keyspace)
   return {
     usedBytes: totalOf(nodes.map(({ usedBytes }) => usedBytes)),
     maxBytes: totalOf(nodes.map(({ maxBytes }) => maxBytes)),
@@ -200,5 +187,16 @@ export async function sampleContents(place: Place, signal: AbortSignal): Promise
     denied: [...new Set(nodes.flatMap(({ denied }) => denied))],
     // A cache listens to every primary.
     listeners: nodes[0]?.listeners ?? null,
+    otherCaches: caches.filter(
+      ({ prefix, keyPrefix }) => prefix !== place.prefix || keyPrefix !== place.keyPrefix,
+    ),
   }
 }
+
+/** It rejects if a server cannot be reached. */
+export const sampleContents = (place: Place, signal: AbortSignal): Promise<Contents> =>
+  withKeyspace(place.url, (keyspace) => {
+    const close = (): void => void keyspace.close()
+    signal.addEventListener('abort', close)
+    return surveyOf(keyspace, place).finally(() => signal.removeEventListener('abort', close))
+  })

@@ -3,7 +3,8 @@
 type Figure = number | null | undefined
 
 export const NOTHING = '–'
-const LEVELS = '▁▂▃▄▅▆▇█'
+/** A full block would touch the chart above it. */
+const LEVELS = '▁▂▃▄▅▆▇'
 const EIGHTHS = ' ▏▎▍▌▋▊▉'
 
 /** In the first unit that leaves it under 1,000. */

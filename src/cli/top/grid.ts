@@ -18,7 +18,8 @@ export interface Column<Row> {
 }
 
 export interface Grid<Row> {
-  readonly header: Line
+  /** `remark` follows the first title. */
+  header(remark: string): Line
   lineOf(row: Row): Line
 }
 
@@ -49,7 +50,10 @@ export function grid<Row>(
       padded(cellOf(column), column.cells, column.align ?? 'right'),
     ])
   return {
-    header: line(({ title, isSorted }) => span(title, isSorted ? 'bold' : 'dim')),
+    header: (remark) =>
+      line((column) =>
+        span(column.title + (column === columns[0] ? remark : ''), column.isSorted ? 'bold' : 'dim'),
+      ),
     lineOf: (row) => line((column) => column.cell(row)),
   }
 }

@@ -137,7 +137,6 @@ export class Monitor {
       return this.#update({ error: error.message })
     }
     const now = performance.now()
-    const filter = this.#settings.filter.toLowerCase()
     roster.endRound(now)
     const byName = new Map(roster.resources(1).map((row) => [row.name, row]))
     this.#remember({ total: roster.total(1), byName })
@@ -148,7 +147,9 @@ export class Monitor {
         EVERY_MS * Math.max(1, Math.ceil(roster.load / RESOURCE_REPORTS_PER_SECOND)),
       error: null,
       total: roster.total(),
-      resources: roster.resources().filter(({ name }) => name.toLowerCase().includes(filter)),
+      resources: roster
+        .resources()
+        .filter(({ name }) => name.toLowerCase().includes(this.#settings.filter.toLowerCase())),
       processes: roster.processes(now),
     })
   }

@@ -50,13 +50,13 @@ function heading({ server, prefix, processes, at, everyMs, error }: Snapshot, wi
 const alerts = (snapshot: Snapshot, width: number): Line[] =>
   alertsOf(snapshot).flatMap((alert) => wrapped(alert, width))
 
-/** A header and as many rows as `height` has room for, from `offset` on. The last line counts the others. */
+/** A header and as many rows as `height` has room for, from `offset` on. The header counts those above and below. */
 function listing<Row>(table: Grid<Row>, rows: readonly Row[], height: number, offset = 0): Line[] {
-  if (rows.length < height) return [table.header, ...rows.map((row) => table.lineOf(row))]
-  const room = Math.max(1, height - 2)
-  const first = Math.max(0, Math.min(offset, rows.length - room))
-  const range = span(`  ${first + 1}–${first + room} of ${rows.length}`, 'dim')
-  return [table.header, ...rows.slice(first, first + room).map((row) => table.lineOf(row)), [range]]
+  const room = Math.max(1, Math.min(rows.length, height - 1))
+  const above = Math.max(0, Math.min(offset, rows.length - room))
+  const below = rows.length - room - above
+  const header = table.header((above > 0 ? ` ↑${above}` : '') + (below > 0 ? ` ↓${below}` : ''))
+  return [header, ...rows.slice(above, above + room).map((row) => table.lineOf(row))]
 }
 
 function memoryOf({ usedBytes, maxBytes, keys, evictedKeys, exact, sampledKeys, shares }: Contents): string {
@@ -118,10 +118,10 @@ function resourceSection(
   )
   const table = resourceGrid(source.snapshot, sort, width - 1, (name) => source.series(name))
   const marked: typeof table = {
-    header: [span(' '), ...table.header],
+    header: (remark) => [span(' '), ...table.header(remark)],
     lineOf: (row) => [span(row === rows[index] ? '›' : ' ', 'bold'), ...table.lineOf(row)],
   }
-  return listing(marked, rows, height, index - Math.floor((height - 2) / 2))
+  return listing(marked, rows, height, index - Math.floor((height - 1) / 2))
 }
 
 const indented = (lines: readonly Line[]): Line[] => lines.map((line) => [span(' '), ...line])
@@ -137,7 +137,7 @@ function overview(source: Source, position: Position, { columns, rows }: Size): 
   const width = columns - 1
   const free = rows - 2 - (snapshot.resources.length + 1)
   const processes = indented(
-    processSection(snapshot, width, Math.max(LEAST_OTHER_ROWS + 2, Math.floor(free / 2))),
+    processSection(snapshot, width, Math.max(LEAST_OTHER_ROWS + 1, Math.floor(free / 2))),
   )
   const redis = indented(
     redisSection(snapshot, width, Math.max(LEAST_OTHER_ROWS + 2, free - processes.length)),
@@ -196,7 +196,18 @@ export function screen(source: Source, position: Position, { columns, rows }: Si
   const { snapshot } = source
   const fleetCharts =
     position.screen === 'resource' ? [] : charts(snapshot.total, source.series(), columns, 3)
-  const above = [heading(snapshot, columns), ...fleetCharts, ...alerts(snapshot, columns), BLANK]
+  const problems = alerts(snapshot, columns)
+  // This line holds the place of the first alert, so that the tables stay where they are.
+  const calm =
+    snapshot.at === null || snapshot.filter
+      ? BLANK
+      : [span('Every process is healthy, and no load fails or waits.', 'good')]
+  const above = [
+    heading(snapshot, columns),
+    ...fleetCharts,
+    ...(problems.length > 0 ? problems : [calm]),
+    BLANK,
+  ]
   const body = BODIES[position.screen](source, position, { columns, rows: rows - above.length - 1 })
   const lines = [...above, ...body]
   const filled = Array.from({ length: rows - 1 }, (_, index) => lines[index] ?? BLANK)

@@ -15,9 +15,9 @@ const BAR_CELLS = 24
 const figure = (text: string, tone: Tone = 'plain'): Span =>
   span(text, [NOTHING, '0', '0%'].includes(text) ? 'dim' : tone)
 
-function slots({ runningLoads, loadLimit }: Figures): Span {
-  const tone = runningLoads === 0 ? 'dim' : runningLoads >= (loadLimit ?? Infinity) ? 'warn' : 'plain'
-  return span(`${amount(runningLoads)}/${loadLimit === null ? '∞' : amount(Math.round(loadLimit))}`, tone)
+function limitOf({ runningLoads, loadLimit }: Figures): Span {
+  if (loadLimit === null) return span('none', 'dim')
+  return span(amount(Math.round(loadLimit)), runningLoads >= loadLimit ? 'warn' : 'plain')
 }
 
 const readsColumn = (sort?: Sort): Column<Figures> => ({
@@ -46,7 +46,8 @@ const loadColumns = (sort?: Sort): Column<Figures>[] => [
     isSorted: sort === 'time',
     cell: (row) => figure(loadTime(row.loadP95Ms)),
   },
-  { title: 'RUN/MAX', cells: 8, spare: 5, cell: slots },
+  { title: 'RUNNING', cells: 7, spare: EXTRA, cell: (row) => figure(amount(row.runningLoads)) },
+  { title: 'LIMIT', cells: 5, spare: 5, cell: limitOf },
   {
     title: 'QUEUE',
     cells: 5,
@@ -80,7 +81,7 @@ export function resourceGrid(
   seriesOf?: (name: string) => Series,
 ): Grid<ResourceRow> {
   const trend: Column<ResourceRow> = {
-    title: sort === 'name' ? 'reads' : sort,
+    title: 'TREND',
     cells: TREND_CELLS,
     spare: 6,
     cell: ({ name }) =>
@@ -138,7 +139,7 @@ export const spreadGrid = (processes: readonly ProcessRow[], width: number): Gri
 
 const SHARE_NAMES = new Map([
   [OTHER_KEYS, '(other keys)'],
-  [OWN_KEYS, '(tags and leases)'],
+  [OWN_KEYS, "(Freshet's own)"],
 ])
 
 export function shareGrid({ shares }: Contents, width: number): Grid<Share> {

@@ -1,4 +1,5 @@
 // Lines of coloured text that fit a terminal's cells.
+import { printable } from '../printable.js'
 
 const CODES = { plain: '', bold: '1', dim: '2', bad: '31', good: '32', warn: '33', chart: '36' }
 export type Tone = keyof typeof CODES
@@ -9,20 +10,15 @@ export interface Span {
 }
 export type Line = readonly Span[]
 
-/** Codes that control a terminal, change the direction of text, or show as nothing. */
-const UNPRINTABLE = /[\p{C}\p{Zl}\p{Zp}]/gu
 const WIDE =
   /\p{Emoji_Presentation}|\uFE0F|[\u1100-\u115F\u2E80-\u303E\u3041-\uA4CF\uAC00-\uD7A3\uF900-\uFAFF\uFE30-\uFE6F\uFF00-\uFF60\uFFE0-\uFFE6\u{20000}-\u{3FFFD}]/u
 /** ASCII and the signs that the screens use, each of which takes one cell. */
-const NARROW = /^[ -~·–…›↑↓∞▁-▏]*$/
+const NARROW = /^[ -~·–…›↑↓▁-▏]*$/
 
 const segmenter = new Intl.Segmenter()
 
 /** Names come from other processes, so every text is made safe here. */
-export const span = (text: string, tone: Tone = 'plain'): Span => ({
-  text: text.replace(UNPRINTABLE, (sign) => `\\u{${sign.codePointAt(0)?.toString(16)}}`),
-  tone,
-})
+export const span = (text: string, tone: Tone = 'plain'): Span => ({ text: printable(text), tone })
 
 const signsOf = (text: string): string[] => Array.from(segmenter.segment(text), ({ segment }) => segment)
 

@@ -2,6 +2,7 @@
 import * as E from 'fp-ts/lib/Either.js'
 import { type Observable, Subject } from 'rxjs'
 import type { Core } from '../../cache/core.js'
+import { CacheError } from '../../machine/errors.js'
 import { Mailbox } from './mailbox.js'
 import { type Problem, type Question, Reply, Round, type Sender } from './question.js'
 
@@ -20,6 +21,12 @@ export interface Gathering<A> {
   /** Ends the wait early. */
   readonly until?: (answers: readonly Answer<A>[]) => boolean
 }
+
+const cannotHear = (): CacheError =>
+  new CacheError(
+    'StoreUnavailable',
+    'No answer can arrive, since notices do not. `freshet-cache doctor` tells why.',
+  )
 
 /** One question to every process that is connected to the store. They answer once for each round. */
 export class Asking<Params, A> {
@@ -46,7 +53,7 @@ export class Asking<Params, A> {
     })
   }
 
-  /** Begins a round, and gives the answers to it, one for each process. It rejects if the store does not take the question. */
+  /** Begins a round, and gives the answers to it, one for each process. It rejects if the store does not carry them. */
   async round({ waitMs = GATHER_MS, until }: Gathering<A> = {}): Promise<Answer<A>[]> {
     const round = ++this.#round
     const bySender = new Map<string, Answer<A>>()
@@ -64,6 +71,7 @@ export class Asking<Params, A> {
       subscription.add(clock.timer(() => finish(), waitMs))
       subscription.add(lifecycle.onClosed(() => finish()))
       await finished
+      if (bySender.size === 0 && !this.#core.gateway.notices.listening) throw cannotHear()
       return [...bySender.values()]
     } finally {
       subscription.unsubscribe()

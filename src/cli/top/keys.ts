@@ -24,19 +24,19 @@ export function afterKey(
   key: string,
   { resources, processes, redis }: Snapshot,
 ): Position {
-  const { screen, sort, selected, offset } = position
+  const { screen, sort, selected, cursor } = position
   const names = sorted(resources, sort).map(({ name }) => name)
   const index = Math.max(0, names.indexOf(selected ?? ''))
   const open = (other: Position['screen']): Position => ({
     ...position,
     screen: other === screen ? 'overview' : other,
-    offset: 0,
+    cursor: 0,
   })
   const step = STEPS.get(key)
   if (step !== undefined) {
     if (screen === 'overview') return { ...position, selected: names[within(index + step, names.length)] }
     const count = screen === 'redis' ? (redis?.shares.length ?? 0) : processes.length
-    return { ...position, offset: within(offset + step, count) }
+    return { ...position, cursor: within(cursor + step, count) }
   }
   switch (key) {
     case 'return':

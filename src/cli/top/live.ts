@@ -12,7 +12,7 @@ export async function showLive(
   sort: Sort,
   colored: boolean,
 ): Promise<void> {
-  let position: Position = { screen: 'overview', sort, selected: undefined, offset: 0 }
+  let position: Position = { screen: 'overview', sort, selected: undefined, cursor: 0 }
   let onQuit!: () => void
   const quit = new Promise<void>((resolve) => (onQuit = resolve))
 

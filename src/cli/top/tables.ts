@@ -104,7 +104,8 @@ function healthOf({ health, store, answeredMsAgo }: ProcessRow): Span {
 /** The local tier is as full as the nearer of its two limits makes it. */
 function fullness({ local }: ProcessRow): Span {
   if (!local || local.maxEntries === 0 || local.maxBytes === 0) return figure(NOTHING)
-  return figure(percent(Math.max(local.entries / local.maxEntries, local.bytes / local.maxBytes)))
+  const ratio = Math.max(local.entries / local.maxEntries, local.bytes / local.maxBytes)
+  return figure(`${Math.round(100 * ratio)}%`)
 }
 
 /** While the processes cannot be asked, their health is not known. */
@@ -142,11 +143,12 @@ const SHARE_NAMES = new Map([
   [OWN_KEYS, "(Freshet's own)"],
 ])
 
+export const shareName = ({ name }: Share): string => SHARE_NAMES.get(name) ?? name
+
 export function shareGrid({ shares }: Contents, width: number): Grid<Share> {
   const totalBytes = sum(shares, ({ bytes }) => bytes ?? 0)
   const ratioOf = ({ bytes }: Share): number | null => (bytes === null ? null : bytes / (totalBytes || 1))
-  const nameOf = ({ name }: Share): Span =>
-    span(SHARE_NAMES.get(name) ?? name, SHARE_NAMES.has(name) ? 'dim' : 'plain')
+  const nameOf = (share: Share): Span => span(shareName(share), SHARE_NAMES.has(share.name) ? 'dim' : 'plain')
   return grid<Share>(
     { title: 'IN REDIS', cell: nameOf },
     [

@@ -111,11 +111,7 @@ export class Monitor {
     const round = () => this.#round(false)
     await Promise.all([
       repeat(round, () => this.#snapshot.everyMs),
-      // After the first answers, so that it knows which listeners are processes.
-      sleep(EVERY_MS, undefined, { signal }).then(
-        () => repeat(() => this.#sample(), sampleEveryMs),
-        () => {},
-      ),
+      repeat(() => this.#sample(), sampleEveryMs),
     ])
   }
 
@@ -157,12 +153,9 @@ export class Monitor {
   async #sample(): Promise<void> {
     try {
       const redis = await sampleContents(this.#target, this.#stopping.signal)
-      const { processes, error } = this.#snapshot
-      // One listener is this command.
-      const unheard = error ? 0 : Math.max(0, (redis.listeners ?? 0) - 1 - processes.length)
-      this.#update({ redis, unheard, redisError: null })
+      this.#update({ redis, redisError: null })
     } catch (error) {
-      this.#update({ redis: null, unheard: 0, redisError: messageOf(error) })
+      this.#update({ redis: null, redisError: messageOf(error) })
     }
   }
 
@@ -171,6 +164,9 @@ export class Monitor {
   }
 
   #update(change: Partial<Snapshot>): void {
-    this.#snapshot = { ...this.#snapshot, ...change }
+    const next = { ...this.#snapshot, ...change }
+    // One listener is this command.
+    const others = next.at === null || next.error ? 0 : (next.redis?.listeners ?? 0) - 1
+    this.#snapshot = { ...next, unheard: Math.max(0, others - next.processes.length) }
   }
 }

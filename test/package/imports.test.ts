@@ -126,6 +126,7 @@ test.each([
 // These may use the main entry, and the folders below the cache. The client shares its protocol with the handler.
 const core = ['encoding', 'index.ts', 'machine', 'options', 'store', 'time']
 test.each([
+  ['control', ['cache', 'fp-ts', 'io-ts', 'rxjs']],
   ['sse', ['fp-ts', 'io-ts', 'node:crypto', 'node:http', 'rxjs']],
   ['client', ['io-ts', 'rxjs', 'sse']],
   ['react', ['rxjs']],

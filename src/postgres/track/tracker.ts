@@ -1,0 +1,69 @@
+// What `feed.track` shares between all the pools and loads of one feed.
+import type { Core } from '../../cache/core.js'
+import type { LoadScope } from '../../cache/load/load-scope.js'
+import { attach } from './attach.js'
+import { BoundedMap } from './bounded-map.js'
+import type { Source } from './catalog.js'
+import type { Observer } from './connection.js'
+import { Contexts } from './contexts.js'
+import { ForeignResults } from './foreign-results.js'
+import { Plans } from './plans.js'
+import type { PartRecords } from './records.js'
+import { type Statement, statementOf } from './statement.js'
+import { type LoadDeps, TrackedLoad } from './tracked-load.js'
+
+export class Tracker implements Observer {
+  readonly #core: Core
+  readonly #deps: LoadDeps
+  readonly #foreignResults: ForeignResults
+  readonly #loads = new WeakMap<LoadScope, TrackedLoad>()
+  readonly #statements = new BoundedMap<Statement>()
+  #wrapsLoads = false
+
+  constructor(
+    core: Core,
+    source: Source,
+    records: PartRecords,
+    reportUnpublished: LoadDeps['reportUnpublished'],
+  ) {
+    const knownStatement = (text: unknown): Statement =>
+      typeof text === 'string'
+        ? (this.#statements.get(text) ?? this.#statements.set(text, statementOf(text)))
+        : statementOf(text)
+    const contexts = new Contexts(knownStatement)
+    const plans = new Plans(source, contexts)
+    this.#core = core
+    this.#deps = {
+      clock: core.runtime.clock,
+      records,
+      plans,
+      contexts,
+      statementOf: knownStatement,
+      reportUnpublished,
+    }
+    this.#foreignResults = new ForeignResults(core)
+  }
+
+  track(target: unknown): void {
+    attach(target, this.#core, this)
+    if (!this.#wrapsLoads) this.#core.wrappers.add((_, load) => this.#around(load))
+    this.#wrapsLoads = true
+  }
+
+  currentOwner(): TrackedLoad | undefined {
+    const scope = this.#core.currentLoad()
+    if (scope?.owner !== this.#core.runtime) return undefined
+    let load = this.#loads.get(scope)
+    if (!load) this.#loads.set(scope, (load = new TrackedLoad(scope, this.#deps)))
+    return load
+  }
+
+  onUntracked(): (() => void) | undefined {
+    return this.#foreignResults.onUntracked()
+  }
+
+  async #around(load: () => Promise<unknown>): Promise<void> {
+    const scope = this.#core.currentLoad()
+    if (await this.#foreignResults.during(scope ?? {}, load)) this.currentOwner()?.loseTrack()
+  }
+}

@@ -20,11 +20,15 @@ export interface Place {
   readonly position: bigint
   /** The publication's `revision`. */
   readonly publication: string
+  /** The digests of the followed tables, and of all definitions. */
+  readonly schema: string
+  readonly definitions: string
 }
 
 function parse(text = ''): Place | undefined {
-  const [, position, publication] = /^(\d+) (.+)$/.exec(text) ?? []
-  return position && publication ? { position: BigInt(position), publication } : undefined
+  const [, position, publication = '', schema = '', definitions = ''] =
+    /^(\d+) (\S+) (\S+) (\S+)/.exec(text) ?? []
+  return position ? { position: BigInt(position), publication, schema, definitions } : undefined
 }
 
 export class Bookmark {
@@ -45,10 +49,16 @@ export class Bookmark {
     if (!stored || stored.position >= (this.#place?.position ?? 0n)) this.#place = stored
   }
 
-  /** Whether the slot or its publication has changed without a reader. A store that was emptied cannot tell. */
-  isPassedBy({ position, publication }: Place): boolean {
+  /** Nothing, if the store was emptied. */
+  get definitions(): string | undefined {
+    return this.#place?.definitions
+  }
+
+  /** Why changes may have gone by without a reader, if they may. A store that was emptied cannot tell. */
+  missedBy({ position, publication, schema }: Place): 'skipped' | 'schema' | undefined {
     const place = this.#place
-    return place !== undefined && (position > place.position || publication !== place.publication)
+    if (place && (position > place.position || publication !== place.publication)) return 'skipped'
+    return place && schema !== place.schema ? 'schema' : undefined
   }
 
   /** It must come before the position is confirmed. Rejects if the store cannot be reached. */
@@ -56,7 +66,10 @@ export class Bookmark {
     this.#place = place
     const reply = await this.#acquire('force')
     if (reply?._tag !== 'Granted') return
-    const content = { ...KEPT, text: `${place.position} ${place.publication}` }
+    const content = {
+      ...KEPT,
+      text: `${place.position} ${place.publication} ${place.schema} ${place.definitions}`,
+    }
     onlyOf(await this.#gateway.session.commit(SCOPE, [{ id: this.#id, lease: reply.lease, content }])())
   }
 

@@ -4,6 +4,9 @@ import { databaseError } from './errors.js'
 import { PATIENCE_MS, type Settings } from './options.js'
 import { WITHOUT_TIMEOUTS } from './timeouts.js'
 
+/** Tells Freshet's messages in the WAL from those of other programs. */
+export const MARK_PREFIX = 'freshet-cache'
+
 export interface Slot {
   /** Whether it is a lasting `pgoutput` slot of this database. */
   readonly suitable: boolean
@@ -66,6 +69,8 @@ export interface Table {
   readonly published: boolean
   /** The publication's entries for it or its parents. They are new if it was dropped and added again. */
   readonly entries: readonly number[]
+  /** Changes when a column is added, dropped or altered, for which PostgreSQL sends no rows. */
+  readonly columnRevisions: string
   /** The table whose entry has a row filter. */
   readonly filtered: string | null
 }
@@ -130,6 +135,8 @@ const TABLES = `
         AND current_setting('server_version_num')::int >= 180000) AS generated,
     -- The entries of a publication of all tables are its exceptions.
     coalesce(puballtables, false) <> (cardinality(entries) > 0) AS published,
+    (SELECT string_agg(xmin::text, ' ' ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)
+      AS "columnRevisions",
     entries, filtered
   FROM followed
   JOIN pg_class c USING (oid)
@@ -144,6 +151,11 @@ const TABLES = `
     LEFT JOIN pg_publication_namespace s ON pnpubid = p.oid AND pnnspid = a.relnamespace
   ) listed
   ORDER BY given, c.oid`
+
+const TABLE_NAMES = `
+  SELECT nspname || '.' || relname AS name FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+  WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^(pg_|information_schema$)'
+    AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')`
 
 const BASE_TYPES = `
   WITH RECURSIVE chain AS (
@@ -175,17 +187,22 @@ export class Database {
   }
 
   async server(): Promise<Server> {
-    const [server] = await this.#rows<Server>(SERVER, [this.#settings.slot, this.#settings.publication])
+    const [server] = await this.rows<Server>(SERVER, [this.#settings.slot, this.#settings.publication])
     return server as Server
   }
 
-  tables(): Promise<Table[]> {
-    return this.#rows(TABLES, [[...this.#settings.handlers.keys()], this.#settings.publication])
+  tables(names: readonly string[]): Promise<Table[]> {
+    return this.rows(TABLES, [names, this.#settings.publication])
+  }
+
+  /** The application's tables, without their partitions, as `schema.name`. */
+  async tableNames(): Promise<string[]> {
+    return (await this.rows<{ name: string }>(TABLE_NAMES, [])).map(({ name }) => name)
   }
 
   /** The same types, with each domain replaced by the type that it is based on. */
   async baseTypes(types: readonly number[]): Promise<number[]> {
-    return (await this.#rows<{ type: number }>(BASE_TYPES, [types])).map(({ type }) => type)
+    return (await this.rows<{ type: number }>(BASE_TYPES, [types])).map(({ type }) => type)
   }
 
   /** The transactions that a new query sees, as `xmin:xmax:running,…`. */
@@ -194,10 +211,11 @@ export class Database {
     return (rows[0] as { value: string }).value
   }
 
-  /** Writes an empty message to the WAL, so that the slot stops being `unread` even if no row ever changes. */
-  async touch(): Promise<void> {
+  /** Writes a message to the WAL, which the reader of each slot gets after all earlier commits. */
+  async writeMark(text: string): Promise<void> {
     await this.#query(
-      `SELECT set_config('synchronous_commit', 'local', true), pg_logical_emit_message(true, 'freshet-cache', '')`,
+      `SELECT set_config('synchronous_commit', 'local', true), pg_logical_emit_message(true, $1, $2::text)`,
+      [MARK_PREFIX, text],
     )
   }
 
@@ -205,7 +223,7 @@ export class Database {
     return this.#pool.end()
   }
 
-  async #rows<Row>(text: string, values: unknown[]): Promise<Row[]> {
+  async rows<Row>(text: string, values: unknown[]): Promise<Row[]> {
     const { rows } = await this.#query(`SELECT to_json(found) AS value FROM (${text}) found`, values)
     return rows.map(({ value }) => JSON.parse(value) as Row)
   }

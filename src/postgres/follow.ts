@@ -1,8 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import type { ClientBase, Pool } from 'pg'
 import type { Observable } from 'rxjs'
 import { coreOf } from '../cache/core.js'
-import { type Cache, CacheError } from '../index.js'
+import { type Cache, CacheError, type Duration } from '../index.js'
+import { Options } from '../options/options.js'
 import { Bookmark } from './bookmark.js'
+import { CatchUp } from './catch-up.js'
 import { assertOpen, consume, type Deps, INTERVAL_MS } from './consume.js'
 import { Database } from './database.js'
 import { databaseError, FeedError, isOutage, storeError } from './errors.js'
@@ -11,12 +14,26 @@ import { Invalidator } from './invalidator.js'
 import { Monitor } from './monitor.js'
 import { type FollowOptions, settingsOf } from './options.js'
 import { Reporter } from './reporter.js'
+import { Announcer } from './track/announcer.js'
+import { DefinitionWatch } from './track/definition-watch.js'
+import { PartRecords } from './track/records.js'
+import { Tracker } from './track/tracker.js'
+import { UnpublishedTables } from './track/unpublished.js'
+
+const CATCH_UP_MS = 5000
 
 /** One process's part in following a database. */
 export interface Feed {
   /** Lag, errors and changes of role. While nobody subscribes, each error is given once as a process warning. */
   readonly events$: Observable<FeedEvent>
   readonly stats: () => FeedStats
+  /** Makes each query that a loader runs through this `pg` pool or client a dependency of its value. Gives it back. */
+  readonly track: <Target extends Pool | ClientBase>(target: Target) => Target
+  /**
+   * Resolves when everything that was committed before the call has been invalidated, as far as this process can see. After
+   * `deadline` (5 s) it rejects with the `CacheError` `DeadlineExceeded`.
+   */
+  readonly caughtUp: (options?: { readonly deadline?: Duration | undefined }) => Promise<void>
   /** Gives up the slot, waits for running handlers and disconnects. The slot itself stays. */
   readonly close: () => Promise<void>
 }
@@ -58,7 +75,25 @@ export async function follow(cache: Cache, options: FollowOptions): Promise<Feed
   const reporter = new Reporter(settings.slot)
   const invalidator = new Invalidator(cache, database, settings, reporter)
   const monitor = new Monitor(database, settings, invalidator, reporter)
-  const deps = { cache, settings, bookmark: new Bookmark(core), database, invalidator, monitor, reporter }
+  const records = new PartRecords(core, settings.slot)
+  const announcer = new Announcer(database, records)
+  const definitions = new DefinitionWatch(database, settings.publication, records, announcer)
+  const bookmark = new Bookmark(core)
+  const deps = {
+    cache,
+    settings,
+    bookmark,
+    database,
+    announcer,
+    definitions,
+    records,
+    invalidator,
+    monitor,
+    reporter,
+  }
+  const unpublished = new UnpublishedTables(database, settings, reporter)
+  const tracker = new Tracker(core, settings, records, (...found) => unpublished.report(...found))
+  const catchUp = new CatchUp(core, database, records, settings.slot)
   const closing = new AbortController()
   let isReady = false
 
@@ -84,13 +119,19 @@ export async function follow(cache: Cache, options: FollowOptions): Promise<Feed
   let stopped!: Promise<void>
   await new Promise<void>((resolve, reject) => {
     stopped = run(resolve)
-      .finally(() => database.close())
+      .finally(() => (catchUp.close(), database.close()))
       .then(() => reporter.complete(), reject)
   })
   reporter.open()
   return {
     events$: reporter.events$,
     stats: () => reporter.stats(),
+    track: (target) => (tracker.track(target), target),
+    async caughtUp(given) {
+      const deadlineMs =
+        new Options(given, 'caughtUp', ['deadline']).finiteDuration('deadline') ?? CATCH_UP_MS
+      await catchUp.wait(deadlineMs)
+    },
     close() {
       closing.abort()
       return stopped

@@ -1,4 +1,5 @@
 // Watches the server and the setup, and invalidates everything whenever changes may have gone unsent.
+import { hash } from 'node:crypto'
 import type { Database, Server, Slot } from './database.js'
 import { FeedError } from './errors.js'
 import type { Invalidator } from './invalidator.js'
@@ -9,13 +10,13 @@ import { checkSetup, columnWarnings, LIMIT_WAL } from './setup.js'
 const UNLIMITED_WAL = `If no process reads the slot, its WAL can fill PostgreSQL's disk. Run:\n\n${LIMIT_WAL.join('\n')}\n`
 
 export class Monitor {
+  /** Names the followed tables and their columns, as they were at the last check. */
+  schema = ''
   readonly #database: Database
   readonly #settings: Settings
   readonly #invalidator: Invalidator
   readonly #reporter: Reporter
   #setup: 'unchecked' | 'right' | 'wrong' = 'unchecked'
-  /** The followed tables at the last check. */
-  #schema: string | undefined
   /** The position of the unread slot for which everything has been invalidated. Reading it may keep failing. */
   #freshAt: string | null | undefined
 
@@ -35,7 +36,6 @@ export class Monitor {
     this.#reporter.measure(server)
     // The process that has the slot checks the setup for all.
     if (this.#setup === 'right' && server.slot?.pid && server.slot.pid !== pid) {
-      this.#schema = undefined
       return { server, slot: server.slot }
     }
     return { server, slot: await this.#check(server) }
@@ -48,7 +48,8 @@ export class Monitor {
   async coverIfNew(slot: Slot): Promise<boolean> {
     if (!slot.unread || slot.confirmed === this.#freshAt) return false
     await this.#invalidator.invalidateAll('newSlot')
-    await this.#database.touch()
+    // The slot then stops being `unread`, even if no row ever changes.
+    await this.#database.writeMark('')
     this.#freshAt = slot.confirmed
     return true
   }
@@ -76,15 +77,17 @@ export class Monitor {
     if (before !== 'right')
       for (const message of columnWarnings(tables, this.#settings))
         this.#reporter.emit({ _tag: 'Warning', message })
-    const schema = JSON.stringify(
-      tables.map(({ oid, schema, name, entries }) => [oid, schema, name, entries]),
-    )
-    const changed = schema !== (this.#schema ?? schema)
+    const schema = tables.map(({ oid, schema, name, entries, columnRevisions }) => [
+      oid,
+      schema,
+      name,
+      entries,
+      columnRevisions,
+    ])
     // The routes change first, so that whatever the old ones passed over is covered.
     this.#invalidator.route(tables)
-    if (before === 'wrong' || changed)
-      await this.#invalidator.invalidateAll(before === 'wrong' ? 'setup' : 'schema')
-    this.#schema = schema
+    this.schema = hash('sha256', JSON.stringify(schema), 'base64url')
+    if (before === 'wrong') await this.#invalidator.invalidateAll('setup')
     this.#setup = 'right'
     return slot
   }

@@ -16,8 +16,10 @@ export interface FollowOptions {
   readonly slot: string
   /** Default: the name of the slot. */
   readonly publication?: string | undefined
-  /** A handler for each table, by `name` or `schema.name`. It is called for the old row and for the new. */
-  readonly tables: Readonly<Record<string, RowHandler>>
+  /** A handler for each table, by `name` or `schema.name`. It is called for the old row and for the new. Tracked SQL needs none. */
+  readonly tables?: Readonly<Record<string, RowHandler>> | undefined
+  /** The tables, by `name` or `schema.name`, on which no tracked query is to depend. */
+  readonly ignoreTables?: readonly string[] | undefined
   /** How long a handler may take before it counts as failed. Default: `'10s'`. */
   readonly handlerTimeout?: Duration | undefined
 }
@@ -27,6 +29,7 @@ export interface Settings {
   readonly slot: string
   readonly publication: string
   readonly handlers: ReadonlyMap<string, RowHandler>
+  readonly ignoredTables: ReadonlySet<string>
   readonly handlerTimeoutMs: number
 }
 
@@ -37,6 +40,9 @@ const MOST_NAME_BYTES = 63
 const isObject = (setting: unknown): setting is object => typeof setting === 'object' && setting !== null
 const isName = (setting: unknown): setting is string =>
   typeof setting === 'string' && /^[^\0\n\r]+$/.test(setting) && Buffer.byteLength(setting) <= MOST_NAME_BYTES
+
+const isNames = (setting: unknown): boolean =>
+  Array.isArray(setting) && setting.every((name) => typeof name === 'string')
 
 function clientOf(options: Options): ClientConfig {
   const given = options.raw('connection')
@@ -55,17 +61,17 @@ function clientOf(options: Options): ClientConfig {
 }
 
 function handlersOf(options: Options): Map<string, RowHandler> {
-  const given = options.raw('tables')
-  const handlers = new Map<string, RowHandler>(isObject(given) ? Object.entries(given) : [])
-  if (handlers.size === 0 || Array.isArray(given))
-    throw options.refusal('tables', 'must be an object with a handler for at least one table')
+  const given = options.raw('tables') ?? {}
+  if (!isObject(given) || Symbol.iterator in given)
+    throw options.refusal('tables', 'must be an object with a handler for each table')
+  const handlers = new Map<string, RowHandler>(Object.entries(given))
   for (const [table, handler] of handlers)
     if (typeof handler !== 'function') throw options.refusal('tables', `must have a function for "${table}"`)
   return handlers
 }
 
 export function settingsOf(given: unknown): Settings {
-  const known = ['connection', 'slot', 'publication', 'tables', 'handlerTimeout']
+  const known = ['connection', 'slot', 'publication', 'tables', 'ignoreTables', 'handlerTimeout']
   const options = new Options(given, 'follow', known)
   const slot = options.raw('slot')
   if (!isName(slot) || /[^a-z0-9_]/.test(slot))
@@ -75,6 +81,7 @@ export function settingsOf(given: unknown): Settings {
     slot,
     publication: options.get('publication', 'a name of up to 63 bytes', isName) ?? slot,
     handlers: handlersOf(options),
+    ignoredTables: new Set(options.get<string[]>('ignoreTables', 'an array of names', isNames)),
     handlerTimeoutMs: options.finiteDuration('handlerTimeout', 1) ?? PATIENCE_MS,
   }
 }

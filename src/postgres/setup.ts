@@ -99,13 +99,14 @@ export const columnWarnings = (tables: readonly Table[], settings: Settings): st
 function* publicationProblems(
   { publication }: Server,
   tables: readonly Table[],
+  others: readonly Table[],
   settings: Settings,
 ): Generator<Problem> {
   const name = escapeIdentifier(settings.publication)
   const alter = (change: string): string => `ALTER PUBLICATION ${name} ${change};`
   const logged = tables.filter((table) => table.logged)
   if (!publication) {
-    const roots = [...new Set(logged.map(({ root }) => root))].join(', ')
+    const roots = [...new Set([...logged, ...others].map(({ root }) => root))].join(', ')
     const sql = [`CREATE PUBLICATION ${name}${roots && ` FOR TABLE ${roots}`};`]
     return yield { text: `There is no publication ${name}.`, sql }
   }
@@ -148,6 +149,27 @@ function* slotProblems(server: Server, { slot: name }: Settings): Generator<Prob
   else if (!publication) yield { text: `Slot "${name}" must be made after its publication.`, sql }
 }
 
+/** Leaves out each table that has a partition or a child which could not be published, or fails the test. */
+function publishable(tables: readonly Table[], test: (table: Table) => boolean = () => true): Table[] {
+  const isSafe = (table: Table): boolean =>
+    table.logged && test(table) && [...identityProblems([table])].length === 0
+  const unsafe = new Set(tables.filter((table) => !isSafe(table)).map(({ given }) => given))
+  return tables.filter(({ given }) => !unsafe.has(given))
+}
+
+/** The SQL that adds these tables to the publication, as far as that is safe. */
+export async function sqlToPublish(
+  database: Database,
+  names: readonly string[],
+  settings: Settings,
+): Promise<readonly string[]> {
+  const [server, found] = await Promise.all([database.server(), database.tables(names)])
+  if (!server.publication?.allOperations) return []
+  const tables = publishable(found.filter(({ schema }) => !/^(?:pg_|information_schema$)/.test(schema)))
+  const identities = sqlForFull(tables.filter(({ hasIdentity }) => !hasIdentity))
+  return [...identities, ...setupError([...publicationProblems(server, tables, [], settings)]).sql]
+}
+
 /** Gives the slot and the followed tables, or throws `SetupNeeded` with everything that is wrong. */
 export async function checkSetup(
   database: Database,
@@ -157,13 +179,17 @@ export async function checkSetup(
   if (server.version < OLDEST_VERSION) throw setupError([{ text: '`follow` needs PostgreSQL 15 or later.' }])
   if (server.isStandby)
     throw asOutage(setupError([{ text: 'The server is a standby. Connect to the primary.' }]))
-  const tables = await database.tables()
+  const tables = await database.tables([...settings.handlers.keys()])
   const unsafe = [...identityProblems(tables)]
   if (unsafe.length > 0) throw setupError(unsafe)
+  // Without handlers, the loaders' queries may read any table. One that has no key is left to a later warning.
+  const wantsAll = !server.publication && settings.handlers.size === 0
+  const all = wantsAll ? await database.tables(await database.tableNames()) : []
+  const others = publishable(all, (table) => table.partitioned || table.hasIdentity)
   const problems = [
     ...serverProblems(server),
     ...tableProblems(tables, settings),
-    ...publicationProblems(server, tables, settings),
+    ...publicationProblems(server, tables, others, settings),
   ]
   const ofSlot = [...slotProblems(server, settings)]
   if (problems.length > 0) throw setupError([...problems, ...ofSlot, ...columnProblems(tables, settings)])

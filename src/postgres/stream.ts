@@ -4,6 +4,7 @@
 // one byte more than it is told to, and PostgreSQL then skips a commit that begins at that byte.
 import pg from 'pg'
 import { type Pgoutput, PgoutputPlugin } from 'pg-logical-replication'
+import { MARK_PREFIX } from './database.js'
 import { decode, type RowMessage } from './decode.js'
 import { PATIENCE_MS, type Settings } from './options.js'
 import { removeQueryTimeout, WITHOUT_TIMEOUTS } from './timeouts.js'
@@ -16,6 +17,8 @@ export interface Change {
 
 export interface Batch {
   readonly changes: Change[]
+  /** The texts of `Database.writeMark`. */
+  readonly marks: string[]
   /** The position that may be confirmed once this batch and all earlier ones are handled. */
   end: bigint
   bytes: number
@@ -75,7 +78,7 @@ export class Stream {
     const publicationNames = [pg.escapeIdentifier(publication).replaceAll("'", "''")]
     this.#client = new pg.Client(config).on('error', listener.failed)
     removeQueryTimeout(this.#client)
-    this.#plugin = new PgoutputPlugin({ protoVersion: 1, publicationNames })
+    this.#plugin = new PgoutputPlugin({ protoVersion: 1, publicationNames, messages: true })
     this.#slot = slot
     this.#listener = listener
   }
@@ -147,6 +150,10 @@ export class Stream {
       case 'commit':
         this.#xid = undefined
         return this.#reach(positionOf(message.commitEndLsn as string))
+      case 'message':
+        if (message.prefix === MARK_PREFIX)
+          this.#openBatch().marks.push(Buffer.from(message.content).toString())
+        return
       case 'insert':
       case 'update':
       case 'delete':
@@ -168,7 +175,7 @@ export class Stream {
     if (last && last.changes.length < MOST_CHANGES && last.bytes < MOST_BYTES) return last
     // While the socket is not read, the rest waits in the WAL and not in this process.
     if (last) this.#client.connection.stream.pause()
-    const batch = { changes: [], end: 0n, bytes: 0 }
+    const batch = { changes: [], marks: [], end: 0n, bytes: 0 }
     this.#batches.push(batch)
     this.#wake?.()
     return batch

@@ -131,7 +131,22 @@ test.each([
   ['client', ['io-ts', 'rxjs', 'sse']],
   ['react', ['rxjs']],
   ['nest', ['@nestjs', 'node:timers', 'rxjs']],
-  ['postgres', ['cache', 'fp-ts', 'node:events', 'node:timers', 'pg', 'pg-logical-replication', 'rxjs']],
+  [
+    'postgres',
+    [
+      'cache',
+      'collections',
+      'fp-ts',
+      'node:async_hooks',
+      'node:crypto',
+      'node:events',
+      'node:timers',
+      'node:v8',
+      'pg',
+      'pg-logical-replication',
+      'rxjs',
+    ],
+  ],
   ['otel', ['@opentelemetry', 'postgres']],
   ['testing', ['fp-ts', 'node:async_hooks', 'node:timers', 'rxjs']],
 ])('the entry src/%s imports only what it is meant to', (folder, allowed) =>

@@ -90,7 +90,7 @@ test.each([
 
     // The process ends, and with it the cache's own memory of the failed write.
     await feed.close()
-    await expect(first.cache.close({ drain: 0 })).rejects.toThrow('1 write never reached')
+    await expect(first.cache.close({ drain: 0 })).rejects.toThrow('writes never reached')
     shop.redis.thaw()
     const second = shop.app()
     expect(await second.prices.get(1)).toBe(10)

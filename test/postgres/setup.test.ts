@@ -160,7 +160,7 @@ test.each([
   [{ connection: undefined }, '`connection`'],
   [{ connection: 'host=db password=hunter2' }, '`connection`'],
   [{ connection: { query() {} } }, '`connection`'],
-  [{ tables: {} }, '`tables`'],
+  [{ tables: new Map() }, '`tables`'],
   [{ tables: ['product'] }, '`tables`'],
   [{ tables: { product: true } }, 'function for "product"'],
   [{ publication: '' }, '`publication`'],

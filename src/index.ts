@@ -1,4 +1,4 @@
-export type { Cache, CacheOptions, LoadWrapper } from './cache/api/cache.js'
+export type { Cache, CacheOptions, LoadWrapper, ResourceOrName } from './cache/api/cache.js'
 export type { OptionalKey } from './cache/api/define.js'
 export type { LoadContext, LoadManyContext } from './cache/api/loader.js'
 export type { GetOrSetOptions, Memoized, MemoizeOptions } from './cache/api/memoize.js'

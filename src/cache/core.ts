@@ -1,5 +1,6 @@
 // The inside of a cache, for the folders that build on it. It is no part of the public API.
 import type { Cache } from './api/cache.js'
+import type { CacheStats } from './api/events.js'
 import type { CacheSettings } from './api/settings.js'
 import type { makerOf } from './load/borrowed-reads.js'
 import type { currentLoad } from './load/load-scope.js'
@@ -12,6 +13,11 @@ export interface Core extends CacheDeps {
   /** These have state of their own, which another copy of their module would lack. */
   readonly currentLoad: typeof currentLoad
   readonly makerOf: typeof makerOf
+}
+
+/** A cache without its off switch. */
+export interface CoreCache extends Omit<Cache, 'disable' | 'enable' | 'stats'> {
+  stats(): Omit<CacheStats, 'disabled'>
 }
 
 /** A registered symbol, since a bundler may give each entry of the package its own copy of this module. */

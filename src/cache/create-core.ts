@@ -4,7 +4,7 @@ import { CacheError, closedError } from '../machine/errors.js'
 import { EVERYTHING } from '../store/port.js'
 import type { Cache, CacheOptions } from './api/cache.js'
 import { cacheSettings, resourceSettings, sharedSettings } from './api/settings.js'
-import type { Core } from './core.js'
+import type { Core, CoreCache } from './core.js'
 import { GET_OR_SET, GET_OR_SET_OPTIONS, getOrSetOf } from './get-or-set.js'
 import { makerOf } from './load/borrowed-reads.js'
 import { currentLoad } from './load/load-scope.js'
@@ -32,7 +32,7 @@ const alreadyDefined = (name: string): CacheError =>
   )
 
 /** Wires a cache together. `src/control` adds what its operators need. */
-export function createCore(options: CacheOptions | undefined): { cache: Cache; core: Core } {
+export function createCore(options: CacheOptions | undefined): { cache: CoreCache; core: Core } {
   const settings = cacheSettings(options)
   const resources = new Resources()
   const runtime = createRuntime(settings)
@@ -83,7 +83,7 @@ export function createCore(options: CacheOptions | undefined): { cache: Cache; c
     return { get: getOrSetOf(resource), invalidate }
   }
 
-  const cache: Cache = {
+  const cache: CoreCache = {
     define: define as Cache['define'],
     getOrSet: ((key, load, given) => (adHoc ??= defineGetOrSet()).get(key, load, given)) as Cache['getOrSet'],
     invalidate: (key) => (adHoc ??= defineGetOrSet()).invalidate(key),

@@ -29,7 +29,7 @@ export function resourceOf(
   reads: ReadDeps,
   groupWrites: GroupWrites,
 ): Resource<unknown, unknown> {
-  const { settings, definition, types, keys, runtime, meter } = reads
+  const { settings, definition, types, keys, client, runtime, meter } = reads
   const { name, codecs } = settings
   const { idOf, handleFor, hit, readOne, promiseOf } = lookupsOf(reads)
   const owner = `a read of "${name}"`
@@ -48,11 +48,13 @@ export function resourceOf(
           ? definition.entries.encode('set', key, value, keys.stateOf(id).copy?.loadMs ?? 0)
           : kind
       if (change instanceof CacheError) throw change
+      const capped = typeof change === 'string' ? change : client.capped(id, change)
+      const isUseless = typeof capped !== 'string' && capped.disabled
       // The value of a `set` in a transaction may have been rolled back.
       return sendOrHold(
         runtime,
         () => [keyLabel(name, id)],
-        (held) => new KeyWrite(writes, id, held && kind === 'set' ? 'ended' : change).result,
+        (held) => new KeyWrite(writes, id, isUseless || (held && kind === 'set') ? 'ended' : capped).result,
       )
     } catch (error) {
       return Promise.reject(error)

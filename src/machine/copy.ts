@@ -49,6 +49,12 @@ export const wantsCheck = (copy: Copy, { notices, now }: StepContext): boolean =
     ? !confirmedWithin(copy, notices, now, CONFIRMED_MS, OWN_CHECK_MS)
     : !confirmedWithin(copy, notices, now, RECHECK_MS, OWN_RECHECK_MS)
 
+/** Whether what a request has read needs no check yet, by the rule for copies. */
+export const isReadLately = ({ at, era }: Sent, notices: NoticeStatus, now: number): boolean =>
+  era === notices.era &&
+  now < Math.max(at, era === notices.heartbeatEra ? notices.heartbeatAt : at) + RECHECK_MS &&
+  (now < at + OWN_RECHECK_MS || notices.heartbeatAt === Infinity)
+
 /** Confirmed, or held by a process that is cut off and still within `offlineFor`. */
 export const isTrusted = (copy: Copy, context: StepContext): boolean =>
   copy.meta.offlineUntil === undefined

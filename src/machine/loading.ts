@@ -89,7 +89,7 @@ export function loaded(
 ): void {
   // Renewals say nothing about parts, and another load may have read them for this one at any time.
   const load = encoded.parts ? { ...running, safe: running.began } : running
-  const { lease } = load
+  const lease = encoded.disabled ? 'denied' : load.lease
   const sent = next.moment(flight)
   if (typeof lease === 'string') return unstored(next, flight, { load, encoded, sent }, lease, random)
   const early = mayAnswer ? earlyCopy(next, flight, load, lease, encoded) : undefined

@@ -194,6 +194,8 @@ export interface EncodedValue extends Decoded, Omit<Content, 'tagging'> {
   readonly hasMarkedPart?: boolean | undefined
   /** False if `shouldCache` has turned it down. It then goes only to those who wait for it. */
   readonly cacheable: boolean
+  /** Set if a cap on its age leaves it no life. It is not cacheable, and its lease has been given back. */
+  readonly disabled?: true | undefined
 }
 
 /** A commit that was accepted, but whose value is not fresh for as long as it asked. */

@@ -143,8 +143,10 @@ function memorySession(
     invalidateAll: (scope, before) =>
       task(() => {
         const at = time.stamp()
-        for (const records of scope.resource === EVERY_RESOURCE ? resources.values() : [recordsOf(scope)])
-          records.endAll(before)
+        // A name that starts with a colon is reserved, and its records are no cached values.
+        const every = [...resources.keys()].filter((name) => !name.startsWith(':'))
+        for (const resource of scope.resource === EVERY_RESOURCE ? every : [scope.resource])
+          recordsOf({ resource }).endAll(before)
         publish({ _tag: 'All', resource: scope.resource, at: before ?? at })
         return at
       }),

@@ -64,7 +64,7 @@ export interface Session {
     ids: readonly string[],
     before?: readonly number[],
   ): Batch<number>
-  /** Ends every record of the resource, or of all if its name is empty, that existed when the task began. */
+  /** Ends every record of the resource, that existed when the task began. An empty name is all that do not start with `:`. */
   invalidateAll(scope: RecordScope, before?: number): StoreTask<number>
 
   /**

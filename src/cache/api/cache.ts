@@ -53,6 +53,10 @@ export type LoadWrapper = (
   load: () => Promise<unknown>,
 ) => Promise<unknown>
 
+type Named = { readonly name: string; readonly invalidateAll: unknown }
+/** A resource, a memoized function, or the name of either. */
+export type ResourceOrName = string | Named | { readonly resource: Named }
+
 /** A set of resources that share a store and a local tier. */
 export interface Cache {
   /** Defines a resource. The types of its keys and values follow from the loader and the codec. */
@@ -67,6 +71,13 @@ export interface Cache {
   invalidateAll(): Promise<void>
   /** Invalidates every value that carries the tag, or any of the tags, in all resources under this prefix. */
   invalidateTag(tags: Tag | Iterable<Tag>): Promise<void>
+  /**
+   * Stops every process from serving stored values of the resource, or of all, and the values that are built from them.
+   * If the store is down it rejects, but takes effect in this process, which passes it on once the store answers.
+   */
+  disable(resource?: ResourceOrName): Promise<void>
+  /** Ends a `disable` of the resource, or all of them, and invalidates what was disabled. */
+  enable(resource?: ResourceOrName): Promise<void>
   /**
    * Runs `work`, which holds a database transaction. What it loads is neither stored nor shared, and its writes are sent
    * as invalidations once it has settled. Gives the outcome of `work`, even if the store is down.

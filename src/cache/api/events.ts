@@ -75,4 +75,6 @@ export interface CacheStats {
   readonly hottest: readonly (AboutKey & { readonly reads: number })[]
   /** `pendingWrites` counts failed writes that are still to be replayed. */
   readonly store: { readonly healthy: boolean; readonly pendingWrites: number }
+  /** What `disable` has switched off. With `all`, that includes any resource that is defined later. */
+  readonly disabled: { readonly all: boolean; readonly resources: readonly string[] }
 }

@@ -80,17 +80,20 @@ const RESOURCE_OPTIONS = (
 type Codecs = Resource<unknown, unknown>['codecs']
 export type ResourceSettings = ReturnType<typeof resourceSettings>
 
+export function checkName(name: unknown): asserts name is string {
+  if (isName(name)) return
+  throw new CacheError(
+    'InvalidOption',
+    `The name of a resource must be ${NAME_RULE}; it is ${describe(name)}.`,
+  )
+}
+
 export function resourceSettings(
   name: string,
   given: unknown,
   { types, lagMs, version }: Pick<CacheSettings, 'types' | 'lagMs' | 'version'>,
 ) {
-  if (!isName(name)) {
-    throw new CacheError(
-      'InvalidOption',
-      `The name of a resource must be ${NAME_RULE}; it is ${describe(name)}.`,
-    )
-  }
+  checkName(name)
   const options = new Options(given, `resource "${name}"`, RESOURCE_OPTIONS)
   const load = options.callback<(key: unknown, context: LoadContext) => unknown>('load')
   const loadMany =

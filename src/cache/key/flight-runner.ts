@@ -215,6 +215,7 @@ export class FlightRunner implements LimitedLoad {
       if (!this.#lease) this.#catchUp(this.#failedLabels)
       return this.#owner.dispatch({ _tag: 'Failed', flight, error: encoded, random })
     }
+    encoded = this.#deps.client.capped(this.id, encoded, this.#lease)
     if (encoded.tags) encoded = { ...encoded, checkpoint: this.#checkpoint }
     if (lineage?.overtaken) this.#owner.dispatch({ _tag: 'Overtaken', flight })
     else this.#catchUp(labelsOf(encoded))

@@ -57,6 +57,17 @@ function afterwards<A>({ afterwards: jobs }: Transaction, stream: Observable<A>)
   )
 }
 
+/** A disabled key has no value between two loads. A subscriber keeps the last one that it saw, or its page would be blank. */
+function steadyWhileDisabled({ client }: ReadDeps, id: string): (state: Shown) => Shown {
+  let between: Shown | undefined
+  return (state) => {
+    if (between && state._tag === 'Expired' && !state.error) return between
+    const isBrief = state._tag !== 'Expired' && client.isDisabled(id)
+    between = isBrief ? Object.freeze({ _tag: 'Refreshing', value: state.value, by: 'self' }) : undefined
+    return state
+  }
+}
+
 /** `key` is a private copy. */
 export const stateStream = (deps: ReadDeps, id: string, key: unknown): Observable<State<unknown>> =>
   new Observable((subscriber) => {
@@ -75,7 +86,9 @@ export const stateStream = (deps: ReadDeps, id: string, key: unknown): Observabl
     }
     let shared: unknown = NOTHING
     let own: unknown
-    const subscription = watch(deps, id, key, subscriber, (state) => {
+    const steady = steadyWhileDisabled(deps, id)
+    const subscription = watch(deps, id, key, subscriber, (shown) => {
+      const state = steady(shown)
       if (state._tag === 'Expired' || typeof state.value !== 'function') return subscriber.next(state)
       if (state.value !== shared) own = unshare((shared = state.value))
       subscriber.next(Object.freeze({ ...state, value: own }))

@@ -10,6 +10,7 @@ import type {
   Claim,
   Commit,
   Content,
+  Entry,
   Lease,
   RecordScope,
   Reply,
@@ -50,7 +51,7 @@ const EMPTY: Content = {
   tagging: undefined,
 }
 const NO_TABLE: E.Either<CacheError, TagReport> = E.right(NO_REPORT)
-const NOT_A_FAILURE = { failures: 0, waitMs: 0 }
+export const NOT_A_FAILURE = { failures: 0, waitMs: 0 }
 
 function contentOf({ encoded, checkpoint }: Offer): Content {
   if (!encoded) return EMPTY
@@ -103,6 +104,7 @@ export class LeaseSteps {
   readonly #host: CheckHost
   readonly #checks: SourceChecks
   readonly #clock: Clock
+  readonly #capped = (entry: Entry): Entry | undefined => this.#host.caps.stored(this.#scope.resource, entry)
 
   constructor(host: CheckHost, scope: RecordScope, clock: Clock) {
     this.#session = host.session
@@ -115,22 +117,23 @@ export class LeaseSteps {
   /** The plain read, which takes no lease. If the store fails, it finds nothing. */
   async read(wanted: readonly Wanted[]): Promise<readonly Found[]> {
     const ids = wanted.map(({ id }) => id)
-    const reading = this.#session.read(this.#scope, ids)()
+    const reading = this.#withCaps(this.#session.read(this.#scope, ids))()
     const table = wanted.some(isTagged) ? await this.#checks.table()() : NO_TABLE
     const entries = await reading
     if (E.isLeft(entries) || E.isLeft(table)) return []
-    const found = await openEntries(this.#checks, wanted, entries.right, table.right)()
+    const found = await openEntries(this.#checks, this.#capped, wanted, entries.right, table.right)()
     return E.isLeft(found) ? [] : found.right
   }
 
   acquire(asks: readonly (Ask & Wanted)[]): Batch<Acquired> {
     return this.#withTable(
       asks.some(isTagged),
-      this.#session.acquire(this.#scope, this.#host.token(), asks),
+      this.#withCaps(this.#session.acquire(this.#scope, this.#host.token(), asks)),
       (replies, table) =>
         map(
           openEntries(
             this.#checks,
+            this.#capped,
             asks,
             replies.map((reply) => (reply instanceof CacheError ? undefined : reply.entry)),
             table,
@@ -212,6 +215,15 @@ export class LeaseSteps {
       if (ids.length > 0) this.#host.noteRefreshed(this.#scope.resource, ids)
       return outcomes.map((outcome) => outcome === 'refreshed' || outcome)
     })
+  }
+
+  /** The reply waits until the caps are known, which are asked for in the same round trip. */
+  #withCaps<A>(request: StoreTask<A>): StoreTask<A> {
+    return () => {
+      const confirming = this.#host.caps.confirm()
+      const running = request()
+      return confirming ? confirming.then(() => running) : running
+    }
   }
 
   /** Runs a request beside a look at the tag table, and then `next`. If the table fails, the request's leases are freed. */

@@ -1,4 +1,4 @@
-// Turns the store's entries into values, unless a tag or a part has invalidated them.
+// Turns the store's entries into values, unless a tag or a part has invalidated them, or they are older than their cap.
 import * as TE from 'fp-ts/lib/TaskEither.js'
 import type { EntryFormat, Opened } from '../entry/entry-format.js'
 import { CacheError } from '../../machine/errors.js'
@@ -18,7 +18,7 @@ export interface Wanted {
   readonly endedStamp?: number | undefined
 }
 
-/** What became of an entry: its value, why it does not decode, or its stamp alone if a tag or a part has invalidated it. */
+/** What became of an entry: its value, why it does not decode, or its stamp alone if it must not be served. */
 export type Found = Opened | CacheError | number | undefined
 
 export const isOpened = (found: Found): found is Opened =>
@@ -34,15 +34,17 @@ function outdated(opened: Opened, staleForMs: number): Opened {
 /** Decodes entries and judges their tags and parts. Tags that are as new as the table need no second look. */
 export function openEntries(
   checks: SourceChecks,
+  capped: (entry: Entry) => Entry | undefined,
   wanted: readonly Wanted[],
   entries: readonly (Entry | undefined)[],
   table: TagReport,
 ): StoreTask<readonly Found[]> {
   const doubtful: (Sources & { readonly index: number })[] = []
   const found = wanted.map(({ key, copy, endedStamp, entries: format }, index): Found => {
-    const entry = entries[index]
-    if (!entry) return undefined
-    if (entry.stamp === endedStamp) return endedStamp
+    const stored = entries[index]
+    if (!stored) return undefined
+    const entry = capped(stored)
+    if (!entry || entry.stamp === endedStamp) return stored.stamp
     // An entry from before the resource had tags could never be invalidated by one.
     if (format.tagged && !entry.tagging) return entry.stamp
     const opened = format.open(entry, key, copy)

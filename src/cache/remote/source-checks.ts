@@ -13,6 +13,7 @@ import type {
   TagReport,
   Tagging,
 } from '../../store/port.js'
+import type { AgeCaps } from './age-caps.js'
 import type { PendingWrites } from './pending-writes.js'
 import { both, flatMap, map } from './tasks.js'
 
@@ -22,6 +23,7 @@ export type Validity = 'valid' | 'invalid' | number
 export interface CheckHost {
   readonly session: Session
   readonly pendingWrites: PendingWrites
+  readonly caps: AgeCaps
   token(): string
   /** These parts have been written or lost, and this process may still have copies of them. */
   doubt(parts: readonly Part[], when: 'always' | 'once'): void

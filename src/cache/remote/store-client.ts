@@ -1,6 +1,6 @@
 // One resource's traffic with the store. It gathers the requests of a tick into batches, and hands each its result.
 import { CacheError } from '../../machine/errors.js'
-import type { Sent, Shortened, WriteKind } from '../../machine/model.js'
+import type { EncodedValue, Sent, Shortened, WriteKind } from '../../machine/model.js'
 import type {
   Ask,
   Batch,
@@ -15,7 +15,7 @@ import type {
 import type { Runtime } from '../runtime/runtime.js'
 import { afterMicrotasks, Batcher } from './batcher.js'
 import type { StoreGateway } from './store-gateway.js'
-import { type Acquired, LeaseSteps, type Offer, type Reserved } from './lease-steps.js'
+import { type Acquired, LeaseSteps, NOT_A_FAILURE, type Offer, type Reserved } from './lease-steps.js'
 import type { Found, Wanted } from './open-entries.js'
 
 export interface Done<A> {
@@ -61,6 +61,9 @@ export interface PlainRead extends Wanted {
 const READ_BATCH_SIZE = 128
 /** A hit costs several times as much in a request for a lease as in a plain read, so a miss must be likely. */
 const MISSES_TO_EXPECT_MORE = 4
+
+/** Each process then loads for itself, since none could use another's value. */
+const DISABLED = new CacheError('StoreRefused', 'Caching is disabled.')
 
 export class StoreClient {
   readonly #gateway: StoreGateway
@@ -127,9 +130,20 @@ export class StoreClient {
     return this.#missesInARow >= MISSES_TO_EXPECT_MORE
   }
 
-  /** Whether the store must not be asked about the key, because a write of it has failed. */
+  /** Whether the store must not be asked about the key, because it is disabled or a write of it has failed. */
   bypasses(id: string): boolean {
-    return this.#gateway.pendingWrites.blocks(this.#scope, id) !== undefined
+    return this.#obstacle(id) !== undefined
+  }
+
+  isDisabled(id: string): boolean {
+    return this.#gateway.caps.isDisabled(this.#scope.resource, id)
+  }
+
+  /** A new value within the caps on its age. If none of its life is left, nobody needs to wait for the lease. */
+  capped(id: string, encoded: EncodedValue, lease?: Lease): EncodedValue {
+    const capped = this.#gateway.caps.made(this.#scope.resource, id, encoded, lease?.stamp ?? 0)
+    if (lease && capped.disabled) this.#release({ id, lease, backoff: NOT_A_FAILURE })
+    return capped
   }
 
   /** A read that is `attached` is sent with the next one. */
@@ -138,8 +152,8 @@ export class StoreClient {
   }
 
   acquire(request: Ask & Wanted, done: Done<Acquired>['done']): void {
-    const { pendingWrites, heartbeat, session } = this.#gateway
-    const error = pendingWrites.blocks(this.#scope, request.id)
+    const { heartbeat, session } = this.#gateway
+    const error = this.#obstacle(request.id)
     heartbeat.start()
     if (error) session.defer(() => done(error))
     else this.#asks.add(new Call(request, done))
@@ -151,9 +165,7 @@ export class StoreClient {
   }
 
   endBackoff(id: string, lease: Lease): void {
-    const { lifecycle } = this.#runtime
-    lifecycle.beginWork()
-    this.releases.add({ id, lease, backoff: undefined, endsBackoff: true, done: () => lifecycle.endWork() })
+    this.#release({ id, lease, backoff: undefined, endsBackoff: true })
   }
 
   /** Keeps the key's record, and those of its parts, until a load that has read it can commit. */
@@ -184,6 +196,16 @@ export class StoreClient {
   /** Waits for the retry of a failed write. Gives `undefined` if the store recovers soon and accepts it, or else `error`. */
   outcomeOf(error: CacheError): Promise<CacheError | undefined> {
     return this.#gateway.pendingWrites.outcomeOf(error)
+  }
+
+  #obstacle(id: string): CacheError | undefined {
+    return this.isDisabled(id) ? DISABLED : this.#gateway.pendingWrites.blocks(this.#scope, id)
+  }
+
+  #release(release: Release): void {
+    const { lifecycle } = this.#runtime
+    lifecycle.beginWork()
+    this.releases.add({ ...release, done: () => lifecycle.endWork() })
   }
 
   #countMiss(missed: boolean): void {

@@ -17,6 +17,7 @@ import {
   type Store,
 } from '../../store/port.js'
 import type { Runtime } from '../runtime/runtime.js'
+import { AgeCaps } from './age-caps.js'
 import { FailoverJournal } from './failover-journal.js'
 import { failoverSession } from './failover-session.js'
 import { guarded } from './guarded-session.js'
@@ -68,6 +69,7 @@ export class StoreGateway implements PendingHost {
   readonly notices: Draft<NoticeStatus>
   readonly changes$: Observable<StoreChange>
   readonly recentWrites = new RecentWrites()
+  readonly caps = new AgeCaps((resource) => this.#hear({ _tag: 'All', resource }))
   readonly pendingWrites: PendingWrites
   readonly heartbeat: Heartbeat
   readonly health: StoreHealth

@@ -1,5 +1,7 @@
 import type { Command } from './command.js'
+import { disable } from './disable/index.js'
 import { doctor } from './doctor/index.js'
+import { enable } from './enable/index.js'
 import { inspect } from './inspect/index.js'
 import { invalidate } from './invalidate/index.js'
 import { migrate } from './migrate/index.js'
@@ -13,5 +15,7 @@ export const commands = new Map<string, Command>([
   ['top', top],
   ['inspect', inspect],
   ['invalidate', invalidate],
+  ['disable', disable],
+  ['enable', enable],
   ['migrate', migrate],
 ])

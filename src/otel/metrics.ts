@@ -17,6 +17,12 @@ const perKind =
 const watchedKeys: Read = ({ resources }) =>
   Object.entries(resources).map(([resource, stats]) => [stats.watchedKeys, { resource }])
 
+const disabled: Read = ({ resources, disabled: { resources: off } }) =>
+  [...new Set([...Object.keys(resources), ...off])].map((resource) => [
+    off.includes(resource) ? 1 : 0,
+    { resource },
+  ])
+
 // prettier-ignore
 export const CACHE_METRICS: readonly Metric<CacheStats>[] = [
   metric('hits', COUNTER, '{read}', 'Reads answered from the local tier or the store.', (stats) => [
@@ -38,6 +44,7 @@ export const CACHE_METRICS: readonly Metric<CacheStats>[] = [
     perKind('loadLimit')(stats).filter(([limit]) => limit < Infinity),
   ),
   metric('watched_keys', LEVEL, '{key}', 'Keys that have a subscriber.', watchedKeys),
+  metric('disabled', GAUGE, '', '1 while the resource is disabled, or else 0.', disabled),
   metric('local.entries', LEVEL, '{copy}', 'Copies in the local tier.', ({ local }) => [[local.entries]]),
   metric('local.size', LEVEL, 'By', 'Encoded size of the local tier.', ({ local }) => [[local.bytes]]),
   metric('store.pending_writes', LEVEL, '{write}', 'Failed writes to replay.', ({ store }) => [[store.pendingWrites]]),

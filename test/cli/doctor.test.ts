@@ -27,7 +27,7 @@ test('a sound server passes every check, and is left with no record', async () =
   const { code, stdout } = await run(['doctor', server.url, '--json'])
   expect(code).toBe(0)
   expect(JSON.parse(stdout).checks.map(({ status }: { status: string }) => status)).toEqual(
-    Array(10).fill('ok'),
+    Array(11).fill('ok'),
   )
   const admin = connect(server)
   expect(await admin.keys('freshet:[^:]*')).toEqual([])

@@ -9,13 +9,14 @@ const SCOPE = { resource: 'price', version: '1', leaseMs: 1000, commitWithinMs: 
 async function holding() {
   const rig = shop()
   const checks = []
-  const noting = (entryOf) =>
-    TE.map(
-      (answers: any[]) => (checks.push({ at: rig.clock.now(), text: entryOf(answers[0])?.text }), answers),
-    )
+  const noting = ({ resource }, entryOf) =>
+    TE.map((answers: any[]) => {
+      if (resource !== ':switch') checks.push({ at: rig.clock.now(), text: entryOf(answers[0])?.text })
+      return answers
+    })
   const process = rig.start((session) => ({
-    read: (...args) => noting((entry) => entry)(session.read(...args)),
-    acquire: (...args) => noting((reply) => reply.entry)(session.acquire(...args)),
+    read: (...args) => noting(args[0], (entry) => entry)(session.read(...args)),
+    acquire: (...args) => noting(args[0], (reply) => reply.entry)(session.acquire(...args)),
   }))
   await process.get(7)
   await rig.clock.advance('2ms')

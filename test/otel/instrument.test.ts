@@ -94,6 +94,20 @@ test('shows the queue, and commits that a write overtook', async () => {
   await until(async () => (await scrape())['refused_commits_total{resource="item"}'] === 1)
 })
 
+test('shows which resources are disabled, also one that this process has not defined', async () => {
+  const { cache, scrape } = await telemetry()
+  const shop = cache()
+  for (const name of ['price', 'stock']) shop.define(name, { load: () => 1, freshFor: '1h' })
+  await Promise.all([shop.disable('price'), shop.disable('sql.shop')])
+  expect(await scrape()).toMatchObject({
+    'disabled{resource="price"}': 1,
+    'disabled{resource="stock"}': 0,
+    'disabled{resource="sql.shop"}': 1,
+  })
+  await shop.enable()
+  expect(await scrape()).toMatchObject({ 'disabled{resource="price"}': 0 })
+})
+
 test('store health follows a real Redis', async () => {
   const { cache, scrape } = await telemetry()
   const redis = await startRedis()

@@ -12,7 +12,7 @@ async function setUp() {
   const define = (options: object, cache = start()) =>
     cache.define('item', { freshFor: '1h', ...options } as any) as any
 
-  /** The scripts that `work` sends, and the commands that those run, apart from heartbeats. */
+  /** The scripts that `work` sends, and the commands that those run, apart from heartbeats and the read of the off switch. */
   async function trace(work: () => Promise<unknown>) {
     const monitor = await redis.monitor()
     const seen: { source: string; args: string[] }[] = []
@@ -24,7 +24,9 @@ async function setUp() {
     // A script's commands follow it.
     let isOwn = true
     const own = seen.filter(({ source, args }) =>
-      source === 'lua' ? isOwn : (isOwn = !args.some((arg) => /^freshet::(heartbeat|started)/.test(arg))),
+      source === 'lua'
+        ? isOwn
+        : (isOwn = !args.some((arg) => /^freshet::(heartbeat|started|switch)/.test(arg))),
     )
     return {
       scripts: own.filter(({ args }) => /^eval/i.test(args[0])).length,

@@ -72,7 +72,8 @@ export class AgeCaps {
   #leftMs(resource: string, { ageMs, loadMs, stamp, parts = [] }: Aged): number {
     let leftMs = this.#capOf(resource) - Math.max(0, ageMs)
     for (const part of parts) {
-      const olderByMs = stamp && part.stamp ? Math.ceil(loadMs + (stamp - part.stamp) / 1000) : 0
+      const hasAge = stamp > 0 && part.stamp > 0 && !part.valueless
+      const olderByMs = hasAge ? Math.ceil(loadMs + (stamp - part.stamp) / 1000) : 0
       leftMs = Math.min(leftMs, this.#capOf(part.resource) - Math.max(0, ageMs, ageMs + olderByMs))
     }
     return leftMs

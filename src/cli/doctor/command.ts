@@ -3,6 +3,7 @@ import { connectOnce } from '../connection.js'
 import type { Outcome } from '../outcome.js'
 import { checkPrefix } from '../prefix.js'
 import { table } from '../table.js'
+import { offSwitch } from './off-switch.js'
 import { channels, scripts } from './permissions.js'
 import { roundTrip } from './round-trip.js'
 import * as server from './server.js'
@@ -25,6 +26,7 @@ export async function doctor(target: Target): Promise<Outcome> {
       scripts: await scripts(client, keyPrefix + prefix, info.cluster_enabled === '1'),
       channels: await channels(client, keyPrefix + prefix, prefix),
       'round trip': await roundTrip(target),
+      caching: await offSwitch(target),
     }
     const checks = Object.entries(findings).map(([check, finding]) => ({ check, ...finding }))
     const { host } = new URL(url)

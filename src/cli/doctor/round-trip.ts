@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Cache } from '../../index.js'
 import { type Target, withCache } from '../cache.js'
 import { messageOf } from '../outcome.js'
-import { fail, type Finding, ok } from './finding.js'
+import { fail, type Finding, ok, skipped } from './finding.js'
 
 const KEYS = Array.from({ length: 24 }, (_, key) => key)
 /** This is too soon for a copy to have been dropped for any other reason than a notice. */
@@ -14,6 +14,7 @@ export const roundTrip = (target: Target): Promise<Finding> =>
   withCache(target, {}, (writer, ofWriter) =>
     withCache(target, {}, async (reader, ofReader) => {
       const failure = await failureOf(writer, reader)
+      if (writer.stats().disabled.all) return skipped('every resource is disabled')
       const [problem] = [...ofWriter, ...ofReader]
       const done = `loaded, stored, invalidated and announced ${KEYS.length} keys`
       if (failure === undefined && problem === undefined) return ok(done)

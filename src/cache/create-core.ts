@@ -13,6 +13,7 @@ import { EVERY_VALUE } from './load/transaction-scope.js'
 import { LoadWrappers } from './load/wrappers.js'
 import { Tier } from './local/tier.js'
 import { memoize } from './memoize.js'
+import { Sampling } from './read/sampling.js'
 import { StoreGateway } from './remote/store-gateway.js'
 import { type CacheDeps, definitionOf, resourceCore } from './resource-core.js'
 import { resourceOf } from './resource.js'
@@ -51,6 +52,7 @@ export function createCore(options: CacheOptions | undefined): { cache: CoreCach
     wrappers: new LoadWrappers(runtime.telemetry),
     groupWrites: new GroupWrites(gateway, runtime),
     slots: new CacheSlots(settings.maxConcurrentLoads),
+    sampling: new Sampling(),
   }
   gateway.changes$.subscribe((change) => resources.passOn(change))
   let adHoc: ReturnType<typeof defineGetOrSet> | undefined

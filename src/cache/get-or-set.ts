@@ -7,7 +7,7 @@ import { Options } from '../options/options.js'
 import { unshare } from '../encoding/shared.js'
 import { CacheError } from '../machine/errors.js'
 import type { ReadOptions } from './api/resource.js'
-import { entrySettings, READ_OPTIONS, type ReadSettings, readSettingsIn } from './api/settings.js'
+import { auditOf, entrySettings, READ_OPTIONS, type ReadSettings, readSettingsIn } from './api/settings.js'
 import { NO_HIT } from './local/copies.js'
 import { lookupsOf } from './read/lookups.js'
 import type { ResourceCore } from './resource-core.js'
@@ -25,7 +25,7 @@ export const GET_OR_SET_OPTIONS = {
   [DEFINED_BY]: 'getOrSet',
 }
 
-const OPTIONS = 'freshFor staleFor staleIfErrorFor missingFor jitter tags shouldCache'
+const OPTIONS = 'freshFor staleFor staleIfErrorFor missingFor jitter tags shouldCache audit'
   .split(' ')
   .concat(READ_OPTIONS)
 
@@ -39,6 +39,7 @@ export function getOrSetOf({ reads, kinds }: ResourceCore) {
       throw new CacheError('InvalidOption', problem)
     }
     const options = new Options(given, GET_OR_SET, OPTIONS)
+    if (auditOf(options)) reads.sampling.onDemand?.()
     const stored = entrySettings(GET_OR_SET, options)
     const entries = new EntryFormat(stored, definition.entries.values, types, runtime.random)
     const loadKey = (_key: unknown, context: unknown): unknown => {

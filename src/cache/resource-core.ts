@@ -18,6 +18,7 @@ import { Copies } from './local/copies.js'
 import { type LabelDirectory, LabelIndex } from './local/label-index.js'
 import type { Tier } from './local/tier.js'
 import type { ReadDeps } from './read/read.js'
+import type { Sampling } from './read/sampling.js'
 import { StoreReads } from './read/store-reads.js'
 import type { StoreGateway } from './remote/store-gateway.js'
 import { StoreClient } from './remote/store-client.js'
@@ -40,6 +41,7 @@ export interface CacheDeps {
   readonly wrappers: LoadWrappers
   readonly groupWrites: GroupWrites
   readonly slots: CacheSlots
+  readonly sampling: Sampling<ReadDeps>
 }
 
 /** What all handles of a resource share. */
@@ -91,6 +93,7 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps, byKin
   const client = new StoreClient(gateway, scope, settings, runtime)
   const loader = { settings, types, commitWithinMs, wrappers, runtime, meter }
   const limiter = newLimiter()
+  const limiterOf = (id: string): LoadLimiter => kinds?.limiterOf(id) ?? limiter
   const loadStats = (limiters: readonly LoadLimiter[]): LoadStats => ({
     runningLoads: limiters.reduce((sum, { running }) => sum + running, 0),
     queuedLoads: limiters.reduce((sum, { queued }) => sum + queued, 0),
@@ -107,7 +110,7 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps, byKin
     gateway,
     failedLoads: new FailedLoads(newIndex(), client),
     hasWholes: (id) => cache.labels.hasWholesOf(name, id),
-    limiterOf: (id) => kinds?.limiterOf(id) ?? limiter,
+    limiterOf,
     timers,
     runtime,
     meter,
@@ -121,6 +124,7 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps, byKin
     keys,
     lifecycle: runtime.lifecycle,
   })
+  if (settings.audit) cache.sampling.onDemand?.()
 
   return {
     scope,
@@ -135,6 +139,8 @@ export function resourceCore(settings: ResourceSettings, cache: CacheDeps, byKin
       keys,
       client,
       deadlines,
+      sampling: cache.sampling,
+      limiterOf,
       runtime,
       meter,
       loadPrivately: (wanted, caller, own) => loadPrivately(wanted, caller, own, loader, timers),

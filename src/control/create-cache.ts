@@ -1,6 +1,8 @@
 import type { Cache, CacheOptions } from '../cache/api/cache.js'
 import { createCore } from '../cache/create-core.js'
 import { CORE } from '../cache/core.js'
+import { auditing } from './audit/auditing.js'
+import { Auditor } from './audit/auditor.js'
 import { answerQuestions } from './channel/answering.js'
 import { reporting } from './report/reporting.js'
 import { Switch } from './switch/switch.js'
@@ -14,7 +16,7 @@ export function createCache(options?: CacheOptions): Cache {
 export function buildCache(options: CacheOptions | undefined, owner: 'application' | 'command'): Cache {
   const { cache, core } = createCore(options)
   const offSwitch = new Switch(core)
-  if (owner === 'application') answerQuestions(core, [reporting(core)])
+  if (owner === 'application') answerQuestions(core, [reporting(core), auditing(core, new Auditor(core))])
   const whole: Cache = {
     ...cache,
     disable: (resource) => offSwitch.disable(resource),

@@ -26,7 +26,7 @@ export interface CachedOptions<This, M extends AsyncMethod, K = Parameters<M>> e
 
 const OPTIONS = (
   'name key tags value version freshFor staleFor staleIfErrorFor softTimeout offlineFor missingFor jitter ' +
-  'refreshAhead loadTimeout onAbandon maxConcurrentLoads shouldCache frozen tracked originLag'
+  'refreshAhead loadTimeout onAbandon maxConcurrentLoads shouldCache frozen tracked originLag audit'
 ).split(' ')
 
 /** Caches a method that returns a Promise or an Observable. One call loads a key for every process. */

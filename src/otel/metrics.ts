@@ -38,6 +38,8 @@ export const CACHE_METRICS: readonly Metric<CacheStats>[] = [
   metric('writes', COUNTER, '{write}', 'Sets and invalidations.', perKind('writes')),
   metric('evictions', COUNTER, '{copy}', 'Copies dropped to make room.', perKind('evictions')),
   metric('undecodable', COUNTER, '{record}', 'Stored values that did not decode.', perKind('undecodable')),
+  metric('audited', COUNTER, '{value}', 'Stored values that an audit compared with a load.', perKind('audited')),
+  metric('mismatches', COUNTER, '{value}', 'Audited values that differ from the origin.', perKind('mismatches')),
   metric('running_loads', LEVEL, '{call}', 'Loader calls that are running.', perKind('runningLoads')),
   metric('queued_loads', LEVEL, '{call}', 'Loader calls that wait for a slot.', perKind('queuedLoads')),
   metric('load_limit', GAUGE, '{call}', 'Loader calls that may run at once, if there is a limit.', (stats) =>

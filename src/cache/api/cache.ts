@@ -29,6 +29,8 @@ export interface CacheOptions {
   readonly originLag?: Duration | undefined
   /** The default of the resources' `version`, such as a build id. Each version reads only its own values. Default: `1`. */
   readonly version?: number | string | undefined
+  /** The default of the resources' `audit`. Default: `0`. */
+  readonly audit?: number | false | undefined
   /** For serverless hosts: receives a promise for each background task, so that the host can wait for it. */
   readonly waitUntil?: ((work: Promise<void>) => void) | undefined
   /** Lets a name be defined again, as hot reloading and Next.js do. Default: `false`. */
@@ -43,7 +45,7 @@ export type LoadWrapper = (
   call: {
     readonly resource: string
     readonly keys: number
-    /** Whether it is a refresh or a preload, for which nobody was waiting. */
+    /** Whether it is a refresh, a preload or an audit, for which nobody was waiting. */
     readonly background: boolean
     /** Whether a watched key began it, in the async context of one of its subscribers. */
     readonly byWatch: boolean

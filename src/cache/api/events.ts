@@ -28,6 +28,8 @@ export type CacheEvent =
   | { readonly _tag: 'Write'; readonly kind: 'invalidateTag'; readonly tag: string }
   | (AboutKey & { readonly _tag: 'Eviction' })
   | (AboutKey & { readonly _tag: 'Undecodable'; readonly error: CacheError })
+  /** An audit has found that the stored value differs from what the loader gives, at `paths` such as `value.price`. */
+  | (AboutKey & { readonly _tag: 'Mismatch'; readonly ageMs: number; readonly paths: readonly string[] })
   | { readonly _tag: 'StoreHealth'; readonly healthy: boolean; readonly error: CacheError | undefined }
   /** Given once for each cause. A subscriber first gets those that came before it. */
   | { readonly _tag: 'Warning'; readonly message: string }
@@ -47,6 +49,9 @@ export interface Counts {
   writes: number
   evictions: number
   undecodable: number
+  /** The stored values that an audit has compared with a load, and those of them that differ. */
+  audited: number
+  mismatches: number
 }
 
 export interface LoadStats {

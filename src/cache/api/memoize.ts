@@ -7,7 +7,8 @@ import type { Served } from './readonly.js'
 import type { ResourceOptions, Tag } from './resource-options.js'
 import type { ReadOptions, Resource } from './resource.js'
 
-type StoredAs = 'freshFor' | 'staleFor' | 'staleIfErrorFor' | 'missingFor' | 'jitter' | 'shouldCache'
+type StoredAs =
+  'freshFor' | 'staleFor' | 'staleIfErrorFor' | 'missingFor' | 'jitter' | 'shouldCache' | 'audit'
 
 /** The options of `getOrSet`. Its lifetimes and tags also apply to a value that another call has stored. */
 export interface GetOrSetOptions<A> extends Pick<ResourceOptions<unknown, A, false>, StoredAs>, ReadOptions {

@@ -52,6 +52,8 @@ export interface CommonOptions<K, A, F extends boolean, Unchecked> {
   readonly tracked?: boolean | undefined
   /** How far a replica may lag. A value whose load began within this time after a write is fresh only until it is over. */
   readonly originLag?: Duration | undefined
+  /** The share of hits that are loaded again and compared, up to five a second. `false` refuses `freshet-cache audit` too. Default: the cache's. */
+  readonly audit?: number | false | undefined
   /** With `false`, each reader gets a mutable copy of its own. Default: `true`. */
   readonly frozen?: F | undefined
 }

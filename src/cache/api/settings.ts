@@ -42,6 +42,7 @@ export function cacheSettings(given: unknown) {
     'originLag',
     'version',
     'redefine',
+    'audit',
   ]
   const options = new Options(given, 'createCache', known)
   const maxEntries = options.count('maxEntries', 0) ?? DEFAULT_ENTRIES
@@ -63,6 +64,7 @@ export function cacheSettings(given: unknown) {
     maxConcurrentLoads: options.count('maxConcurrentLoads', 1),
     lagMs: lagOf(options) ?? 0,
     version: versionOf(options) ?? '1',
+    audit: auditOf(options) ?? 0,
     leaseMs: options.finiteDuration('leaseFor', 1) ?? 3000,
     waitUntil: options.callback<CacheOptions['waitUntil']>('waitUntil'),
     clock:
@@ -74,7 +76,7 @@ export function cacheSettings(given: unknown) {
 const RESOURCE_OPTIONS = (
   'load loadMany maxBatch batchAcrossCallers value key version freshFor staleFor staleIfErrorFor softTimeout ' +
   'offlineFor missingFor jitter refreshAhead loadTimeout onAbandon maxConcurrentLoads tags shouldCache frozen ' +
-  'tracked originLag'
+  'tracked originLag audit'
 ).split(' ')
 
 type Codecs = Resource<unknown, unknown>['codecs']
@@ -91,7 +93,7 @@ export function checkName(name: unknown): asserts name is string {
 export function resourceSettings(
   name: string,
   given: unknown,
-  { types, lagMs, version }: Pick<CacheSettings, 'types' | 'lagMs' | 'version'>,
+  { types, lagMs, version, audit }: Pick<CacheSettings, 'types' | 'lagMs' | 'version' | 'audit'>,
 ) {
   checkName(name)
   const options = new Options(given, `resource "${name}"`, RESOURCE_OPTIONS)
@@ -133,6 +135,7 @@ export function resourceSettings(
     frozen: isOn(options, 'frozen'),
     tracked: isOn(options, 'tracked'),
     lagMs: lagOf(options) ?? lagMs,
+    audit: auditOf(options) ?? audit,
   }
 }
 
@@ -172,6 +175,12 @@ const isOn = (options: Options, name: string): boolean =>
 function versionOf(options: Options): string | undefined {
   const isVersion = (version: unknown): boolean => Number.isFinite(version) || isName(version)
   return options.get<number | string>('version', `a number, or ${NAME_RULE}`, isVersion)?.toString()
+}
+
+export function auditOf(options: Options): number | false | undefined {
+  const isShare = (share: unknown): boolean =>
+    share === false || (typeof share === 'number' && share >= 0 && share <= 1)
+  return options.get('audit', 'a share of the hits from 0 to 1, such as 0.001, or false', isShare)
 }
 
 function lagOf(options: Options): number | undefined {

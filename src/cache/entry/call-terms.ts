@@ -13,6 +13,7 @@ export interface CallTerms {
   readonly staleIfErrorFor?: unknown
   readonly missingFor?: unknown
   readonly tags?: unknown
+  readonly audit?: unknown
 }
 
 /** Whether the call may be answered from the copy: it has the call's tags, and is in the same window by its lifetimes. */

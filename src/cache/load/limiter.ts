@@ -3,7 +3,8 @@ import type { ResourceSettings } from '../api/settings.js'
 import type { PendingTimer, Timers, TimerTarget } from '../runtime/timers.js'
 import { AdaptiveLimit } from './adaptive-limit.js'
 import { type LimitedLoad, LoadBatch, OpenBatches, PRIORITIES, type Priority } from './batches.js'
-import { LoaderCall, type LoaderDeps } from './loader-call.js'
+import type { LoadCaller } from './caller-context.js'
+import { type CallOwner, type KeyLoad, LoaderCall, type LoaderDeps } from './loader-call.js'
 import { Queue } from './queue.js'
 import { type CacheSlots, type Contender, Slots } from './slots.js'
 
@@ -56,6 +57,16 @@ export class LoadLimiter implements Contender, TimerTarget {
 
   get idle(): boolean {
     return this.#own.taken + this.queued + this.#resumingCount === 0
+  }
+
+  /** Whether no load of the cache is queued, and half of each limit is free. */
+  get hasSpareSlot(): boolean {
+    const shared = this.#shared
+    return (
+      shared.contenders.size === 0 &&
+      this.#own.taken < this.limit / 2 &&
+      shared.taken < (shared.limit ?? Infinity) / 2
+    )
   }
 
   get #now(): number {
@@ -114,6 +125,12 @@ export class LoadLimiter implements Contender, TimerTarget {
     if (batch.undecided === 0) this.#launch(batch)
   }
 
+  /** Runs a spare load. The caller has seen `hasSpareSlot`. */
+  runSpare(load: KeyLoad): void {
+    this.#take('preload', 1)
+    this.#call([load], load.caller, 'preload')
+  }
+
   admitOne(priority: Priority): boolean {
     const admitted =
       this.#hasRoom(priority) &&
@@ -166,6 +183,27 @@ export class LoadLimiter implements Contender, TimerTarget {
     const caller = loads[0]?.caller
     if (!caller) return this.#free(priority)
     const { lifecycle } = this.#deps.runtime
+    this.running++
+    lifecycle.runningLoads++
+    const start = this.#adaptive?.onStart(this.#now, this.running)
+    this.#call(loads, caller, priority, {
+      end: (durationMs, failed) => {
+        if (durationMs === undefined) this.#adaptive?.onCancel()
+        else if (start) this.#adaptive?.onEnd(this.#now, start, failed, this.running, this.queued)
+        this.running--
+        lifecycle.runningLoads--
+      },
+      split: () => this.#relaunchInHalves(batch),
+    })
+  }
+
+  /** Calls the loader with a slot that has been taken, and frees that afterwards. */
+  #call(
+    loads: readonly KeyLoad[],
+    caller: LoadCaller,
+    priority: Priority,
+    owner?: Pick<CallOwner, 'end' | 'split'>,
+  ): void {
     let paused = false
     let ended = false
     const pause = (on: boolean): void => {
@@ -175,9 +213,6 @@ export class LoadLimiter implements Contender, TimerTarget {
       this.#shared.paused += on ? 1 : -1
       this.#shared.admitSoon()
     }
-    this.running++
-    lifecycle.runningLoads++
-    const start = this.#adaptive?.onStart(this.#now, this.running)
     const call: LoaderCall = new LoaderCall(this.#deps, loads, {
       pause: () => pause(true),
       resume: (then) =>
@@ -188,13 +223,10 @@ export class LoadLimiter implements Contender, TimerTarget {
       end: (durationMs, failed) => {
         pause(false)
         ended = true
-        if (durationMs === undefined) this.#adaptive?.onCancel()
-        else if (start) this.#adaptive?.onEnd(this.#now, start, failed, this.running, this.queued)
-        this.running--
-        lifecycle.runningLoads--
+        owner?.end(durationMs, failed)
         this.#free(priority)
       },
-      split: () => this.#relaunchInHalves(batch),
+      split: owner?.split,
     })
     caller.run(() => call.start(priority === 'preload' || priority === 'refresh'))
   }

@@ -32,6 +32,8 @@ export interface KeyLoad {
   readonly definition: Definition
   /** The copy that the load replaces, if the loader may see it. */
   readonly previous: Copy | undefined
+  /** Nobody waits for its value, which is not stored. It is no load to the stats or to the adaptive limit. */
+  readonly isSpare?: true
   /** The call whose outcome it is waiting for. */
   call: LoaderCall | undefined
   /** The loader is about to be called. False if the load has been given up instead. */
@@ -45,7 +47,7 @@ export interface CallOwner extends SlotHolder {
   /** The loader has settled, or nobody wants its outcome any more. There is no duration if it was cut short. */
   end(durationMs: number | undefined, failed: boolean): void
   /** The call has ended with no outcome, and its keys are to be loaded in smaller calls. */
-  split?(): void
+  readonly split?: (() => void) | undefined
 }
 
 const CALL = Symbol('call')
@@ -204,7 +206,13 @@ export class LoaderCall {
     return this.#deps.runtime.clock.now() - (this.#startedAt ?? 0)
   }
 
-  #report({ id }: KeyLoad, outcome: LoadOutcome, error: CacheError | undefined, durationMs: number): void {
+  #report(
+    { id, isSpare }: KeyLoad,
+    outcome: LoadOutcome,
+    error: CacheError | undefined,
+    durationMs: number,
+  ): void {
+    if (isSpare) return
     const { meter } = this.#deps
     if (outcome === 'failed' || outcome === 'timedOut') meter.count('failedLoads', id)
     if (outcome !== 'aborted') meter.timeLoad(durationMs)

@@ -46,7 +46,7 @@ export interface ParentRead extends Caller {
   /** The error that forbids a retry: the cache is closed, or the deadline has passed. */
   objection(): CacheError | undefined
   /** One key is done. */
-  settle(reader: KeyReader, shared: unknown, error: CacheError | undefined): void
+  settle(reader: KeyReader, shared: unknown, error: CacheError | undefined, hit?: Answer['hit']): void
 }
 
 /** Whether the copy is marked stale, has lost its record, or is provisional and no longer fresh. A loader then waits for a fresh value. */
@@ -304,7 +304,7 @@ export class KeyReader implements StoreReader, AwaitedKey, PrivateKey, FirstRead
     const { definition } = this.#read
     const runner =
       definition.atCallSite && !error ? this.#active?.runnerAboutToCall(this.#read.context) : undefined
-    if (!runner) return this.#read.settle(this, shared, error)
+    if (!runner) return this.#read.settle(this, shared, error, hit)
     this.#withheld = { shared }
     runner.waitForCall?.push(() => this.#giveWithheld())
   }

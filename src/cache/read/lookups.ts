@@ -27,7 +27,7 @@ class PromiseReceiver implements Receiver {
 }
 
 export function lookupsOf(reads: ReadDeps) {
-  const { settings, types, copies, runtime } = reads
+  const { settings, types, copies, runtime, sampling } = reads
   /** `get()` without a key is refused if there is only `loadMany`, or if `load` declares exactly one parameter. */
   const needsKey = settings.load === undefined || settings.load.length === 1
 
@@ -48,7 +48,11 @@ export function lookupsOf(reads: ReadDeps) {
 
   /** A shared value, or `NO_HIT`. */
   const hit = (handle: Handle, signal: AbortSignal | null | undefined, terms?: CallTerms): unknown =>
-    signal?.aborted || needsTracking(runtime) ? NO_HIT : copies.hit(handle, terms)
+    sampling.active?.wants(reads, handle, terms?.audit ?? settings.audit) ||
+    signal?.aborted ||
+    needsTracking(runtime)
+      ? NO_HIT
+      : copies.hit(handle, terms)
 
   /** Reads a key that the local tier could not answer. */
   function readOne(key: unknown, handle: Handle, reading: ReadSettings, receiver: Receiver): void {

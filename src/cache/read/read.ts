@@ -4,11 +4,12 @@ import type { TypeRegistry } from '../../encoding/registry.js'
 import { invalidValue } from '../../encoding/value.js'
 import { confirmedAt, deadAt } from '../../machine/copy.js'
 import { CacheError, closedError } from '../../machine/errors.js'
-import type { Copy, Need } from '../../machine/model.js'
+import type { Answer, Copy, Need } from '../../machine/model.js'
 import type { ReadSettings, ResourceSettings } from '../api/settings.js'
 import { fits } from '../entry/call-terms.js'
 import { CallerContext } from '../load/caller-context.js'
 import { type Definition, keysPerLoad } from '../load/definition.js'
+import type { LoadLimiter } from '../load/limiter.js'
 import { currentLoad, type LoadScope } from '../load/load-scope.js'
 import type { PrivateKey } from '../load/private-loads.js'
 import { currentTransaction, type Transaction } from '../load/transaction-scope.js'
@@ -17,12 +18,15 @@ import { detached } from '../runtime/async-context.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { PendingTimer, Timers, TimerTarget } from '../runtime/timers.js'
 import { KeyReader, type ParentRead, type ReaderDeps } from './key-reader.js'
+import type { Sampling } from './sampling.js'
 
 export interface ReadDeps extends ReaderDeps {
   readonly settings: ResourceSettings
   readonly definition: Definition
   readonly types: TypeRegistry
   readonly deadlines: Timers
+  readonly sampling: Sampling<ReadDeps>
+  readonly limiterOf: (id: string) => LoadLimiter
   readonly loadPrivately: (keys: readonly PrivateKey[], caller: CallerContext, definition: Definition) => void
 }
 
@@ -88,6 +92,10 @@ export class Read implements ParentRead, TimerTarget {
 
   get isPart(): boolean {
     return this.load !== undefined && this.#settings.tracked && this.deps.settings.tracked
+  }
+
+  get audit(): number | false {
+    return (this.#settings.terms?.audit as number | false | undefined) ?? this.deps.settings.audit
   }
 
   get #deadlineMs(): number {
@@ -167,8 +175,15 @@ export class Read implements ParentRead, TimerTarget {
     return clock.now() >= this.#deadlineAt ? this.#late() : undefined
   }
 
-  settle(reader: KeyReader, shared: unknown, error: CacheError | undefined): void {
+  settle(reader: KeyReader, shared: unknown, error: CacheError | undefined, hit?: Answer['hit']): void {
     const { load, deps } = this
+    // A transaction sees rows that nobody else does.
+    deps.sampling.active?.served(
+      this,
+      reader.id,
+      reader.key,
+      hit?.stale === false && !this.transaction ? reader.copy : undefined,
+    )
     if (load?.owner === deps.runtime && this.isPart) {
       if (error) load.partsRead?.addFailure(deps.keys.labelsOfFailure(reader.id))
       else addPart(deps, load, reader.id, reader.copy)

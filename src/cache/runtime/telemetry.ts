@@ -23,6 +23,8 @@ export const noCounts = (): Counts => ({
   writes: 0,
   evictions: 0,
   undecodable: 0,
+  audited: 0,
+  mismatches: 0,
 })
 
 /** The source of `events$`. Callers look at `observed` before they build an event. */
@@ -139,4 +141,5 @@ const COUNTED = {
   Write: 'writes',
   Eviction: 'evictions',
   Undecodable: 'undecodable',
+  Mismatch: 'mismatches',
 } as const

@@ -1,0 +1,232 @@
+// One audit in one process: that of the `audit` option, or that of a command. It picks hits, and runs their checks.
+import type { Core } from '../../cache/core.js'
+import type { LoadScope } from '../../cache/load/load-scope.js'
+import { type Handle, handleOf } from '../../cache/local/handle.js'
+import type { ReadDeps } from '../../cache/read/read.js'
+import type { SampledRead, Sampler } from '../../cache/read/sampling.js'
+import { detached } from '../../cache/runtime/async-context.js'
+import type { Copy } from '../../machine/model.js'
+import { keyLabel } from '../../machine/parts.js'
+import { check, type CheckHost, FAILED, type Verdict } from './check.js'
+import { LaterReads, type Waiter } from './later-reads.js'
+import { Pace, type Visit } from './pace.js'
+import { isAuditable, load, type Loaded, type Sample } from './sample.js'
+
+export const DEFAULT_RATE = 5
+
+const RETRY_MS = 100
+/** How long a second load waits for a spare slot. */
+const PATIENCE_MS = 10_000
+/** How long the load of a whole keeps the rest of the round for its parts. */
+const HOLD_MS = 1000
+const MOST_PICKED = 1000
+
+export interface Plan {
+  /** The most loads a second. */
+  readonly rate: number
+  /** The share of the hits that are candidates, for a read with this `audit` option. */
+  shareOf(resource: string, audit: unknown): number
+  /** Whether to check a part that the load of an audited whole reads. Nothing else may read it while the whole is cached. */
+  includesPart(audit: number | false): boolean
+  /** `isRepeat`: this value has had a verdict before. */
+  onVerdict(sample: Sample, verdict: Verdict, isRepeat: boolean): void
+}
+
+/** A check whose first load is running. */
+interface Running {
+  readonly visit: Visit
+  /** The check of the whole whose load read this key. */
+  readonly whole: Running | undefined
+  hasCheckedPart: boolean
+}
+
+export class Audit implements Sampler<ReadDeps>, CheckHost {
+  /** How many checks have no verdict yet. */
+  pending = 0
+  readonly #core: Core
+  readonly #plan: Plan
+  readonly #pace: Pace
+  readonly #laterReads = new LaterReads()
+  /** The keys of the reads that have been picked, and have not been answered yet. */
+  readonly #picked = new Set<Handle>()
+  readonly #byScope = new WeakMap<LoadScope, Running>()
+  readonly #sleepers = new Set<() => void>()
+  /** When it is `finishing`, it begins no check. When it is `hurried`, it waits for no later read either. */
+  #state: 'sampling' | 'finishing' | 'hurried' | 'ended' = 'sampling'
+  /** How many second loads are waiting for their turn. */
+  #owed = 0
+  #gap: number
+  #hold: { readonly until: number } | undefined
+
+  constructor(core: Core, plan: Plan) {
+    this.#core = core
+    this.#plan = plan
+    this.#pace = new Pace(plan.rate, core.runtime.random)
+    this.#gap = core.runtime.random()
+  }
+
+  get #now(): number {
+    return this.#core.runtime.clock.now()
+  }
+
+  /** The loads of a round that new checks must leave to those that have begun. */
+  get #reserved(): number {
+    return this.#owed + (this.#laterReads.isEmpty ? 0 : Math.min(2, this.#plan.rate - 1))
+  }
+
+  wants(deps: ReadDeps, handle: Handle, audit: unknown): boolean {
+    if (!this.#laterReads.isEmpty && this.#laterReads.find(deps, handle))
+      return this.#pace.loadsLeft(this.#now) > 0
+    if (!this.#draws(this.#plan.shareOf(deps.settings.name, audit)) || !this.#admits(deps, String(handle)))
+      return false
+    // A read that is refused is never answered.
+    if (this.#picked.size >= MOST_PICKED) this.#picked.clear()
+    this.#picked.add(handle)
+    return true
+  }
+
+  served(read: SampledRead<ReadDeps>, id: string, key: unknown, copy: Copy | undefined): void {
+    const whole = read.load && this.#byScope.get(read.load)
+    if (!whole && this.#picked.size === 0 && this.#laterReads.isEmpty) return
+    const { deps, definition, audit } = read
+    const handle = handleOf(id)
+    const isPicked = this.#picked.delete(handle) && this.#plan.shareOf(deps.settings.name, audit) > 0
+    const waiter = this.#laterReads.find(deps, handle)
+    if (!copy || audit === false || !(whole || isPicked || waiter)) return
+    const sample = { deps, id, key, copy, definition, context: read.context }
+    if (waiter) this.#lend(sample, waiter)
+    else if (whole && this.#plan.includesPart(audit)) this.#offerPart(sample, whole)
+    else if (isPicked) this.#begin(sample, undefined)
+  }
+
+  /** Checks a value that no read has brought, if it is its turn. */
+  offer(sample: Sample): void {
+    if (this.#admits(sample.deps, sample.id)) this.#begin(sample, undefined)
+  }
+
+  finish(): void {
+    if (this.#state === 'sampling') this.#state = 'finishing'
+  }
+
+  hurry(): void {
+    if (this.#state !== 'ended') this.#state = 'hurried'
+    this.#laterReads.giveUp()
+  }
+
+  end(): void {
+    this.#state = 'ended'
+    this.#laterReads.giveUp()
+    for (const wake of this.#sleepers) wake()
+  }
+
+  sleep(ms: number): Promise<void> {
+    return new Promise((resolve) => {
+      if (this.#state === 'ended') return resolve()
+      const wake = (): void => {
+        cancel()
+        this.#sleepers.delete(wake)
+        resolve()
+      }
+      const cancel = this.#core.runtime.clock.timer(wake, ms, true)
+      this.#sleepers.add(wake)
+    })
+  }
+
+  async loadAgain(sample: Sample, count: number): Promise<readonly Loaded[]> {
+    if (sample.definition.atCallSite) {
+      const mayWait = this.#state === 'sampling' || this.#state === 'finishing'
+      return mayWait ? Promise.all(await this.#laterReads.wait(sample, Math.min(count, this.#plan.rate))) : []
+    }
+    const until = this.#now + PATIENCE_MS
+    this.#owed++
+    while (!this.#canLoad(sample) && this.#state !== 'ended' && this.#now < until) await this.sleep(RETRY_MS)
+    this.#owed--
+    return this.#canLoad(sample) ? [await this.#load(sample)] : []
+  }
+
+  /** Each read uses up its share of a random gap, whose mean is 1. That is quicker than a random number for each. */
+  #draws(share: number): boolean {
+    if (share >= 1) return true
+    if (!(share > 0) || (this.#gap -= share) > 0) return false
+    this.#gap += 2 * this.#core.runtime.random()
+    return true
+  }
+
+  #admits(deps: ReadDeps, id: string): boolean {
+    const now = this.#now
+    if (this.#state !== 'sampling' || (this.#hold && now < this.#hold.until)) return false
+    return this.#pace.admits(keyLabel(deps.settings.name, id), now, this.#reserved)
+  }
+
+  #canLoad({ deps, id }: Sample): boolean {
+    const isOpen = this.#state !== 'ended' && deps.runtime.lifecycle.state === 'open'
+    return isOpen && this.#pace.loadsLeft(this.#now) > 0 && deps.limiterOf(id).hasSpareSlot
+  }
+
+  #load(sample: Sample, running?: Running): Promise<Loaded> {
+    this.#pace.noteLoad(this.#now)
+    return detached(() => load(sample, (scope) => running && this.#byScope.set(scope, running)))
+  }
+
+  /** Gives a waiting check the loader of this read. */
+  #lend(sample: Sample, waiter: Waiter): void {
+    if (sample.copy.stamp !== waiter.sample.copy.stamp) return waiter.end([])
+    if (this.#pace.loadsLeft(this.#now) < waiter.count) return
+    const loads: Promise<Loaded>[] = []
+    while (loads.length < waiter.count && this.#canLoad(sample)) loads.push(this.#load(sample))
+    if (loads.length > 0) waiter.end(loads)
+  }
+
+  #offerPart(sample: Sample, whole: Running): void {
+    const label = keyLabel(sample.deps.settings.name, sample.id)
+    const isNew = this.#pace.isNew(label)
+    const hasBegun = this.#pace.admits(label, this.#now, this.#reserved) && this.#begin(sample, whole)
+    if (hasBegun) whole.hasCheckedPart ||= isNew
+    // The whole is loaded again for the rest of its parts, for as long as that gets any further.
+    else if (isNew && whole.hasCheckedPart)
+      for (let each: Running | undefined = whole; each; each = each.whole) each.visit.isUnfinished = true
+  }
+
+  #begin(sample: Sample, whole: Running | undefined): boolean {
+    const { deps, id, copy } = sample
+    const now = this.#now
+    const left = this.#pace.loadsLeft(now) - this.#reserved
+    const hasParts = copy.meta.parts?.some(({ resource }) => this.#core.resources.named(resource).length > 0)
+    const isHeld = !whole && this.#hold !== undefined && now < this.#hold.until
+    if (left <= 0 || isHeld || !isAuditable(copy, deps) || !this.#canLoad(sample)) return false
+    if (hasParts && left === 1 && this.#pace.loadsLeft(now) < this.#plan.rate && !whole) {
+      this.#pace.endRound()
+      return false
+    }
+    const visit = this.#pace.visit(keyLabel(deps.settings.name, id), now)
+    if (visit.isRunning || (visit.isReported && visit.stamp === copy.stamp)) return false
+    const loading = this.#load(sample, { visit, whole, hasCheckedPart: false })
+    detached(() => {
+      if (hasParts && !whole) void this.#holdFor(loading)
+      void this.#run(sample, loading, visit)
+    })
+    return true
+  }
+
+  async #holdFor(loading: Promise<Loaded>): Promise<void> {
+    const hold = (this.#hold = { until: this.#now + HOLD_MS })
+    await loading
+    if (this.#hold === hold) this.#hold = undefined
+  }
+
+  async #run(sample: Sample, loading: Promise<Loaded>, visit: Visit): Promise<void> {
+    this.pending++
+    visit.isRunning = true
+    const verdict = await check(sample, loading, this).catch(() => FAILED)
+    visit.isRunning = false
+    this.pending--
+    // Its waits were cut short.
+    if (this.#state === 'ended') return
+    const isRepeat = visit.stamp === sample.copy.stamp
+    if (verdict._tag === 'Compared') {
+      visit.stamp = sample.copy.stamp
+      visit.isReported = verdict.judgement.wrongCount > 0
+    }
+    this.#plan.onVerdict(sample, verdict, isRepeat)
+  }
+}

@@ -1,5 +1,5 @@
 /** The name of a law, as docs/laws.md gives it. */
-export type LawName = FleetLaw | StoreLaw | CodecLaw
+export type LawName = FleetLaw | StoreLaw | CodecLaw | 'honest-audit'
 
 export type FleetLaw =
   | 'single-flight'

@@ -1,3 +1,4 @@
+import { audit } from './audit/index.js'
 import type { Command } from './command.js'
 import { disable } from './disable/index.js'
 import { doctor } from './doctor/index.js'
@@ -13,6 +14,7 @@ export const commands = new Map<string, Command>([
   ['rehearse', rehearse],
   ['doctor', doctor],
   ['top', top],
+  ['audit', audit],
   ['inspect', inspect],
   ['invalidate', invalidate],
   ['disable', disable],

@@ -74,18 +74,40 @@ export const mutants = [
   },
 ]
 
+/** Each breaks `honest-audit`, and `breach` says how. */
+export const auditMutants = [
+  {
+    name: 'an audit that waits only 2 s for an invalidation',
+    change: ['control/audit/check.ts', 'sleep(CONFIRMED_MS', 'sleep(2000'],
+    breach: /was reported/,
+  },
+  {
+    name: 'an audit that blames a timestamp',
+    change: ['control/audit/judge.ts', "return 'unstable'", "return 'wrong'"],
+    breach: /was reported .*\.at\b/,
+  },
+  {
+    name: 'an audit that does not look into wholes',
+    change: ['control/audit/auditor.ts', /includesPart: Boolean/, 'includesPart: () => false'],
+    breach: /not found/,
+  },
+]
+
 /** The simulator and its judge, on a product with this change. */
-export async function mutate([file, from, to], folder) {
+export async function mutate(
+  [file, from, to],
+  folder,
+  names = ['fleet/evidence', 'fleet/judge', 'fleet/simulate'],
+) {
   const path = join(root, 'src', file)
   const source = await readFile(path, 'utf8')
   const contents = source.replace(from, to)
   if (contents === source)
     throw new Error(`src/${file} no longer has ${from}. Make the same change to today's code.`)
   const outfile = join(folder, 'mutant.cjs')
-  const names = ['evidence', 'judge', 'simulate']
   await build({
     stdin: {
-      contents: names.map((name) => `export * from './laws/fleet/${name}.ts'`).join('\n'),
+      contents: names.map((name) => `export * from './laws/${name}.ts'`).join('\n'),
       resolveDir: root,
     },
     outfile,

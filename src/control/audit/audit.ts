@@ -20,6 +20,8 @@ const PATIENCE_MS = 10_000
 /** How long the load of a whole keeps the rest of the round for its parts. */
 const HOLD_MS = 1000
 const MOST_PICKED = 1000
+/** After this many picked hits that it could not check, it pauses. Each was slower for it, in a process that may be busy. */
+const MOST_IN_VAIN = 50
 
 export interface Plan {
   /** The most loads a second. */
@@ -32,7 +34,7 @@ export interface Plan {
   onVerdict(sample: Sample, verdict: Verdict, isRepeat: boolean): void
 }
 
-/** A check whose first load is running. */
+/** A check that has no verdict yet. */
 interface Running {
   readonly visit: Visit
   /** The check of the whole whose load read this key. */
@@ -40,7 +42,12 @@ interface Running {
   hasCheckedPart: boolean
 }
 
-export class Audit implements Sampler<ReadDeps>, CheckHost {
+/** Has the whole, and the wholes above it, loaded again. That is the only way to read their parts. */
+function reopen(whole: Running | undefined): void {
+  for (let each = whole; each; each = each.whole) each.visit.isUnfinished = true
+}
+
+export class Audit implements Sampler<ReadDeps> {
   /** How many checks have no verdict yet. */
   pending = 0
   readonly #core: Core
@@ -55,6 +62,7 @@ export class Audit implements Sampler<ReadDeps>, CheckHost {
   #state: 'sampling' | 'finishing' | 'hurried' | 'ended' = 'sampling'
   /** How many second loads are waiting for their turn. */
   #owed = 0
+  #inVain = 0
   #gap: number
   #hold: { readonly until: number } | undefined
 
@@ -94,9 +102,10 @@ export class Audit implements Sampler<ReadDeps>, CheckHost {
     const waiter = this.#laterReads.find(deps, handle)
     if (!copy || audit === false || !(whole || isPicked || waiter)) return
     const sample = { deps, id, key, copy, definition, context: read.context }
-    if (waiter) this.#lend(sample, waiter)
+    if (waiter) this.#lend(sample, waiter, whole)
     else if (whole && this.#plan.includesPart(audit)) this.#offerPart(sample, whole)
-    else if (isPicked) this.#begin(sample, undefined)
+    else if (isPicked && !this.#begin(sample, undefined) && ++this.#inVain % MOST_IN_VAIN === 0)
+      this.#hold = { until: Math.max(this.#now + RETRY_MS, this.#hold?.until ?? -Infinity) }
   }
 
   /** Checks a value that no read has brought, if it is its turn. */
@@ -119,7 +128,7 @@ export class Audit implements Sampler<ReadDeps>, CheckHost {
     for (const wake of this.#sleepers) wake()
   }
 
-  sleep(ms: number): Promise<void> {
+  #sleep(ms: number): Promise<void> {
     return new Promise((resolve) => {
       if (this.#state === 'ended') return resolve()
       const wake = (): void => {
@@ -132,16 +141,25 @@ export class Audit implements Sampler<ReadDeps>, CheckHost {
     })
   }
 
-  async loadAgain(sample: Sample, count: number): Promise<readonly Loaded[]> {
-    if (sample.definition.atCallSite) {
-      const mayWait = this.#state === 'sampling' || this.#state === 'finishing'
-      return mayWait ? Promise.all(await this.#laterReads.wait(sample, Math.min(count, this.#plan.rate))) : []
-    }
+  async #loadForLaterRead(
+    sample: Sample,
+    reader: number,
+    count: number,
+    { whole }: Running,
+  ): Promise<readonly Loaded[]> {
+    if (this.#state === 'hurried' || this.#state === 'ended') return []
+    reopen(whole)
+    // Readers may come in a regular order, so it lets more of them pass each time.
+    const passes = whole ? 0 : reader
+    return Promise.all(await this.#laterReads.wait(sample, passes, Math.min(count, this.#plan.rate)))
+  }
+
+  async #loadAgain(sample: Sample): Promise<Loaded> {
     const until = this.#now + PATIENCE_MS
     this.#owed++
-    while (!this.#canLoad(sample) && this.#state !== 'ended' && this.#now < until) await this.sleep(RETRY_MS)
+    while (!this.#canLoad(sample) && this.#state !== 'ended' && this.#now < until) await this.#sleep(RETRY_MS)
     this.#owed--
-    return this.#canLoad(sample) ? [await this.#load(sample)] : []
+    return this.#canLoad(sample) ? this.#load(sample) : undefined
   }
 
   /** Each read uses up its share of a random gap, whose mean is 1. That is quicker than a random number for each. */
@@ -154,8 +172,14 @@ export class Audit implements Sampler<ReadDeps>, CheckHost {
 
   #admits(deps: ReadDeps, id: string): boolean {
     const now = this.#now
-    if (this.#state !== 'sampling' || (this.#hold && now < this.#hold.until)) return false
-    return this.#pace.admits(keyLabel(deps.settings.name, id), now, this.#reserved)
+    if (this.#hold && now < this.#hold.until) return false
+    return this.#isTurnOf(keyLabel(deps.settings.name, id), now)
+  }
+
+  #isTurnOf(label: string, now: number): boolean {
+    const leadsToWaiter =
+      this.#state === 'finishing' && !this.#laterReads.isEmpty && this.#pace.isUnfinished(label)
+    return (this.#state === 'sampling' || leadsToWaiter) && this.#pace.admits(label, now, this.#reserved)
   }
 
   #canLoad({ deps, id }: Sample): boolean {
@@ -169,22 +193,23 @@ export class Audit implements Sampler<ReadDeps>, CheckHost {
   }
 
   /** Gives a waiting check the loader of this read. */
-  #lend(sample: Sample, waiter: Waiter): void {
+  #lend(sample: Sample, waiter: Waiter, whole: Running | undefined): void {
     if (sample.copy.stamp !== waiter.sample.copy.stamp) return waiter.end([])
-    if (this.#pace.loadsLeft(this.#now) < waiter.count) return
+    if (waiter.passes-- > 0) return
+    const hasRoom = this.#pace.loadsLeft(this.#now) >= waiter.count
     const loads: Promise<Loaded>[] = []
-    while (loads.length < waiter.count && this.#canLoad(sample)) loads.push(this.#load(sample))
+    while (hasRoom && loads.length < waiter.count && this.#canLoad(sample)) loads.push(this.#load(sample))
     if (loads.length > 0) waiter.end(loads)
+    else if (!hasRoom) reopen(whole)
   }
 
   #offerPart(sample: Sample, whole: Running): void {
     const label = keyLabel(sample.deps.settings.name, sample.id)
     const isNew = this.#pace.isNew(label)
-    const hasBegun = this.#pace.admits(label, this.#now, this.#reserved) && this.#begin(sample, whole)
+    const hasBegun = this.#isTurnOf(label, this.#now) && this.#begin(sample, whole)
     if (hasBegun) whole.hasCheckedPart ||= isNew
     // The whole is loaded again for the rest of its parts, for as long as that gets any further.
-    else if (isNew && whole.hasCheckedPart)
-      for (let each: Running | undefined = whole; each; each = each.whole) each.visit.isUnfinished = true
+    else if (isNew && whole.hasCheckedPart) reopen(whole)
   }
 
   #begin(sample: Sample, whole: Running | undefined): boolean {
@@ -200,10 +225,11 @@ export class Audit implements Sampler<ReadDeps>, CheckHost {
     }
     const visit = this.#pace.visit(keyLabel(deps.settings.name, id), now)
     if (visit.isRunning || (visit.isReported && visit.stamp === copy.stamp)) return false
-    const loading = this.#load(sample, { visit, whole, hasCheckedPart: false })
+    const running = { visit, whole, hasCheckedPart: false }
+    const loading = this.#load(sample, running)
     detached(() => {
       if (hasParts && !whole) void this.#holdFor(loading)
-      void this.#run(sample, loading, visit)
+      void this.#run(sample, loading, running)
     })
     return true
   }
@@ -214,10 +240,16 @@ export class Audit implements Sampler<ReadDeps>, CheckHost {
     if (this.#hold === hold) this.#hold = undefined
   }
 
-  async #run(sample: Sample, loading: Promise<Loaded>, visit: Visit): Promise<void> {
+  async #run(sample: Sample, loading: Promise<Loaded>, running: Running): Promise<void> {
+    const { visit } = running
+    const host: CheckHost = {
+      sleep: (ms) => this.#sleep(ms),
+      loadAgain: () => this.#loadAgain(sample),
+      loadForLaterRead: (reader, count) => this.#loadForLaterRead(sample, reader, count, running),
+    }
     this.pending++
     visit.isRunning = true
-    const verdict = await check(sample, loading, this).catch(() => FAILED)
+    const verdict = await check(sample, loading, host).catch(() => FAILED)
     visit.isRunning = false
     this.pending--
     // Its waits were cut short.

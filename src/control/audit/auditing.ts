@@ -54,12 +54,15 @@ export function auditing(core: Core, auditor: Auditor): Handler {
       },
     }
     const audit = auditor.start(plan)
-    const timers = [
-      runtime.clock.timer(() => audit.finish(), request.forMs, true),
-      runtime.clock.timer(() => audit.hurry(), request.forMs + CONFIRMED_MS + LAST_READ_MS, true),
-    ]
+    const run = core.gateway.token()
+    function finish(): void {
+      const lagMs = resources.all.reduce((most, { scope }) => Math.max(most, scope.lagMs ?? 0), 0)
+      audit.finish()
+      cancelTimer = runtime.clock.timer(() => audit.hurry(), CONFIRMED_MS + lagMs + LAST_READ_MS, true)
+    }
+    let cancelTimer = runtime.clock.timer(finish, request.forMs, true)
     ended.addEventListener('abort', () => {
-      for (const cancel of timers) cancel()
+      cancelTimer()
       auditor.end(audit)
     })
     return () => {
@@ -67,8 +70,9 @@ export function auditing(core: Core, auditor: Auditor): Handler {
       const defined = resources.all.map(({ reads: { settings } }) => ({
         name: settings.name,
         refuses: settings.audit === false,
+        originLagMs: settings.lagMs,
       }))
-      return { pending: audit.pending + repairs, defined, tallies: tallies.all }
+      return { run, pending: audit.pending + repairs, defined, tallies: tallies.all }
     }
   })
 }

@@ -5,7 +5,7 @@ import { Comparer } from './compare.js'
 import { judge, type Judgement } from './judge.js'
 import { isStillStored, type Loaded, type Sample } from './sample.js'
 
-/** How many later readers are tried, if the loader comes from the call site. */
+/** How many later readers are tried. */
 const MOST_READERS = 4
 
 export type Verdict =
@@ -18,8 +18,10 @@ export type Verdict =
 /** What a check needs of its audit. Each gives up when the audit ends. */
 export interface CheckHost {
   sleep(ms: number): Promise<void>
-  /** Loads the key again, `count` times if it can. It gives no load if there was no chance of one. */
-  loadAgain(sample: Sample, count: number): Promise<readonly Loaded[]>
+  /** Loads the key again for the same reader. */
+  loadAgain(): Promise<Loaded>
+  /** Loads it for a later read of the key, `count` times if it can. It gives no load if no read came. */
+  loadForLaterRead(reader: number, count: number): Promise<readonly Loaded[]>
 }
 
 const EQUAL: Verdict = {
@@ -47,17 +49,30 @@ export async function check(sample: Sample, loading: Promise<Loaded>, host: Chec
   await host.sleep(CONFIRMED_MS + deps.settings.lagMs)
   if (!(await stands())) return REPLACED
 
-  const isOneReader = !definition.atCallSite
-  const judgeWith = (later: readonly unknown[]): Judgement =>
+  const judgeWith = (later: readonly unknown[], isOneReader: boolean): Judgement =>
     judge({ stored, first, later, isOneReader }, comparer)
+  // This fails if the loader needs something that the reader's request has given back.
+  const again = definition.atCallSite ? undefined : await host.loadAgain()
+  const judgement = again
+    ? judgeWith([unshare(again.value)], true)
+    : await byLaterReads(host, (later) => judgeWith(later, false))
+  if (!(await stands())) return REPLACED
+  return judgement
+    ? { _tag: 'Compared', judgement }
+    : { _tag: 'Unconfirmed', judgement: judgeWith([first], true) }
+}
+
+async function byLaterReads(
+  host: CheckHost,
+  judgeWith: (later: readonly unknown[]) => Judgement,
+): Promise<Judgement | undefined> {
   let judgement: Judgement | undefined
   for (let reader = 0; reader < MOST_READERS; reader++) {
-    const loads = await host.loadAgain(sample, judgement?.unstable.length ? 2 : 1)
+    const loads = await host.loadForLaterRead(reader, judgement?.unstable.length ? 2 : 1)
     const later = loads.flatMap((each) => (each ? [unshare(each.value)] : []))
     if (later.length === 0) break
     judgement = judgeWith(later)
     if (judgement.wrongCount > 0 || !judgement.isOpen) break
   }
-  if (!(await stands())) return REPLACED
-  return judgement ? { _tag: 'Compared', judgement } : { _tag: 'Unconfirmed', judgement: judgeWith([first]) }
+  return judgement
 }

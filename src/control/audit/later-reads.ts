@@ -4,9 +4,13 @@ import { type Handle, handleOf } from '../../cache/local/handle.js'
 import type { Loaded, Sample } from './sample.js'
 
 const MOST_WAITERS = 100
+/** A waiter holds two values and the first reader's request. */
+const PATIENCE_MS = 600_000
 
 export interface Waiter {
   readonly sample: Sample
+  /** How many reads it lets pass first. */
+  passes: number
   /** How many loads it wants of the read. */
   readonly count: number
   end(loads: readonly Promise<Loaded>[]): void
@@ -25,21 +29,24 @@ export class LaterReads {
     return this.#byHandle.get(handle)?.find(({ sample }) => sample.deps.keys === keys)
   }
 
-  wait(sample: Sample, count: number): Promise<readonly Promise<Loaded>[]> {
+  wait(sample: Sample, passes: number, count: number): Promise<readonly Promise<Loaded>[]> {
     const handle = handleOf(sample.id)
     const others = (): readonly Waiter[] => this.#byHandle.get(handle) ?? []
     return new Promise((resolve) => {
       const waiter: Waiter = {
         sample,
+        passes,
         count,
         end: (loads) => {
           const rest = others().filter((other) => other !== waiter)
           if (rest.length > 0) this.#byHandle.set(handle, rest)
           else this.#byHandle.delete(handle)
           this.#all.delete(waiter)
+          cancelTimer()
           resolve(loads)
         },
       }
+      const cancelTimer = sample.deps.runtime.clock.timer(() => waiter.end([]), PATIENCE_MS, true)
       this.#byHandle.set(handle, [...others(), waiter])
       if (this.#all.add(waiter).size > MOST_WAITERS) this.#all.values().next().value?.end([])
     })

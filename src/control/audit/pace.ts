@@ -14,7 +14,7 @@ export interface Visit {
   stamp: number
   isReported: boolean
   isRunning: boolean
-  /** It is a whole, and there was no room to check all of its parts. */
+  /** It is a whole, and some of its parts are still to be loaded. */
   isUnfinished: boolean
 }
 
@@ -50,6 +50,10 @@ export class Pace {
   isNew(label: string): boolean {
     const visit = this.#visits.get(label)
     return !visit || (visit.isUnfinished && !visit.isRunning)
+  }
+
+  isUnfinished(label: string): boolean {
+    return this.#visits.get(label)?.isUnfinished === true
   }
 
   /** Whether the key is to be checked now, if `reserved` loads of the round are kept for others. */

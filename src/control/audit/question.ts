@@ -47,10 +47,12 @@ const Tally = t.type({
 export type Tally = t.TypeOf<typeof Tally>
 
 const Progress = t.type({
+  /** A process that has missed several rounds begins a new run, with new tallies. */
+  run: t.string,
   /** Checks and repairs that are not over. */
   pending: t.number,
   /** Each resource that the process has defined, and whether its `audit` is `false`. */
-  defined: t.array(t.type({ name: t.string, refuses: t.boolean })),
+  defined: t.array(t.type({ name: t.string, refuses: t.boolean, originLagMs: t.number })),
   tallies: t.array(Tally),
 })
 export type Progress = t.TypeOf<typeof Progress>

@@ -34,9 +34,12 @@ export const isAuditable = (copy: Copy, { settings, runtime }: ReadDeps): boolea
 }
 
 /** Whether the cache would have stored the value, and all of its nested reads went well. */
-const isTelling = ({ cacheable }: EncodedValue, lineage: Lineage | undefined): boolean =>
-  cacheable &&
-  (!lineage || (lineage.failedLabels.length === 0 && lineage.parts.every(({ stamp }) => stamp > 0)))
+function isTelling({ cacheable }: EncodedValue, lineage: Lineage | undefined): boolean {
+  if (!cacheable || !lineage) return cacheable
+  return (
+    !lineage.isPrivate && lineage.failedLabels.length === 0 && lineage.parts.every(({ stamp }) => stamp > 0)
+  )
+}
 
 /**
  * Calls the reader's loader, with a spare slot, as after an invalidation: it gets no `previous`. The call is queued ahead of

@@ -1,0 +1,52 @@
+import { DEFAULT_RATE } from '../../control/audit/audit.js'
+import { HIGHEST_RATE, type Request } from '../../control/audit/question.js'
+import { toMs } from '../../options/duration.js'
+import type { Target } from '../cache.js'
+import { withFleet } from '../fleet.js'
+import { checkNames } from '../names/check.js'
+import { messageOf, type Outcome, UsageError } from '../outcome.js'
+import { follow } from './follow.js'
+import { outcomeOf } from './report.js'
+
+export interface Flags {
+  readonly for?: string
+  readonly rate?: string
+  readonly values?: boolean
+  readonly repair?: boolean
+}
+
+function durationOf(text: string): number {
+  let ms: number
+  try {
+    ms = toMs(text, '--for')
+  } catch (error) {
+    throw new UsageError(messageOf(error))
+  }
+  if (ms >= 1000 && ms < Infinity) return ms
+  throw new UsageError('--for must be a second or more, and finite, such as 30s or 5m.')
+}
+
+function rateOf(text: string): number {
+  const rate = Number(text)
+  if (Number.isInteger(rate) && rate >= 1 && rate <= HIGHEST_RATE) return rate
+  throw new UsageError(`--rate must be a whole number from 1 to ${HIGHEST_RATE}.`)
+}
+
+export async function audit(
+  target: Omit<Target, 'cluster'>,
+  resource: string | undefined,
+  flags: Flags,
+  progress: (step: string) => void,
+): Promise<Outcome> {
+  const request: Request = {
+    resource: resource ?? null,
+    forMs: durationOf(flags.for ?? '30s'),
+    rate: flags.rate === undefined ? DEFAULT_RATE : rateOf(flags.rate),
+    values: flags.values ?? false,
+    repair: flags.repair ?? false,
+  }
+  return withFleet(target, async (fleet) => {
+    const mistake = await checkNames(fleet, target, resource)
+    return mistake ?? outcomeOf(request, await follow(fleet.core, request, progress))
+  })
+}

@@ -1,0 +1,116 @@
+// The result of an audit, for people.
+import type { Difference, Request, Tally } from '../../control/audit/question.js'
+import type { Outcome } from '../outcome.js'
+import { printable, quoted } from '../printable.js'
+import { table } from '../table.js'
+import { type Findings, totalOf } from './findings.js'
+
+const counted = (count: number, one: string, many = `${one}s`): string =>
+  `${count} ${count === 1 ? one : many}`
+const listed = (names: readonly string[]): string => new Intl.ListFormat('en').format(names)
+
+function ageText(ms: number): string {
+  const seconds = Math.round(ms / 1000)
+  if (seconds < 120) return `${seconds} s`
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`
+}
+
+function linesOf(resource: string, { key, ageMs, places, placeCount, repaired }: Difference): string[] {
+  const paths = places.map(({ path, stored, loaded }) =>
+    stored === undefined ? path : `${path}: cached ${stored}, loaded ${loaded}`,
+  )
+  if (placeCount > places.length) paths.push(`and ${placeCount - places.length} more`)
+  return [
+    `  ${printable(resource)} ${printable(key)}, ${ageText(ageMs)} old${repaired ? ', invalidated' : ''}`,
+    ...[...new Set(paths)].map((path) => `    ${printable(path)}`),
+  ]
+}
+
+function section(title: string, resources: readonly Tally[], confirmed: boolean): string[] {
+  const lines = resources.flatMap(({ resource, differences, differing, unconfirmed }) => {
+    const shown = differences.filter((each) => each.confirmed === confirmed)
+    const rest = (confirmed ? differing : unconfirmed) - shown.length
+    const more = rest > 0 ? [`  and ${rest} more of ${printable(resource)}`] : []
+    return [...shown.flatMap((each) => linesOf(resource, each)), ...more]
+  })
+  return lines.length > 0 ? [[title, ...lines].join('\n')] : []
+}
+
+/** What was left out, or cannot be judged. */
+function notesOf(request: Request, findings: Findings): string[] {
+  const { resources, unable, lost, unfinished, refusing, defined } = findings
+  const isWanted = (name: string): boolean => name === (request.resource ?? name)
+  const unread = defined.filter(
+    (name) =>
+      isWanted(name) && !refusing.includes(name) && !resources.some(({ resource }) => resource === name),
+  )
+  const [replaced, failed] = [totalOf(findings, 'replaced'), totalOf(findings, 'failed')]
+  const refused = refusing.filter(isWanted)
+  return [
+    ...resources.flatMap(({ resource, unstable }) =>
+      unstable.length === 0
+        ? []
+        : `The loader of ${quoted(resource)} gives another result each time, at ${printable(unstable.join(', '))}. The rest of each value was compared.`,
+    ),
+    replaced > 0 &&
+      `Skipped ${counted(replaced, 'value')} that expired or changed in Redis during the check.`,
+    failed > 0 && `Skipped ${counted(failed, 'load')} that failed, or whose result would not be cached.`,
+    unfinished > 0 && `${counted(unfinished, 'check')} did not finish.`,
+    unread.length > 0 &&
+      `Nothing was checked of ${listed(unread.map(quoted))}. An audit needs hits of fresh values, and a free load slot.`,
+    refused.length > 0 && `\`audit: false\` leaves out ${listed(refused.map(quoted))}.`,
+    unable > 0 && `${counted(unable, 'process', 'processes')} could not take part.`,
+    lost > 0 && `${counted(lost, 'process', 'processes')} stopped answering.`,
+  ].filter((note) => note !== false)
+}
+
+function conclusionOf(request: Request, findings: Findings): string {
+  const [checked, differing] = [totalOf(findings, 'checked'), totalOf(findings, 'differing')]
+  const done = `Made ${counted(checked, 'check')} in ${counted(findings.processes, 'process', 'processes')}.`
+  if (differing === 0)
+    return `${done} ${totalOf(findings, 'unconfirmed') > 0 ? 'No difference is confirmed.' : 'No value differs.'}`
+  const found = `${done} ${counted(differing, 'value differs', 'values differ')}.`
+  if (!request.repair) return `${found} To invalidate them, run it again with --repair.`
+  const unrepaired = totalOf(findings, 'unrepaired')
+  return unrepaired > 0
+    ? `${found} ${unrepaired} could not be invalidated, because Redis did not take the write.`
+    : `${found} They are invalidated, but keys that were not checked may have the same fault.`
+}
+
+/** Throws if nothing was checked, since that shows nothing. */
+export function outcomeOf(request: Request, findings: Findings): Outcome {
+  const { processes, resources, unfinished } = findings
+  if (processes === 0)
+    throw new Error(
+      'No process took part, so nothing was checked. A process answers once its cache has connected to this Redis, ' +
+        'unless it runs Freshet 0.2.',
+    )
+  const details = [
+    ...section('Values that differ from what their loaders give:', resources, true),
+    ...section(
+      'Not confirmed, because there was no second load. A timestamp would look the same:',
+      resources,
+      false,
+    ),
+    notesOf(request, findings).join('\n'),
+  ].filter(Boolean)
+  if (totalOf(findings, 'checked') === 0) {
+    const isDefined = request.resource === null || findings.defined.includes(request.resource)
+    const reason = isDefined ? '' : ` No running process has defined ${quoted(request.resource ?? '')}.`
+    throw new Error([`No value was checked.${reason}`, ...details].join('\n\n'))
+  }
+  const rows = resources.map(({ resource, checked, differing }) => [
+    printable(resource),
+    String(checked),
+    String(differing),
+  ])
+  return {
+    ok: totalOf(findings, 'differing') === 0,
+    data: { processes, unfinished, resources },
+    text: [
+      table([['Resource', 'Checked', 'Differ'], ...rows], 'right'),
+      ...details,
+      conclusionOf(request, findings),
+    ].join('\n\n'),
+  }
+}

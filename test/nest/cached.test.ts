@@ -3,6 +3,7 @@ import { Decimal } from 'decimal.js'
 import { EMPTY, firstValueFrom, isObservable, map, NEVER, Observable, of, retry, timer, toArray } from 'rxjs'
 import { describe, expect, test } from 'vitest'
 import { Cached, FreshetCache, Invalidates, resourceOf } from '../../src/nest/index.js'
+import { virtualClock } from '../../src/testing/index.js'
 import { until } from '../support/index.js'
 import { MINUTE, provide, start } from './rig.js'
 
@@ -28,6 +29,28 @@ describe('a method that returns a Promise', () => {
       { load: 2 },
     ])
     expect(echo.find(1)).toBeInstanceOf(Promise)
+  })
+
+  test('is audited with its own `this` and arguments', async () => {
+    class Prices {
+      price = 1
+      @Cached({ ...MINUTE, audit: 1 })
+      async find(id: number) {
+        return { id, price: this.price }
+      }
+    }
+    const clock = virtualClock()
+    const app = await start({ providers: [Prices] }, { clock })
+    const prices = app.get(Prices)
+    const found = []
+    app.get(FreshetCache).events$.subscribe((event) => event._tag === 'Mismatch' && found.push(event))
+    await prices.find(7)
+    prices.price = 2
+    for (let second = 0; second < 5; second++) {
+      expect(await prices.find(7)).toEqual({ id: 7, price: 1 })
+      await clock.advance('1s')
+    }
+    expect(found).toMatchObject([{ resource: 'Prices.find', paths: ['value.price'] }])
   })
 
   test('rejects with its own exception, and an invalidation ends the backoff', async () => {

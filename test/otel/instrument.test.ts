@@ -9,6 +9,7 @@ import { expect, test } from 'vitest'
 import { createCache, memoryStore } from '../../src/index.js'
 import { instrument } from '../../src/otel/index.js'
 import { redisStore } from '../../src/redis/index.js'
+import { virtualClock } from '../../src/testing/index.js'
 import { cleanUp, connect, startRedis, until } from '../support/index.js'
 
 context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable())
@@ -32,8 +33,8 @@ async function telemetry() {
         .matchAll(/^freshet_(\S+?)(?:\{\})? (\S+)$/gm)
       return Object.fromEntries([...samples].map(([, name, value]) => [name, Number(value)]))
     },
-    cache: (store, attributes) => {
-      const cache = createCache({ store })
+    cache: (store, attributes, options = {}) => {
+      const cache = createCache({ store, ...options })
       cleanUp(() => cache.close({ drain: 0 }))
       return Object.assign(cache, { stop: instrument(cache, { meterProvider, tracerProvider, attributes }) })
     },
@@ -45,6 +46,23 @@ function held() {
   const calls = []
   return { calls, load: () => new Promise((resolve) => calls.push(resolve)) }
 }
+
+test('counts the values that an audit has compared, and those that differ', async () => {
+  const { cache, scrape } = await telemetry()
+  const clock = virtualClock()
+  const audited = cache(memoryStore({ clock }), {}, { clock, audit: 1 })
+  const rows = [1, 1]
+  const item = audited.define('item', { load: (id: number) => rows[id], freshFor: '1h' })
+  audited.events$.subscribe()
+  await item.getMany([0, 1])
+  rows[1] = 2
+  await item.getMany([0, 1])
+  await clock.advance('4s')
+  expect(await scrape()).toMatchObject({
+    'audited_total{resource="item"}': 2,
+    'mismatches_total{resource="item"}': 1,
+  })
+})
 
 test('counts hits by tier, misses, lease waits and loads, by resource and never by key', async () => {
   const { cache, scrape } = await telemetry()

@@ -27,7 +27,7 @@ export interface Plan {
   /** The most loads a second. */
   readonly rate: number
   /** The share of the hits that are candidates, for a read with this `audit` option. */
-  shareOf(resource: string, audit: unknown): number
+  readonly shareOf: (resource: string, audit: unknown) => number
   /** Whether to check a part that the load of an audited whole reads. Nothing else may read it while the whole is cached. */
   includesPart(audit: number | false): boolean
   /** `isRepeat`: this value has had a verdict before. */

@@ -4,25 +4,42 @@ import type { ReadDeps } from '../../cache/read/read.js'
 import type { Sampler } from '../../cache/read/sampling.js'
 import { Audit, DEFAULT_RATE, type Plan } from './audit.js'
 import type { Verdict } from './check.js'
+import type { Judgement } from './judge.js'
 import { textOfPath } from './paths.js'
 import type { Sample } from './sample.js'
 
 export const ageOf = ({ deps, copy }: Sample): number =>
   Math.max(0, Math.round(deps.runtime.clock.now() - copy.committedAt))
 
-function tell(sample: Sample, verdict: Verdict, isRepeat: boolean): void {
+const pathsOf = ({ wrong }: Judgement): string[] => [
+  ...new Set(wrong.map(({ path }) => textOfPath(path, 'names'))),
+]
+
+function count(sample: Sample, verdict: Verdict, isRepeat: boolean): void {
   if (verdict._tag !== 'Compared') return
-  const { meter, settings, runtime } = sample.deps
-  const { wrong } = verdict.judgement
+  const { meter } = sample.deps
+  const paths = pathsOf(verdict.judgement)
   if (!isRepeat) meter.count('audited', sample.id)
-  if (wrong.length === 0) return
-  const paths = [...new Set(wrong.map(({ path }) => textOfPath(path, 'names')))]
-  meter.note('Mismatch', sample.id, { ageMs: ageOf(sample), paths })
-  runtime.telemetry.warnUnobserved(
-    `An audit found a value of "${settings.name}" that differs from what its loader gives, at ${paths.join(', ')}. ` +
-      'The `Mismatch` events of `cache.events$` have the keys.',
-    `Mismatch ${settings.name}`,
-  )
+  if (paths.length > 0) meter.note('Mismatch', sample.id, { ageMs: ageOf(sample), paths })
+}
+
+/** Warnings are printed, so they hold no key. */
+function warn({ deps }: Sample, verdict: Verdict): void {
+  if (verdict._tag !== 'Compared') return
+  const { name } = deps.settings
+  const { telemetry } = deps.runtime
+  const { wrongCount, unstable } = verdict.judgement
+  if (wrongCount > 0)
+    telemetry.warnUnobserved(
+      `An audit found a value of "${name}" that differs from what its loader gives, at ${pathsOf(verdict.judgement).join(', ')}. ` +
+        'The `Mismatch` events of `cache.events$` have the keys.',
+      `Mismatch ${name}`,
+    )
+  if (unstable.length > 0)
+    telemetry.warn(
+      `The loader of "${name}" gives another result each time, at ${unstable.join(', ')}. The audit compares the rest of each value.`,
+      `Unstable ${name}`,
+    )
 }
 
 /** The audit of the `audit` option. */
@@ -30,14 +47,7 @@ const CONTINUOUS: Plan = {
   rate: DEFAULT_RATE,
   shareOf: (_, audit) => (typeof audit === 'number' ? audit : 0),
   includesPart: Boolean,
-  onVerdict({ deps: { settings, runtime } }, verdict) {
-    if (verdict._tag !== 'Compared' || verdict.judgement.unstable.length === 0) return
-    runtime.telemetry.warn(
-      `The loader of "${settings.name}" gives another result each time, at ${verdict.judgement.unstable.join(', ')}. ` +
-        'The audit compares the rest of each value.',
-      `Unstable ${settings.name}`,
-    )
-  },
+  onVerdict: warn,
 }
 
 const all = (audits: readonly Audit[]): Sampler<ReadDeps> => ({
@@ -62,7 +72,7 @@ export class Auditor {
     const audit = new Audit(this.#core, {
       ...plan,
       onVerdict(...outcome) {
-        tell(...outcome)
+        count(...outcome)
         plan.onVerdict(...outcome)
       },
     })

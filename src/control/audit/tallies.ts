@@ -39,13 +39,17 @@ export class Tallies {
   /** Gives the difference, if the verdict is one. */
   add(sample: Sample, verdict: Verdict, isRepeat: boolean): Difference | undefined {
     const tally = this.of(sample)
-    if (verdict._tag === 'Skipped') return void tally[verdict.reason]++
+    if (verdict._tag === 'Skipped') {
+      tally[verdict.reason]++
+      return undefined
+    }
     const { judgement } = verdict
     if (verdict._tag === 'Unconfirmed') {
       const isKnown = ({ path }: Place): boolean => tally.unstable.includes(textOfPath(path, 'pattern'))
-      if (judgement.wrong.every(isKnown)) return void (tally.checked += isRepeat ? 0 : 1)
-      tally.unconfirmed++
-      return this.#list(sample, judgement, false)
+      const isExplained = judgement.wrong.every(isKnown)
+      if (!isExplained) tally.unconfirmed++
+      else if (!isRepeat) tally.checked++
+      return isExplained ? undefined : this.#list(sample, judgement, false)
     }
     if (!isRepeat) tally.checked++
     tally.unstable = [...new Set([...tally.unstable, ...judgement.unstable])].slice(0, MOST_PLACES)

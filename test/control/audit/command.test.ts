@@ -101,7 +101,7 @@ describe.each(Object.keys(WAYS))('through %s', (way) => {
       trace: 'x'.repeat(++calls),
     })
     const { audit, serve, clock, prices, readAll } = await shop(load, 6)
-    now = clock.now
+    now = () => clock.now()
     await clock.advance('1m')
     rows[3] = 2
     serve(readAll)
@@ -128,7 +128,7 @@ describe.each(Object.keys(WAYS))('through %s', (way) => {
     const loads: [number, number][] = []
     let now = () => 0
     const { audit, serve, clock, prices } = await shop((id) => (loads.push([now(), id]), id), 40)
-    now = clock.now
+    now = () => clock.now()
     loads.length = 0
     let turn = 0
     serve(() => [...range(50).map(() => prices.get(0)), prices.get(turn++ % 40)])

@@ -90,7 +90,7 @@ test('without a subscriber it warns once, with no key or value, and close leaves
   await clock.advance('1s')
   expect(cache.stats().resources.getOrSet.mismatches).toBe(2)
   expect(warn.mock.calls).toEqual([[expect.stringContaining('value.role'), 'FreshetWarning']])
-  expect(String(warn.mock.calls)).not.toContain('secret')
+  expect(JSON.stringify(warn.mock.calls)).not.toContain('secret')
   await cache.close()
   expect(clock.pendingTimers()).toBe(0)
 })

@@ -16,7 +16,7 @@ export function auditedFleet() {
   return {
     clock,
     steps,
-    spawn(options: CacheOptions = {}) {
+    spawn: (options: CacheOptions = {}) => {
       const cache = createCache({ ...shared, ...options })
       const events = []
       cache.events$.subscribe((event) => events.push(event))
@@ -24,7 +24,7 @@ export function auditedFleet() {
       return { cache, eventsOf: (tag: string) => events.filter(({ _tag }) => _tag === tag) }
     },
     /** Makes `request` every 100 ms, from now on. */
-    serve(request: () => unknown) {
+    serve: (request: () => unknown) => {
       let cancel: () => void
       const turn = () => {
         cancel = clock.timer(turn, 100)
@@ -34,7 +34,7 @@ export function auditedFleet() {
       cleanUp(() => cancel())
       return () => cancel()
     },
-    async audit(given: Partial<Request> = {}) {
+    audit: async (given: Partial<Request> = {}) => {
       const request = { resource: null, rate: 5, forMs: 10_000, values: false, repair: false, ...given }
       const findings = await clock.run(follow(coreOf(command)!, request, (step) => steps.push(step)))
       const of = (name: string) => findings.resources.find(({ resource }) => resource === name)

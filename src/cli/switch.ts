@@ -33,7 +33,7 @@ export function checkResource(resource: string | undefined): void {
 }
 
 /** `except` has the resources that were enabled after all had been disabled. */
-function disabledIn(positions: Positions) {
+export function disabledIn(positions: Positions) {
   const off = namesOff(positions)
   const all = off.includes(EVERY_RESOURCE)
   const except = all ? [...positions.keys()].filter((name) => !off.includes(name)) : []

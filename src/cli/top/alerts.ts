@@ -34,14 +34,23 @@ function nobodyAnswers(snapshot: Snapshot): Span[] {
   return [span(`! No process answers under the prefix "${prefix}". ${whyNobody(snapshot)}`, 'warn')]
 }
 
+function switchedOff({ disabled: { all, resources, except } }: Snapshot): Span[] {
+  if (!all) return naming('Caching is disabled for', resources.map(short), 'warn')
+  const problem = 'Caching is disabled for every resource'
+  return except.length > 0
+    ? naming(`${problem} but`, except.map(short), 'warn')
+    : [span(`! ${problem}`, 'warn')]
+}
+
 export function alertsOf(snapshot: Snapshot): Span[] {
   const { error, processes, resources } = snapshot
-  if (error) return [span(`! Cannot ask the processes. ${error}`, 'bad')]
+  if (error) return [...switchedOff(snapshot), span(`! Cannot ask the processes. ${error}`, 'bad')]
   const withHealth = (health: Health): string[] =>
     processes.filter((row) => row.health === health).map((row) => short(processName(row)))
   const failing = sorted(resources, 'errors').filter((row) => row.errorsPerSecond)
   const queuing = sorted(resources, 'queue').filter((row) => row.queuedLoads)
   return [
+    ...switchedOff(snapshot),
     ...nobodyAnswers(snapshot),
     ...naming('Silent (stuck, cut off or exited)', withHealth('silent'), 'bad'),
     ...naming('No report that this release can read from', withHealth('unreadable'), 'warn'),

@@ -2,19 +2,26 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Asking } from '../../control/channel/asking.js'
 import { REPORT, type Report } from '../../control/report/report.js'
+import { isOff, NO_POSITIONS, type Positions } from '../../control/switch/positions.js'
+import { readRecord } from '../../control/switch/record.js'
 import { CacheError } from '../../index.js'
 import type { Target } from '../cache.js'
 import type { Fleet } from '../fleet.js'
 import { messageOf } from '../outcome.js'
+import { disabledIn } from '../switch.js'
 import { type Contents, sampleContents } from './contents.js'
 import type { Figures } from './figures.js'
-import { type ProcessRow, type ResourceRow, Roster } from './roster.js'
+import { type ProcessRow, resourceOfRow, type ResourceRow, Roster } from './roster.js'
 
 const EVERY_MS = 1000
 /** Each is about 300 bytes, so a fleet of any size sends Redis about 1 MB a second at most. */
 const RESOURCE_REPORTS_PER_SECOND = 3000
 const SAMPLE_EVERY_MS = 10_000
 const REMEMBERED_ROUNDS = 240
+
+export interface ShownResource extends ResourceRow {
+  readonly disabled: boolean
+}
 
 /** All that is known at one moment. It is what `--json` prints. */
 export interface Snapshot {
@@ -26,8 +33,9 @@ export interface Snapshot {
   readonly everyMs: number
   /** Why the processes cannot be asked. The figures are then the last ones. */
   readonly error: string | null
+  readonly disabled: ReturnType<typeof disabledIn>
   readonly total: Figures
-  readonly resources: readonly ResourceRow[]
+  readonly resources: readonly ShownResource[]
   readonly processes: readonly ProcessRow[]
   /** Caches that listen, and have never answered: they are stuck, of an older release, or other commands. */
   readonly unheard: number
@@ -45,15 +53,18 @@ interface Settings {
 }
 
 export class Monitor {
+  readonly #core: Fleet['core']
   readonly #target: Omit<Target, 'cluster'>
   readonly #settings: Settings
   readonly #asking: Asking<object, Report>
   readonly #roster = new Roster()
   readonly #stopping = new AbortController()
   #history: ({ readonly total: Figures; readonly byName: ReadonlyMap<string, Figures> } | undefined)[] = []
+  #positions: Positions = NO_POSITIONS
   #snapshot: Snapshot
 
   constructor({ core }: Fleet, target: Omit<Target, 'cluster'>, settings: Settings) {
+    this.#core = core
     this.#target = target
     this.#settings = settings
     this.#asking = new Asking(core, REPORT, { kinds: settings.kinds })
@@ -65,6 +76,7 @@ export class Monitor {
       at: null,
       everyMs: settings.everyMs ?? EVERY_MS,
       error: null,
+      disabled: disabledIn(NO_POSITIONS),
       total: this.#roster.total(),
       resources: [],
       processes: [],
@@ -122,6 +134,7 @@ export class Monitor {
 
   /** Unless it waits `inFull`, it is over when the processes that are known have answered. */
   async #round(inFull: boolean): Promise<void> {
+    await this.#readSwitch()
     const roster = this.#roster
     const expected = inFull ? 0 : roster.answering
     try {
@@ -143,11 +156,25 @@ export class Monitor {
         EVERY_MS * Math.max(1, Math.ceil(roster.load / RESOURCE_REPORTS_PER_SECOND)),
       error: null,
       total: roster.total(),
-      resources: roster
-        .resources()
-        .filter(({ name }) => name.toLowerCase().includes(this.#settings.filter.toLowerCase())),
+      resources: this.#shownResources(),
       processes: roster.processes(now),
     })
+  }
+
+  /** It can be read even while Redis is too full to take a question. Without Redis, what was disabled stays so. */
+  async #readSwitch(): Promise<void> {
+    const positions = await readRecord(this.#core)
+    if (positions instanceof CacheError) return
+    this.#positions = positions
+    this.#update({ disabled: disabledIn(positions) })
+  }
+
+  #shownResources(): ShownResource[] {
+    const filter = this.#settings.filter.toLowerCase()
+    return this.#roster
+      .resources()
+      .filter(({ name }) => name.toLowerCase().includes(filter))
+      .map((row) => ({ ...row, disabled: isOff(this.#positions, resourceOfRow(row)) }))
   }
 
   async #sample(): Promise<void> {

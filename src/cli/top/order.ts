@@ -15,7 +15,7 @@ export const isSort = (text: string): text is Sort => SORTS.includes(text as Sor
 const { compare } = new Intl.Collator('en', { numeric: true })
 
 /** The largest figure first. */
-export function sorted(resources: readonly ResourceRow[], sort: Sort): ResourceRow[] {
+export function sorted<Row extends ResourceRow>(resources: readonly Row[], sort: Sort): Row[] {
   const figureOf = (row: ResourceRow): number => (sort === 'name' ? 0 : (row[FIGURES[sort]] ?? 0))
   return [...resources].sort((a, b) => figureOf(b) - figureOf(a) || compare(a.name, b.name))
 }

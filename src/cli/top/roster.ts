@@ -63,6 +63,9 @@ function linesOf({ resources }: Report): Map<string, Line> {
   return lines
 }
 
+/** The row of a kind is named after its resource. */
+export const resourceOfRow = ({ name }: ResourceRow): string => name.replace(/:.*/s, '')
+
 const isSilent = ({ roundsSince }: Member): boolean => roundsSince > SILENT_AFTER_ROUNDS
 
 function healthOf(member: Member): Health {

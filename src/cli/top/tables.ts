@@ -3,9 +3,9 @@ import { type Contents, OTHER_KEYS, OWN_KEYS, type Share } from './contents.js'
 import { type Figures, sum } from './figures.js'
 import { age, amount, bar, loadTime, NOTHING, percent, size, sparkline } from './format.js'
 import { type Column, EXTRA, type Grid, grid } from './grid.js'
-import type { Series, Snapshot } from './monitor.js'
+import type { Series, ShownResource, Snapshot } from './monitor.js'
 import type { Sort } from './order.js'
-import type { ProcessRow, ResourceRow } from './roster.js'
+import type { ProcessRow } from './roster.js'
 import { type Span, span, type Tone } from './text.js'
 
 const TREND_CELLS = 8
@@ -27,9 +27,14 @@ const readsColumn = (sort?: Sort): Column<Figures> => ({
   cell: (row) => figure(amount(row.readsPerSecond)),
 })
 
-const loadColumns = (sort?: Sort): Column<Figures>[] => [
-  { title: 'LOCAL', cells: 5, spare: 2, cell: (row) => figure(percent(row.localHitRatio)) },
-  { title: 'REDIS', cells: 5, spare: 2, cell: (row) => figure(percent(row.storeHitRatio)) },
+type Row = Figures & { readonly disabled?: boolean }
+
+const hits = (ratio: number | null, { disabled }: Row): Span =>
+  disabled ? span('off', 'warn') : figure(percent(ratio))
+
+const loadColumns = (sort?: Sort): Column<Row>[] => [
+  { title: 'LOCAL', cells: 5, spare: 2, cell: (row) => hits(row.localHitRatio, row) },
+  { title: 'REDIS', cells: 5, spare: 2, cell: (row) => hits(row.storeHitRatio, row) },
   { title: 'STALE', cells: 5, spare: EXTRA + 2, cell: (row) => figure(percent(row.staleRatio)) },
   {
     title: 'LOADS/s',
@@ -79,15 +84,19 @@ export function resourceGrid(
   sort: Sort,
   width: number,
   seriesOf?: (name: string) => Series,
-): Grid<ResourceRow> {
-  const trend: Column<ResourceRow> = {
+): Grid<ShownResource> {
+  const trend: Column<ShownResource> = {
     title: 'TREND',
     cells: TREND_CELLS,
     spare: 6,
     cell: ({ name }) =>
       span(sparkline(seriesOf?.(name).map((each) => each?.[TRENDS[sort]]) ?? [], TREND_CELLS), 'chart'),
   }
-  const name = { title: 'RESOURCE', isSorted: sort === 'name', cell: (row: ResourceRow) => span(row.name) }
+  const name = {
+    title: 'RESOURCE',
+    isSorted: sort === 'name',
+    cell: (row: ShownResource) => span(row.name, row.disabled ? 'warn' : 'plain'),
+  }
   return grid(name, [...(seriesOf ? [trend] : []), readsColumn(sort), ...loadColumns(sort)], resources, width)
 }
 

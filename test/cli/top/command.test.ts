@@ -74,7 +74,7 @@ async function once(url: string, request: Partial<Request> = {}, prefix?: string
   const { ok, text, data } = await start(
     url,
     terminal({ isTTY: false }),
-    { every: '400ms', ...request },
+    { every: '800ms', ...request },
     prefix,
   ).outcome
   return { ok, text, data: data as Snapshot }
@@ -145,6 +145,19 @@ test('it follows a process that stops answering, and a Redis that goes away and 
 
   await leaving.close()
   await shows(/1 of 2 processes[^]*! Silent[^]* silent \d+s[^]* ok /)
+})
+
+test('it shows what is disabled, also when no process is left to say so', async () => {
+  const redis = await startRedis()
+  const cache = await busyProcess(redis)
+  const { shows } = start(urlOf(redis))
+  await cache.disable('product')
+  await shows(/! Caching is disabled for: product[^]*›product .* off +off /)
+  await cache.disable()
+  await cache.enable('product')
+  await shows(/! Caching is disabled for every resource but: product[^]*›product .*% /)
+  await cache.close()
+  expect((await once(urlOf(redis))).data.disabled).toEqual({ all: true, resources: [], except: ['product'] })
 })
 
 test.for(['q', '\x03', 'SIGTERM', 'an error'])('it gives the terminal back after %j', async (ending) => {

@@ -13,8 +13,8 @@ const MOST_REDIRECTS = 2
 /** The text as a pattern that matches only itself. */
 export const literally = (text: string): string => text.replace(/[\\*?[\]]/g, '\\$&')
 
-export function* pagesOf<A>(items: readonly A[]): Generator<A[]> {
-  for (let start = 0; start < items.length; start += PAGE) yield items.slice(start, start + PAGE)
+export function* pagesOf<A>(items: readonly A[], size = PAGE): Generator<A[]> {
+  for (let start = 0; start < items.length; start += size) yield items.slice(start, start + size)
 }
 
 export class Keyspace {

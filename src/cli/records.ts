@@ -1,6 +1,6 @@
 // Reads what records say about themselves, without fetching large values.
 import { historyInHead, millisOf, parseRecord, type RecordVersion } from '../redis/records/format.js'
-import { type Keyspace, pagesOf } from './keyspace.js'
+import { type Keyspace, literally, pagesOf } from './keyspace.js'
 import { messageOf } from './outcome.js'
 
 /** This is enough for the head, the tags and the parts of most records. */
@@ -75,3 +75,23 @@ export interface Address {
 }
 
 export const keyAt = (stem: string, { resource, id }: Address): string => `${stem}${resource}:${id}`
+
+export interface FoundRecord extends Address {
+  readonly outline: Outline
+}
+
+/** Pages of the records of one resource, or of all. */
+export async function* recordsIn(
+  keyspace: Keyspace,
+  stem: string,
+  resource?: string,
+): AsyncGenerator<FoundRecord[]> {
+  const pattern = resource === undefined ? `${literally(stem)}[^:]*` : `${literally(`${stem}${resource}:`)}*`
+  for await (const keys of keyspace.scan(pattern)) {
+    const outlines = await outlinesOf(keyspace, keys)
+    yield keys.flatMap((key, index) => {
+      const [address, outline] = [addressIn(stem, key), outlines[index]]
+      return address && isInUse(outline) ? { ...address, outline } : []
+    })
+  }
+}

@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from 'vitest'
 import { doctor } from '../../src/cli/doctor/command.js'
-import { inspect } from '../../src/cli/inspect/command.js'
+import { inspect as inspectWords } from '../../src/cli/inspect/command.js'
 import { Database, openShop } from '../outages/shop.js'
 import { connect, startCluster, startRedis, until } from '../support/index.js'
 import { run } from './run.js'
@@ -10,6 +10,7 @@ beforeAll(async () => {
   server = await startRedis()
 })
 
+const inspect = (url: string, key: string) => inspectWords(url, [key])
 const windows = { freshFor: '10m', staleFor: '20m', staleIfErrorFor: '1h', jitter: 0 }
 const about = (ms: number) => expect.toSatisfy((actual: number) => actual <= ms && actual > ms - 20_000)
 const shown = async (key: string) => (await inspect(server.url, key)).data
@@ -35,12 +36,6 @@ test('it shows the windows, the TTL and each version, and never a value', async 
   const { text } = await inspect(server.url, 'shop:tagged:a')
   expect(text).toMatch(/version 2: Fresh\n.*fresh for +[\d.]+ min\n.*then stale for +20 min/)
   expect(text + stdout).not.toContain('987654321')
-})
-
-test('it lists the parts of a value', async () => {
-  const { prices, cache } = openShop(connect(server), new Database(), windows)
-  await cache.define('page', { freshFor: '1m', load: () => prices.getMany(['p', 'q']) }).get('a')
-  expect((await inspect(server.url, 'shop:page:a')).text).toMatch(/built from +\["price:p","price:q"]/)
 })
 
 test('it follows a key from loading to fresh, stale and refreshing', async () => {
@@ -95,18 +90,10 @@ test.for([
   expect(data).toMatchObject({
     versions: [{ state: 'Expired', value: { freshMs: 0, staleMs: 0, staleIfErrorMs: 0, tagCheck } }],
   })
-  expect(text).toMatch(/version 1: Expired\n.*ended by +invalidateTag of \["every"\]/)
+  expect(text).toMatch(/^tagged .*: Expired\. .*\nIt was ended by invalidateTag of "every"/)
 
   await tagged.get(key)
-  const { stdout } = await run([
-    'inspect',
-    own.url,
-    `shop:tagged:${key}`,
-    '--key-prefix',
-    keyPrefix,
-    '--json',
-  ])
-  expect(JSON.parse(stdout)).toMatchObject(valid)
+  expect((await inspectWords(own.url, [`shop:tagged:${key}`], { keyPrefix })).data).toMatchObject(valid)
 })
 
 test('it shows a missing value, which any tag ends', async () => {
@@ -167,7 +154,7 @@ test('what is not a record is said to be so, and exits with 1', async () => {
     expect(await inspect(server.url, key)).toMatchObject({ ok: false, text: expect.stringContaining(says) })
   expect(await run(['inspect', server.url, 'absent'])).toMatchObject({
     code: 1,
-    stdout: expect.stringContaining('no key "absent"'),
+    stdout: expect.stringContaining('no cache with the prefix "freshet"'),
   })
 })
 

@@ -266,7 +266,7 @@ test('the command takes a key prefix and a database, shows progress, and warns w
   const url = `${server.url}/2`
   const client = connect(server, { keyPrefix: 'e[u]:', db: 2 })
   await loadRecords(client, (key) => key.startsWith('shop:value:'))
-  expect(await inspect(url, 'e[u]:shop:value:row')).toMatchObject({
+  expect(await inspect(url, ['e[u]:shop:value:row'])).toMatchObject({
     ok: false,
     text: expect.stringMatching(/format 1.*freshet-cache migrate/),
   })

@@ -23,7 +23,7 @@ test.for([
   { args: ['doctor', 'redis://:secret100%@127.0.0.1:0'], says: 'Percent-encode' },
   { args: ['rehearse', '--key-prefix', 'eu:'], says: 'rehearse [scenario]' },
   { args: ['doctor', 'redis://127.0.0.1:0', '--prefix', 'a:b'], says: 'prefix' },
-  { args: ['inspect', 'redis://:secret@127.0.0.1:0'], says: '<redis-key>' },
+  { args: ['inspect'], says: 'inspect <url> <resource> <key>' },
   { args: ['migrate'], says: 'migrate <url>' },
   { args: ['migrate', 'redis://127.0.0.1:0', '--prefix', 'a:b'], says: 'prefix' },
   { args: ['migrate', 'redis://127.0.0.1:0', '--before-first-start', '--after-rolling-deploy'], says: ' | ' },

@@ -135,15 +135,27 @@ test('freshet-cache invalidate takes keys, a tag or a resource, on one server an
     await read()
     for (const key of keys(3)) database.prices.set(key, 444)
     const steps = [
-      [['price', 'k0', 'k1'], '2 keys of "price"', [444, 444, 100, 100, 100, 0]],
-      [['--tag', 'tag:k0'], '1 tag', [444, 444, 100, 444, 100, 0]],
-      [['batched', '--all'], 'every key of "batched"', [444, 444, 100, 444, 444, 0]],
-      [['order', '--json-key', '{"id":7,"tenant":"a"}'], '1 key of "order"', [444, 444, 100, 444, 444, 3]],
+      [
+        ['price', 'k0', 'k1'],
+        '2 records under the prefix "shop":\n  price k0\n  price k1',
+        [444, 444, 100, 100, 100, 0],
+      ],
+      [['--tag', 'tag:k0'], '1 tag under the prefix "shop". Found 1 record.', [444, 444, 100, 444, 100, 0]],
+      [
+        ['batched', '--all'],
+        'every key of "batched" under the prefix "shop". Found 1 record.',
+        [444, 444, 100, 444, 444, 0],
+      ],
+      [
+        ['order', '--json-key', '{"id":7,"tenant":"a"}'],
+        `1 record under the prefix "shop":\n  order { id: 7, tenant: 'a' }`,
+        [444, 444, 100, 444, 444, 3],
+      ],
     ] as const
     for (const [args, what, expected] of steps) {
       expect(await run(['invalidate', url, ...args, '--prefix', 'shop'])).toEqual({
         code: 0,
-        stdout: `Invalidated ${what} under the prefix "shop".\n`,
+        stdout: `Invalidated ${what}\n`,
         stderr: '',
       })
       await until(async () => JSON.stringify(await read()) === JSON.stringify(expected), 1200)

@@ -20,7 +20,7 @@ import type { Resource } from './resource.js'
 
 const NAME = /^[^:{}\p{Surrogate}]{1,200}$/u
 const NAME_RULE = 'text of 1 to 200 characters without `:`, `{` or `}`'
-const isName = (name: unknown): boolean => typeof name === 'string' && NAME.test(name)
+export const isName = (name: unknown): boolean => typeof name === 'string' && NAME.test(name)
 
 const DEFAULT_ENTRIES = 10_000
 const DEFAULT_BYTES = 64 * 1024 * 1024

@@ -31,6 +31,12 @@ export interface CheckHost {
   noteRefreshed(resource: string, ids: readonly string[]): void
 }
 
+/** What the checks need of their host. The command line has one that only reads. */
+export type SourceReader = Pick<CheckHost, 'token' | 'doubt'> & {
+  readonly session: Pick<Session, 'history' | 'checkTags'>
+  readonly pendingWrites: Pick<PendingWrites, 'concerns'>
+}
+
 /** A whole extends the TTL of its parts' records by at most this much, even if the whole itself never expires. */
 const LONGEST_KEEP_MS = 30 * 86_400_000
 
@@ -66,10 +72,10 @@ function validityOfAll(parts: readonly Part[], validities: readonly Validity[]):
 }
 
 export class SourceChecks {
-  readonly #host: CheckHost
+  readonly #host: SourceReader
   readonly #scope: RecordScope
 
-  constructor(host: CheckHost, scope: RecordScope) {
+  constructor(host: SourceReader, scope: RecordScope) {
     this.#host = host
     this.#scope = scope
   }

@@ -1,52 +1,158 @@
-import { ANY_TAG } from '../../encoding/tags.js'
-import { isMissing } from '../../encoding/tokens.js'
-import { FORMAT, millisOf, parseRecord } from '../../redis/records/format.js'
-import type { Outcome } from '../outcome.js'
-import { atOwner, type Send } from './owner.js'
-import { describeReport } from './report.js'
-import { summarize } from './summary.js'
-import { checkTags } from './tags.js'
+import { GET_OR_SET } from '../../cache/get-or-set.js'
+import { cacheOf, lookUp, adHocHint } from '../keys/look-up.js'
+import { type GivenKey, isOnlyName, meaningsOf } from '../keys/meanings.js'
+import { labelOf } from '../keys/spelling.js'
+import { type Keyspace, withKeyspace } from '../keyspace.js'
+import type { CacheName } from '../names/census.js'
+import { unknownName } from '../names/check.js'
+import { type Outcome, UsageError } from '../outcome.js'
+import { checkPrefix } from '../prefix.js'
+import { shellWord } from '../printable.js'
+import { keyAt, stemOf } from '../records.js'
+import { Judge } from './judge.js'
+import { listKeys, listResources } from './listing.js'
+import { problemAt, showRecord } from './record.js'
+import { Snapshot } from './snapshot.js'
 
-/** Shows one record, without its values. It passes if the key holds a record that can be read. */
-export async function inspect(url: string, key: string): Promise<Outcome> {
-  const name = JSON.stringify(key)
-  const none = (problem: string): Outcome => ({ ok: false, data: { key, problem }, text: problem })
-  const { type, text, isOld, ttlMs, nowMs } = await atOwner(url, (send) => fetchKey(send, key))
-  if (type === 'none')
-    return none(`There is no key ${name}. A record's is <keyPrefix><prefix>:<resource>:<key>.`)
-  if (isOld)
-    return none(
-      `The record ${name} has format 1, which this release treats as a miss. Run freshet-cache migrate to convert it.`,
-    )
+/** Each is a screen of text. */
+const MOST_WORDS = 100
 
-  let record
-  try {
-    record = text ? parseRecord(text, nowMs) : undefined
-  } catch {
-    return none(`The record ${name} is damaged. The next read replaces it.`)
-  }
-  if (record === undefined) return none(`The key ${name} holds a ${type} that is not a Freshet record.`)
-  const { format, generation } = record
-  if (format !== FORMAT)
-    return none(`The record ${name} has format ${format}, and this release reads format ${FORMAT}.`)
-
-  const versions = await Promise.all(
-    record.versions.map(async (version) => {
-      const { text = '', tagging: stored } = version.entry ?? {}
-      // A reader does the same for a missing value that 0.1.0 stored without tags.
-      const tagging = stored && isMissing(text) ? { ...stored, tags: [ANY_TAG] } : stored
-      return summarize(version, tagging?.tags.length ? await checkTags(url, key, tagging) : null)
-    }),
-  )
-  const report = { key, format, generation, ttlMs, versions }
-  return { ok: true, data: report, text: describeReport(report) }
+export interface Request {
+  readonly prefix?: string | undefined
+  readonly keyPrefix?: string | undefined
+  readonly jsonKeys?: readonly string[] | undefined
+  readonly value?: boolean | undefined
+  readonly all?: boolean | undefined
 }
 
-async function fetchKey(send: Send, key: string) {
-  const type = await send((client) => client.type(key))
-  const text = type === 'string' ? await send((client) => client.getBuffer(key)) : null
-  const isOld = type === 'hash' && (await send((client) => client.hget(key, 'freshet'))) !== null
-  const ttlMs = await send((client) => client.pttl(key))
-  const nowMs = millisOf(await send((client) => client.time()))
-  return { type: ttlMs === -2 ? 'none' : type, text, isOld, ttlMs: ttlMs === -1 ? Infinity : ttlMs, nowMs }
+/** Shows records, or lists keys or resources. It writes nothing, so it does not ask the processes either. */
+export async function inspect(
+  url: string,
+  words: readonly string[],
+  request: Request = {},
+): Promise<Outcome> {
+  if (words.length > MOST_WORDS)
+    throw new UsageError(`Give at most ${MOST_WORDS} keys, or only the resource to list them.`)
+  if (request.prefix !== undefined) await checkPrefix(request.prefix)
+  return withKeyspace(url, async (keyspace) => {
+    const inspection = new Inspection(keyspace, await cacheOf(keyspace, request, words[0]), request)
+    const [first, ...rest] = words
+    if (first === undefined) return inspection.resources()
+    const isAlone = rest.length === 0 && !request.jsonKeys?.length
+    return isAlone && isOnlyName(first) ? inspection.named(first) : inspection.keys(words)
+  })
+}
+
+const failure = (key: string, problem: string): Outcome => ({
+  ok: false,
+  data: { key, problem },
+  text: problem,
+})
+
+class Inspection {
+  readonly #keyspace: Keyspace
+  readonly #cache: CacheName
+  readonly #stem: string
+  readonly #request: Request
+
+  constructor(keyspace: Keyspace, cache: CacheName, request: Request) {
+    this.#keyspace = keyspace
+    this.#cache = cache
+    this.#stem = stemOf(cache)
+    this.#request = request
+  }
+
+  async resources(): Promise<Outcome> {
+    return (
+      (await listResources(this.#keyspace, this.#cache)) ??
+      this.#orElse(undefined, 'The cache has no record.')
+    )
+  }
+
+  /** A resource, or else a key of `getOrSet`. */
+  async named(name: string): Promise<Outcome> {
+    const { all = false, value } = this.#request
+    const listing = await listKeys(this.#keyspace, () => this.#newJudge(), this.#cache, name, all)
+    if (listing)
+      return value
+        ? { ...listing, text: `${listing.text}\nGive one of these keys to see its value.` }
+        : listing
+    const adHoc = await this.keys([GET_OR_SET, name])
+    if (adHoc.ok) return adHoc
+    return (
+      (await this.#problemAmong([this.#asWholeKey(name)])) ??
+      this.#orElse(name, 'The resource has no record.')
+    )
+  }
+
+  async keys(words: readonly string[]): Promise<Outcome> {
+    const { jsonKeys = [], value = false } = this.#request
+    const { meant, missing } = await lookUp(
+      this.#keyspace,
+      this.#stem,
+      meaningsOf(words, jsonKeys, this.#cache),
+    )
+    const judge = this.#newJudge()
+    const shown: Outcome[] = []
+    for (const record of meant) {
+      const outcome = await showRecord(this.#keyspace, judge, this.#stem, record, value)
+      shown.push(outcome ?? this.#absent([{ ...record, asCall: false }]))
+    }
+    const mistake = shown.length === 0 ? await this.#mistakeIn(words, missing[0] as GivenKey) : undefined
+    if (mistake) return mistake
+    const [first, ...others] = [...shown, ...missing.map((key) => this.#absent(key))] as [
+      Outcome,
+      ...Outcome[],
+    ]
+    if (others.length === 0) return first
+    return {
+      ok: first.ok && others.every(({ ok }) => ok),
+      data: { ...first.data, others: others.map(({ data }) => data) },
+      text: [first, ...others].map(({ text }) => text).join('\n\n'),
+    }
+  }
+
+  /** Why no record was found, unless the key is simply not cached. */
+  async #mistakeIn(words: readonly string[], readings: GivenKey): Promise<Outcome | undefined> {
+    const whole = words.length === 1 ? [this.#asWholeKey(words[0] as string)] : []
+    const problem = await this.#problemAmong([
+      ...whole,
+      ...readings.map((reading) => keyAt(this.#stem, reading)),
+    ])
+    if (problem) return problem
+    const unknown = await unknownName(this.#keyspace, this.#cache, readings[0].resource, undefined)
+    if (!unknown) return undefined
+    const hint = await adHocHint(this.#keyspace, this.#stem, words, readings)
+    return hint ? { ...unknown, text: `${unknown.text}\n${hint}` } : unknown
+  }
+
+  #absent([likeliest]: GivenKey): Outcome {
+    return failure(
+      keyAt(this.#stem, likeliest),
+      `${labelOf(likeliest)}: No record. A reader loads a new value.\n` +
+        `To check the spelling, list the keys: freshet-cache inspect <url> ${shellWord(likeliest.resource)}`,
+    )
+  }
+
+  async #problemAmong(keys: readonly string[]): Promise<Outcome | undefined> {
+    for (const key of new Set(keys)) {
+      // A user who is confined to the prefix is refused the others.
+      const problem = await problemAt(this.#keyspace, key).catch(() => undefined)
+      if (problem) return failure(key, problem)
+    }
+    return undefined
+  }
+
+  async #orElse(resource: string | undefined, problem: string): Promise<Outcome> {
+    const mistake = await unknownName(this.#keyspace, this.#cache, resource, undefined)
+    return mistake ?? { ok: false, data: { problem }, text: problem }
+  }
+
+  #asWholeKey(word: string): string {
+    return (this.#request.keyPrefix ?? '') + word
+  }
+
+  #newJudge(): Judge {
+    return new Judge(new Snapshot(this.#keyspace, this.#stem))
+  }
 }

@@ -1,73 +1,99 @@
-import { ANY_TAG } from '../../encoding/tags.js'
+import { labelOf, spelled } from '../keys/spelling.js'
+import { counted, span } from '../numbers.js'
+import { printable } from '../printable.js'
+import type { Address } from '../records.js'
 import { table } from '../table.js'
-import type { Summary } from './summary.js'
+import { describeTags, endOfTags, headlineOf } from './headline.js'
+import type { Summary, ValueSummary } from './summary.js'
+import type { Branches, PartNode } from './tree.js'
 
-export interface Report {
+export interface Report extends Address {
   readonly key: string
   readonly format: number
   readonly generation: string
   readonly ttlMs: number
   readonly versions: readonly Summary[]
+  /** Why tags could not be checked. */
+  readonly tagsUnchecked?: string | undefined
 }
 
-/** A record as text. */
-export function describeReport({ key, generation, ttlMs, versions }: Report): string {
+/** A record as text. `values` has the lines of each version's value, if that was asked for. */
+export function describeReport(report: Report, values: readonly (readonly string[] | undefined)[]): string {
+  const { key, generation, ttlMs, versions, tagsUnchecked } = report
+  const label = labelOf(report)
+  const headlines = versions.flatMap((summary) => {
+    const [first, ...rest] = headlineOf(summary)
+    return [
+      `${label}${versions.length > 1 ? `, version ${printable(summary.version)}` : ''}: ${first}`,
+      ...rest,
+    ]
+  })
+  if (versions.length === 0) headlines.push(`${label}: Expired. The record holds no value.`)
+  if (tagsUnchecked)
+    headlines.push(`A tag may have invalidated it. Tags could not be checked: ${printable(tagsUnchecked)}`)
   const head = table([
+    ['Redis key', printable(key)],
     ['physical TTL', span(ttlMs)],
     ['generation', generation],
   ])
-  return [`${JSON.stringify(key)}\n${head}`, ...versions.map(describeVersion)].join('\n\n')
+  return [headlines.join('\n'), head, ...versions.map((each, at) => describeVersion(each, values[at]))].join(
+    '\n\n',
+  )
 }
 
-function describeVersion({ version, state, value, lease, backoff }: Summary): string {
+function describeVersion(
+  { version, state, value, lease, backoff }: Summary,
+  shown: readonly string[] | undefined,
+): string {
   const rows = value ? valueRows(value) : [['value', 'none']]
-  rows.push(['lease', lease ? `${lease.token}, for ${span(lease.remainingMs)} unless renewed` : 'none'])
-  if (backoff) rows.push(['backoff', `${span(backoff.remainingMs)}, after ${backoff.failures} failed loads`])
-  return `version ${version}: ${state}\n${table(rows)}`
+  if (lease) rows.push(['lease', `${printable(lease.token)}, for ${span(lease.remainingMs)} unless renewed`])
+  if (backoff)
+    rows.push(['backoff', `${span(backoff.remainingMs)}, after ${counted(backoff.failures, 'failed load')}`])
+  const sections = [`version ${printable(version)}: ${state}\n${table(rows)}`]
+  if (value?.parts.length)
+    sections.push(
+      `built from ${counted(value.parts.length, 'part')}\n${treeLines(value.tree, '  ').join('\n')}`,
+    )
+  if (shown) sections.push(`stored value\n${shown.map((line) => `  ${line}`).join('\n')}`)
+  return sections.join('\n\n')
 }
 
-function valueRows(value: NonNullable<Summary['value']>): string[][] {
-  const { tags, tagCheck } = value
-  const rows =
-    tagCheck?.status === 'invalidated'
-      ? [['ended by', `invalidateTag of ${describeTags(tagCheck.tags)}`]]
-      : tagCheck?.status === 'lost'
-        ? [['ended by', 'the loss or trimming of the tag table']]
-        : [
-            ['fresh for', span(value.freshMs) + (value.marked ? ' (ended by markStale)' : '')],
-            ['then stale for', span(value.staleMs)],
-            ['then kept for errors', span(value.staleIfErrorMs)],
-          ]
-  const size = value.missing ? 'missing (null or undefined)' : `${value.bytes} bytes`
-  rows.push([
-    'value',
-    `${size}, loaded in ${span(value.loadMs)}, stored ${span(Math.max(0, value.ageMs))} ago`,
-  ])
-  const doubt = tagCheck?.status === 'unchecked' ? ` (could not be checked: ${tagCheck.reason})` : ''
-  if (tags.length > 0) rows.push(['tags', describeTags(tags) + doubt])
-  if (value.parts.length > 0) rows.push(['built from', describeParts(value.parts)])
-  return rows
+function valueRows(value: ValueSummary): string[][] {
+  const { freshMs, staleMs, staleIfErrorMs, tags } = value
+  const size = value.missing ? 'missing (null or undefined)' : counted(value.bytes, 'byte')
+  const windows = [
+    ['fresh for', span(freshMs)],
+    ['then stale for', span(staleMs)],
+    ['then kept for errors', span(staleIfErrorMs)],
+  ]
+  return [
+    ...(freshMs + staleMs + staleIfErrorMs > 0 ? windows : []),
+    ['value', `${size}, loaded in ${span(value.loadMs)}, stored ${span(value.ageMs)} ago`],
+    ...(tags.length > 0 ? [['tags', describeTags(tags)]] : []),
+  ]
 }
 
-const SHOWN_PARTS = 5
+function describePart({ resource, id, state, ageMs, newerAgeMs, tagCheck, valueless }: PartNode): string {
+  if (valueless) return `SQL ${spelled(id)}: ${state}`
+  const end = endOfTags(tagCheck)
+  const facts = [end ? `${state} (${end})` : state]
+  if (ageMs !== null) facts.push(`${span(ageMs)} old`)
+  if (newerAgeMs !== null) facts.push(`loaded again ${span(newerAgeMs)} ago`)
+  return `${labelOf({ resource, id })}: ${facts.join(', ')}`
+}
 
-const describeParts = (parts: readonly string[]): string =>
-  JSON.stringify(parts.slice(0, SHOWN_PARTS)) +
-  (parts.length > SHOWN_PARTS ? ` and ${parts.length - SHOWN_PARTS} more` : '') +
-  ' (not checked: a write of one may have invalidated it)'
-
-const describeTags = (tags: readonly string[]): string =>
-  tags.includes(ANY_TAG) ? 'any tag' : JSON.stringify(tags)
-
-const UNITS = [
-  ['d', 86_400_000],
-  ['h', 3_600_000],
-  ['min', 60_000],
-  ['s', 1000],
-] as const
-
-function span(ms: number): string {
-  if (ms === Infinity) return 'unlimited'
-  const [unit, unitMs] = UNITS.find(([, length]) => ms >= length) ?? ['ms', 1]
-  return `${Number((ms / unitMs).toFixed(1))} ${unit}`
+function treeLines({ shown, more, moreChanged }: Branches, indent: string): string[] {
+  const lines = shown.flatMap((node, index) => {
+    const isLast = index === shown.length - 1 && more === 0
+    const inner = indent + (isLast ? '   ' : '│  ')
+    const reason =
+      node.reason === null ? [] : [`${inner}because of: ${printable(node.reason.replace(/\s+/g, ' '))}`]
+    return [
+      `${indent}${isLast ? '└─' : '├─'} ${describePart(node)}`,
+      ...reason,
+      ...treeLines(node.parts, inner),
+    ]
+  })
+  const changed = moreChanged > 0 ? `${moreChanged.toLocaleString('en')} changed` : 'unchanged'
+  return more > 0 ? [...lines, `${indent}└─ ${counted(more, 'more part')}, ${changed}`] : lines
 }

@@ -1,4 +1,4 @@
-import { CACHE_FLAGS, command, targetOf } from '../command.js'
+import { CACHE_FLAGS, command } from '../command.js'
 
 export const invalidate = command({
   forms: [
@@ -10,13 +10,15 @@ export const invalidate = command({
     ...CACHE_FLAGS,
     all: { help: 'Every key of the resource' },
     tag: { value: '<tag>', multiple: true, help: 'Every value that has the tag' },
-    'json-key': { value: '<json>', multiple: true, help: 'A key that is an array or an object' },
-    'origin-lag': { value: '<duration>', help: "The resource's originLag, if it has one" },
+    deep: { help: 'Also the cached values that they were built from' },
+    'json-key': { value: '<json>', multiple: true, help: 'A key as JSON' },
+    'origin-lag': { value: '<duration>', help: "The resource's originLag, if no process is running" },
   },
   argumentCount: [1, Infinity],
-  async run([url, resource, ...keys], flags) {
-    const { tag: tags = [], 'json-key': jsonKeys = [], all = false, 'origin-lag': originLag } = flags
-    const request = { resource, keys, jsonKeys, tags, all, originLag }
-    return (await import('./command.js')).invalidate(targetOf(url, flags), request)
+  async run([url, ...words], flags, progress) {
+    const { prefix, 'key-prefix': keyPrefix, 'json-key': jsonKeys, 'origin-lag': originLag } = flags
+    const { tag: tags, all, deep } = flags
+    const request = { prefix, keyPrefix, jsonKeys, originLag, tags, all, deep }
+    return (await import('./command.js')).invalidate(url, words, request, progress)
   },
 })

@@ -61,7 +61,8 @@ export async function unknownName(
     if (resource === undefined || name === resource) return undefined
     known.add(name)
   }
-  if (resource !== undefined && (reported || known.size > 0)) return unknownResource(cache, resource, known)
+  if (resource !== undefined && (reported || known.size > 0))
+    return unknownResource(cache, resource, known, reported !== undefined)
   return unknownPrefix(cache, await nearestCache(keyspace, cache, resource))
 }
 
@@ -101,12 +102,17 @@ export function unknownPrefix({ prefix, keyPrefix }: CacheName, meant: CacheName
   return { ok: false, data: { error, unknown: 'prefix', suggestion: meant ?? null }, text: error }
 }
 
-function unknownResource({ prefix }: CacheName, resource: string, known: ReadonlySet<string>): Outcome {
+function unknownResource(
+  { prefix }: CacheName,
+  resource: string,
+  known: ReadonlySet<string>,
+  answered: boolean,
+): Outcome {
   const [nearest, ...others] = nearestFirst(resource, known)
   const shown = others.slice(0, SHOWN_NAMES).map(quoted)
   if (others.length > SHOWN_NAMES) shown.push(`${others.length - SHOWN_NAMES} more`)
   const error =
-    `Found no resource ${quoted(resource)} under the prefix ${quoted(prefix)}.` +
+    `Found no ${answered ? '' : 'record of a '}resource ${quoted(resource)} under the prefix ${quoted(prefix)}.` +
     (nearest === undefined ? '' : ` Did you mean ${quoted(nearest)}?`)
   const rest = shown.length > 0 ? `\nIt also has ${new Intl.ListFormat('en').format(shown)}.` : ''
   return { ok: false, data: { error, unknown: 'resource', suggestion: nearest ?? null }, text: error + rest }

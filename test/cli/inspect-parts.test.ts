@@ -23,6 +23,11 @@ describe.for(KINDS)('on %s', (kind) => {
     ['invalidateTag', 'Expired', ({ cache }) => cache.invalidateTag('price:2')],
     ['another tag', 'Fresh', ({ cache }) => cache.invalidateTag('price:3')],
     ['invalidateAll', 'Expired', ({ product }) => product.invalidateAll()],
+    [
+      'disable and enable',
+      'Expired',
+      ({ cache }) => cache.disable('price').then(() => cache.enable('price')),
+    ],
     ['markStale', 'Stale', ({ price }) => price.markStale(2)],
     ['an equal refresh', 'Fresh', ({ price }) => price.refresh(2)],
     ['a different refresh', 'Stale', ({ price, origin }) => (origin.revision++, price.refresh(2))],
@@ -67,6 +72,18 @@ describe.for(KINDS)('on %s', (kind) => {
     expect((await inspect([])).data).toMatchObject({ resources: ['page', 'price', 'product'] })
     await Promise.all([inspect(['prodcut', '7']), inspect(['product', '9'])])
     expect(await changes()).toEqual(before)
+  })
+
+  test('it says that a value or its part is disabled', async () => {
+    const { page, any, cache, inspect } = openApplication(servers)
+    await Promise.all([page.get(1), any.get(1)])
+    await committed(cache)
+    await cache.disable('price')
+    const { text, data } = await inspect(['page', '1'])
+    expect(text).toMatch(/^page 1: Disabled\..*price 1: Disabled.*Caching is disabled for "price"/s)
+    expect(data).toMatchObject({ versions: [{ state: 'Expired', disabled: ['price'] }] })
+    expect((await inspect(['price', '2'])).text).toMatch(/No record.*disabled for "price"/s)
+    expect((await inspect(['any', '1'])).text).toMatch(/^any 1: Fresh/)
   })
 
   test('hundreds of parts take one screen, which has the one that changed', async () => {

@@ -1,4 +1,5 @@
 import { GET_OR_SET } from '../../cache/get-or-set.js'
+import type { Positions } from '../../control/switch/positions.js'
 import { cacheOf, lookUp, adHocHint } from '../keys/look-up.js'
 import { type GivenKey, isOnlyName, meaningsOf } from '../keys/meanings.js'
 import { labelOf } from '../keys/spelling.js'
@@ -9,6 +10,7 @@ import { type Outcome, UsageError } from '../outcome.js'
 import { checkPrefix } from '../prefix.js'
 import { shellWord } from '../printable.js'
 import { keyAt, stemOf } from '../records.js'
+import { describeDisabled, readSwitch } from '../switch.js'
 import { Judge } from './judge.js'
 import { listKeys, listResources } from './listing.js'
 import { problemAt, showRecord } from './record.js'
@@ -35,11 +37,15 @@ export async function inspect(
     throw new UsageError(`Give at most ${MOST_WORDS} keys, or only the resource to list them.`)
   if (request.prefix !== undefined) await checkPrefix(request.prefix)
   return withKeyspace(url, async (keyspace) => {
-    const inspection = new Inspection(keyspace, await cacheOf(keyspace, request, words[0]), request)
-    const [first, ...rest] = words
-    if (first === undefined) return inspection.resources()
-    const isAlone = rest.length === 0 && !request.jsonKeys?.length
-    return isAlone && isOnlyName(first) ? inspection.named(first) : inspection.keys(words)
+    const cache = await cacheOf(keyspace, request, words[0])
+    const positions = await readSwitch(keyspace, cache)
+    const outcome = await new Inspection(keyspace, cache, positions, request).of(words)
+    const disabled = describeDisabled(positions)
+    if (!disabled) return outcome
+    return {
+      ...outcome,
+      text: `${outcome.text}\n\nCaching is disabled for ${disabled}, and for what is built from it.`,
+    }
   })
 }
 
@@ -53,16 +59,25 @@ class Inspection {
   readonly #keyspace: Keyspace
   readonly #cache: CacheName
   readonly #stem: string
+  readonly #positions: Positions
   readonly #request: Request
 
-  constructor(keyspace: Keyspace, cache: CacheName, request: Request) {
+  constructor(keyspace: Keyspace, cache: CacheName, positions: Positions, request: Request) {
+    this.#positions = positions
     this.#keyspace = keyspace
     this.#cache = cache
     this.#stem = stemOf(cache)
     this.#request = request
   }
 
-  async resources(): Promise<Outcome> {
+  of(words: readonly string[]): Promise<Outcome> {
+    const [first, ...rest] = words
+    if (first === undefined) return this.#resources()
+    const isAlone = rest.length === 0 && !this.#request.jsonKeys?.length
+    return isAlone && isOnlyName(first) ? this.#named(first) : this.#keys(words)
+  }
+
+  async #resources(): Promise<Outcome> {
     return (
       (await listResources(this.#keyspace, this.#cache)) ??
       this.#orElse(undefined, 'The cache has no record.')
@@ -70,14 +85,14 @@ class Inspection {
   }
 
   /** A resource, or else a key of `getOrSet`. */
-  async named(name: string): Promise<Outcome> {
+  async #named(name: string): Promise<Outcome> {
     const { all = false, value } = this.#request
     const listing = await listKeys(this.#keyspace, () => this.#newJudge(), this.#cache, name, all)
     if (listing)
       return value
         ? { ...listing, text: `${listing.text}\nGive one of these keys to see its value.` }
         : listing
-    const adHoc = await this.keys([GET_OR_SET, name])
+    const adHoc = await this.#keys([GET_OR_SET, name])
     if (adHoc.ok) return adHoc
     return (
       (await this.#problemAmong([this.#asWholeKey(name)])) ??
@@ -85,7 +100,7 @@ class Inspection {
     )
   }
 
-  async keys(words: readonly string[]): Promise<Outcome> {
+  async #keys(words: readonly string[]): Promise<Outcome> {
     const { jsonKeys = [], value = false } = this.#request
     const { meant, missing } = await lookUp(
       this.#keyspace,
@@ -153,6 +168,6 @@ class Inspection {
   }
 
   #newJudge(): Judge {
-    return new Judge(new Snapshot(this.#keyspace, this.#stem))
+    return new Judge(new Snapshot(this.#keyspace, this.#stem), this.#positions)
   }
 }

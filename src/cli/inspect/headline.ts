@@ -46,7 +46,8 @@ function whatHappens({ state, value, lease, backoff }: Summary): string {
 }
 
 export function headlineOf(summary: Summary): string[] {
-  const { state, value } = summary
+  const { state, value, disabled } = summary
+  if (disabled.length > 0) return ['Disabled. Each reader loads a new value.']
   const why = value && value.freshMs === 0 ? [whyNotFresh(value)] : []
   return [`${state}. ${whatHappens(summary)}`, ...why]
 }

@@ -1,8 +1,10 @@
 // Has the core judge stored values, as it does for a reader.
 import * as E from 'fp-ts/lib/Either.js'
 import { EntryFormat } from '../../cache/entry/entry-format.js'
+import { AgeCaps } from '../../cache/remote/age-caps.js'
 import { isOpened, openEntries } from '../../cache/remote/open-entries.js'
 import { NO_REPORT, SourceChecks, type Validity } from '../../cache/remote/source-checks.js'
+import { isOff, type Positions } from '../../control/switch/positions.js'
 import { isMissing } from '../../encoding/tokens.js'
 import { ValueFormat } from '../../encoding/value.js'
 import { type Entry, EVERYTHING, type Part, type StoreTask } from '../../store/port.js'
@@ -45,9 +47,11 @@ async function run<A>(task: StoreTask<A>): Promise<A> {
 export class Judge {
   readonly snapshot: Snapshot
   readonly #checks: SourceChecks
+  readonly #caps = new AgeCaps(() => {})
 
-  constructor(snapshot: Snapshot) {
+  constructor(snapshot: Snapshot, positions: Positions) {
     this.snapshot = snapshot
+    this.#caps.set(this, (resource) => (isOff(positions, resource) ? 0 : Infinity), [])
     this.#checks = new SourceChecks(
       {
         session: {
@@ -66,18 +70,20 @@ export class Judge {
     )
   }
 
-  /** Each entry with the windows that its tags and parts leave it, or nothing if they have invalidated it. */
-  async asRead(
-    stored: readonly { readonly resource: string; readonly entry: Entry }[],
-  ): Promise<(Entry | undefined)[]> {
-    const entries = stored.map(({ entry }) => entry)
+  isDisabled(resource: string): boolean {
+    return this.#caps.isDisabled(resource)
+  }
+
+  /** Each entry with the windows that its tags and parts leave it, or nothing if it must not be served. */
+  async asRead(resource: string, entries: readonly Entry[]): Promise<(Entry | undefined)[]> {
+    const capped = (entry: Entry) => this.#caps.stored(resource, entry)
     const wanted = entries.map(({ tagging }) => ({
       id: '',
       key: '',
       entries: tagging ? TAGGED : PLAIN,
       copy: undefined,
     }))
-    const found = await run(openEntries(this.#checks, wanted, entries, NO_REPORT))
+    const found = await run(openEntries(this.#checks, capped, wanted, entries, NO_REPORT))
     return found.map((each) => (isOpened(each) ? each.entry : undefined))
   }
 

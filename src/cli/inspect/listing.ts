@@ -26,9 +26,9 @@ async function rowsOf(judge: Judge, resource: string, ids: readonly string[]) {
       .sort((a, b) => a.ageMs - b.ageMs)
     return { id, entry }
   })
-  const stored = records.flatMap(({ entry }) => (entry ? { resource, entry } : []))
-  const read = await judge.asRead(stored)
-  const states = new Map(stored.map(({ entry }, at) => [entry, freshnessOf(read[at])]))
+  const stored = records.flatMap(({ entry }) => entry ?? [])
+  const read = await judge.asRead(resource, stored)
+  const states = new Map(stored.map((entry, at) => [entry, freshnessOf(read[at])]))
   return records.map(({ id, entry }) => ({
     id,
     spelling: spelled(id),

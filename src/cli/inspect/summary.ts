@@ -15,13 +15,16 @@ export type ValueSummary = NonNullable<Summary['value']>
 export async function summarize(judge: Judge, resource: string, record: RecordVersion, nowMs: number) {
   const { version, entry, lease, backoff } = record
   const damaged = entry !== undefined && decoded(entry) === undefined
-  const [read] = await judge.asRead(entry && !damaged ? [{ resource, entry }] : [])
+  const [read] = await judge.asRead(resource, entry && !damaged ? [entry] : [])
   const held = lease && lease.remainingMs > 0 ? { token: lease.token, remainingMs: lease.remainingMs } : null
   const freshness = freshnessOf(read)
+  const resources = new Set([resource, ...(entry?.parts ?? []).map((part) => part.resource)])
   return {
     version,
     state: held && freshness !== 'Expired' ? ('Refreshing' as const) : freshness,
     value: entry ? { ...ofValue(entry, read), damaged, ...(await ofSources(judge, entry, nowMs)) } : null,
+    /** Those of its own resource and its parts' that are switched off. */
+    disabled: [...resources].filter((name) => judge.isDisabled(name)),
     lease: held,
     backoff: backoff ? { ...backoff, remainingMs: Math.max(0, backoff.remainingMs) } : null,
   }

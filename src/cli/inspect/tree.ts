@@ -21,7 +21,7 @@ export interface PartNode {
   readonly resource: string
   readonly id: string
   /** `Invalidated` and `Changed` are since the value read it. `Unchanged` is for a part of tracked SQL. */
-  readonly state: Freshness | 'Invalidated' | 'Changed' | 'Unchanged'
+  readonly state: Freshness | 'Invalidated' | 'Changed' | 'Unchanged' | 'Disabled'
   /** The age of what the value read, if its record still tells. */
   readonly ageMs: number | null
   /** The age of a later value in its record. */
@@ -99,10 +99,11 @@ class TreeBuilder {
   }
 
   async #stateOf(part: Part, entry: Entry | undefined): Promise<PartNode['state']> {
+    if (this.#judge.isDisabled(part.resource)) return 'Disabled'
     const harm = this.#harms.get(part)
     if (harm) return harm === 1 || part.valueless ? 'Changed' : 'Invalidated'
     if (part.valueless) return 'Unchanged'
-    const [read] = await this.#judge.asRead(entry ? [{ resource: part.resource, entry }] : [])
+    const [read] = await this.#judge.asRead(part.resource, entry ? [entry] : [])
     return freshnessOf(read)
   }
 

@@ -10,6 +10,7 @@ import { assertOpen, consume, type Deps, INTERVAL_MS } from './consume.js'
 import { Database } from './database.js'
 import { databaseError, FeedError, isOutage, storeError } from './errors.js'
 import type { FeedEvent, FeedStats } from './events.js'
+import { FeedCap } from './feed-cap.js'
 import { Invalidator } from './invalidator.js'
 import { Monitor } from './monitor.js'
 import { type FollowOptions, settingsOf } from './options.js'
@@ -74,7 +75,8 @@ export async function follow(cache: Cache, options: FollowOptions): Promise<Feed
   const database = new Database(settings)
   const reporter = new Reporter(settings.slot)
   const invalidator = new Invalidator(cache, database, settings, reporter)
-  const monitor = new Monitor(database, settings, invalidator, reporter)
+  const cap = new FeedCap(core, reporter)
+  const monitor = new Monitor(database, settings, invalidator, reporter, cap)
   const records = new PartRecords(core, settings.slot)
   const announcer = new Announcer(database, records)
   const definitions = new DefinitionWatch(database, settings.publication, records, announcer)
@@ -119,7 +121,7 @@ export async function follow(cache: Cache, options: FollowOptions): Promise<Feed
   let stopped!: Promise<void>
   await new Promise<void>((resolve, reject) => {
     stopped = run(resolve)
-      .finally(() => (catchUp.close(), database.close()))
+      .finally(() => (cap.lift(), catchUp.close(), database.close()))
       .then(() => reporter.complete(), reject)
   })
   reporter.open()

@@ -1,7 +1,8 @@
 // Watches the server and the setup, and invalidates everything whenever changes may have gone unsent.
 import { hash } from 'node:crypto'
 import type { Database, Server, Slot } from './database.js'
-import { FeedError } from './errors.js'
+import { FeedError, isOutage } from './errors.js'
+import type { FeedCap } from './feed-cap.js'
 import type { Invalidator } from './invalidator.js'
 import type { Settings } from './options.js'
 import type { Reporter } from './reporter.js'
@@ -16,29 +17,41 @@ export class Monitor {
   readonly #settings: Settings
   readonly #invalidator: Invalidator
   readonly #reporter: Reporter
+  readonly #cap: FeedCap
   #setup: 'unchecked' | 'right' | 'wrong' = 'unchecked'
   /** The position of the unread slot for which everything has been invalidated. Reading it may keep failing. */
   #freshAt: string | null | undefined
 
-  constructor(database: Database, settings: Settings, invalidator: Invalidator, reporter: Reporter) {
+  constructor(
+    database: Database,
+    settings: Settings,
+    invalidator: Invalidator,
+    reporter: Reporter,
+    cap: FeedCap,
+  ) {
     this.#database = database
     this.#settings = settings
     this.#invalidator = invalidator
     this.#reporter = reporter
+    this.#cap = cap
   }
 
   /** Gives the server, and the slot. Throws if the setup is wrong. `pid` is that of this feed's own stream. */
   async look(pid?: number): Promise<{ server: Server; slot: Slot }> {
     const server = await this.#database.server().catch((error: unknown) => {
       this.#reporter.measure(undefined)
+      // A server that refuses the feed's role still takes the application's writes.
+      if (isOutage(error as FeedError)) this.#cap.lift()
+      else this.#cap.noteLag()
       throw error
     })
     this.#reporter.measure(server)
     // The process that has the slot checks the setup for all.
-    if (this.#setup === 'right' && server.slot?.pid && server.slot.pid !== pid) {
-      return { server, slot: server.slot }
-    }
-    return { server, slot: await this.#check(server) }
+    const checked =
+      this.#setup === 'right' && server.slot?.pid && server.slot.pid !== pid ? server.slot : undefined
+    const slot = checked ?? (await this.#check(server))
+    this.#cap.noteLag()
+    return { server, slot }
   }
 
   /**
@@ -65,6 +78,7 @@ export class Monitor {
       async (error: unknown) => {
         if (!(error instanceof FeedError) || error._tag !== 'SetupNeeded') throw error
         this.#setup = 'wrong'
+        this.#cap.noteBroken()
         // A process that starts with a wrong option must not empty the cache of the others.
         const missed = before === 'right' || (before === 'unchecked' && server.slot?.lost)
         // If it fails, the cache replays it. The fault in the setup is the error to report.

@@ -3,6 +3,11 @@ import { delimiter, dirname, join } from 'node:path'
 
 const DEBIAN = '/usr/lib/postgresql'
 
+export const locatePgBouncer = (): string | undefined =>
+  [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin']
+    .map((folder) => join(folder, 'pgbouncer'))
+    .find((program) => existsSync(program))
+
 /** The folder of PostgreSQL's programs: the first on `PATH`, or else Debian's newest. */
 export function locatePostgres(): string | undefined {
   const versions = existsSync(DEBIAN) ? readdirSync(DEBIAN).sort((a, b) => Number(b) - Number(a)) : []

@@ -3,7 +3,7 @@ import { once } from 'node:events'
 import { appendFile, chown, mkdtemp, rm } from 'node:fs/promises'
 import { type AddressInfo, createServer } from 'node:net'
 import { tmpdir } from 'node:os'
-import { join } from 'node:path'
+import { join, resolve } from 'node:path'
 import { promisify } from 'node:util'
 import { LOOPBACK } from '../../src/cli/server/start.js'
 import { cleanUp } from '../support/cleanup.js'
@@ -23,7 +23,7 @@ function owner(): { uid?: number; gid?: number } {
   return { uid: id('-u'), gid: id('-g') }
 }
 
-async function unusedPort() {
+export async function unusedPort() {
   const probe = createServer()
   await once(probe.listen(0, LOOPBACK), 'listening')
   const { port } = probe.address() as AddressInfo
@@ -60,7 +60,7 @@ export async function startPostgres(
 
   /** Runs one of PostgreSQL's programs, which ends with this process however that ends. */
   function run(program: string, ...args: string[]) {
-    const child = spawn(join(programs!, program), args, { ...as, stdio: ['ignore', 'ignore', 'pipe'] })
+    const child = spawn(resolve(programs!, program), args, { ...as, stdio: ['ignore', 'ignore', 'pipe'] })
     const guard = spawn('/bin/sh', ['-c', 'read -r done || kill -QUIT "$0"', String(child.pid)], {
       detached: true,
       stdio: ['pipe', 'ignore', 'ignore'],

@@ -20,6 +20,7 @@ export async function startProxy(target: Address) {
   const links = new Set<Link>()
   let silenced: (link: Link) => boolean = () => false
   let delayMs = 0
+  let delayed: (link: Link) => boolean = () => true
   let bytesPerMs = Infinity
   let dropsMessages = false
   let counter: { ignored: RegExp; answered: number } | undefined
@@ -64,7 +65,7 @@ export async function startProxy(target: Address) {
         return onReply()
       }
       if (dropsMessages && chunk.includes('\r\nmessage\r\n')) return
-      const due = delayMs > 0 && new Promise((resolve) => setTimeout(resolve, delayMs))
+      const due = delayMs > 0 && delayed(link) && new Promise((resolve) => setTimeout(resolve, delayMs))
       const [counting, answers] = [counter, link.trip]
       replies = replies
         .then(() => due)
@@ -100,9 +101,10 @@ export async function startProxy(target: Address) {
       silenced = () => false
       cut((link) => link.silent)
     },
-    /** Holds every reply back for this long, in order. */
-    delay(ms: number) {
+    /** Holds every reply back for this long, in order, on all connections or those chosen. */
+    delay(ms: number, which: (link: Link) => boolean = () => true) {
       delayMs = ms
+      delayed = which
     },
     /** Gives a function that tells the longest chain so far of requests that were each sent after a reply to the one before. */
     countRoundTrips(ignored: RegExp) {

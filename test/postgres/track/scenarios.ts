@@ -136,8 +136,8 @@ export const QUERIES = {
     a,
   ],
   union: (a, b) => [
-    `SELECT u.id, (SELECT sum(n) FROM child WHERE parent = u.id)
-     FROM (SELECT id FROM parent WHERE id = $1 UNION SELECT team FROM flag WHERE team <> $2) u`,
+    `SELECT u.id, c.n FROM (SELECT id FROM parent WHERE id = $1 UNION ALL SELECT team FROM flag WHERE team <> $2) u
+     LEFT JOIN child c ON c.parent = u.id`,
     a,
     b,
   ],

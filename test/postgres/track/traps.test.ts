@@ -12,17 +12,21 @@ const CHILD_WRITES = ['addChild', 'setChild', 'moveChild', 'dropChild']
 const PARENT_WRITES = ['addParent', 'setParent', 'moveParent', 'dropParent']
 const FLAG_WRITES = ['setFlag', 'dropFlag']
 
-/** Each is a guard, the change that removes it, and the scenarios in which to look. */
+const NO_LOOK_AT_LOCKS = ['reads.ts', 'each.hasRows &&', 'false &&']
+
+/** Each is a trap, the change that removes its guard, the scenarios in which to look, and any second guard. */
 const TRAPS = [
   [
     'partitions that pruning hides',
     ['session.ts', "enable_partition_pruning: 'off'", "enable_partition_pruning: 'on'"],
     { layouts: ['partitioned'], queries: ['partition'], writes: CHILD_WRITES },
+    NO_LOOK_AT_LOCKS,
   ],
   [
     'a plan for one value',
     ['session.ts', 'force_generic_plan', 'force_custom_plan'],
-    { layouts: ['partitioned'], queries: ['partition', 'view'], writes: CHILD_WRITES },
+    { queries: ['lookup'], writes: PARENT_WRITES },
+    NO_LOOK_AT_LOCKS,
   ],
   [
     'functions',
@@ -137,9 +141,13 @@ const TRAPS = [
   ],
 ]
 
-test.each(TRAPS)('it fails without the guard against %s', async (_, [file, from, to], only) => {
+test.for(TRAPS)('it fails without the guard against %s', async ([, guard, only, second]) => {
+  const changes = [guard, ...(second ? [second] : [])].map(([file, ...rest]) => [
+    `postgres/track/${file}`,
+    ...rest,
+  ])
   const entries = ['src/index.ts', 'src/redis/index.ts', 'src/postgres/index.ts']
-  const { check } = await openBench(postgres, await mutant([`postgres/track/${file}`, from, to], entries))
+  const { check } = await openBench(postgres, await mutant(changes, entries))
   const property = fc.asyncProperty(scenarios({ ...USUAL, ...only }), check)
   const { errorInstance } = await fc.check(property, { seed: 1, numRuns: 10, endOnFailure: true })
   expect(errorInstance).toMatchObject({ operator: 'deepStrictEqual', actual: { result: expect.anything() } })

@@ -35,10 +35,10 @@ function nobodyAnswers(snapshot: Snapshot): Span[] {
 }
 
 function switchedOff({ disabled: { all, resources, except } }: Snapshot): Span[] {
-  if (!all) return naming('Caching is disabled for', resources.map(short), 'warn')
+  if (!all) return naming('Caching is disabled', resources.map(short), 'warn')
   const problem = 'Caching is disabled for every resource'
   return except.length > 0
-    ? naming(`${problem} but`, except.map(short), 'warn')
+    ? naming(`${problem} except`, except.map(short), 'warn')
     : [span(`! ${problem}`, 'warn')]
 }
 

@@ -6,6 +6,8 @@ import type { Core } from '../../cache/core.js'
 import { CacheError } from '../../machine/errors.js'
 import type { RecordScope } from '../../store/port.js'
 
+/** One node of a Cluster may be down. Ids that end in 0, 1, 2 and 3 lie in different quarters of its slots. */
+const PLACES = 4
 const KEPT_MS = 3000
 const KEPT = { freshMs: KEPT_MS, staleMs: 0, errorMs: 0, loadMs: 0, computedMs: 0, tagging: undefined }
 
@@ -31,18 +33,11 @@ export class Mailbox<Message> {
 
   /** `id` must be new. Gives the reason if the store does not take the message. */
   async post(id: string, message: Message): Promise<CacheError | undefined> {
-    const { session } = this.#gateway
-    const content = { ...KEPT, text: JSON.stringify(message) }
-    // The commit of a first value has a notice only if its lease was forced.
-    const reply = await this.#acquire(id, 'force')
-    if (reply instanceof CacheError) return reply
-    if (reply?._tag === 'Denied') return reply.error
-    if (reply?._tag !== 'Granted') return notTaken()
-    const [outcome] = [
-      E.toUnion(await session.commit(this.#scope, [{ id, lease: reply.lease, content }])()),
-    ].flat()
-    if (outcome instanceof CacheError) return outcome
-    return outcome ? undefined : notTaken()
+    const text = JSON.stringify(message)
+    for (let place = 0; ; place++) {
+      const error = await this.#store(`${id}.${place}`, text)
+      if (error?._tag !== 'StoreUnavailable' || place === PLACES - 1) return error
+    }
   }
 
   /** Receives the messages of other sessions whose ids begin with `start`, until the function that it returns is called. */
@@ -57,6 +52,21 @@ export class Mailbox<Message> {
       if (change.what === 'committed') for (const id of change.ids) if (id.startsWith(start)) void fetch(id)
     })
     return () => subscription.unsubscribe()
+  }
+
+  async #store(id: string, text: string): Promise<CacheError | undefined> {
+    const { session } = this.#gateway
+    const content = { ...KEPT, text }
+    // The commit of a first value has a notice only if its lease was forced.
+    const reply = await this.#acquire(id, 'force')
+    if (reply instanceof CacheError) return reply
+    if (reply?._tag === 'Denied') return reply.error
+    if (reply?._tag !== 'Granted') return notTaken()
+    const [outcome] = [
+      E.toUnion(await session.commit(this.#scope, [{ id, lease: reply.lease, content }])()),
+    ].flat()
+    if (outcome instanceof CacheError) return outcome
+    return outcome ? undefined : notTaken()
   }
 
   async #acquire(id: string, take: 'force' | 'never') {

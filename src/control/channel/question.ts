@@ -11,7 +11,7 @@ export interface Question<Params, A> {
 /** A question that is not renewed ends after this long at most. */
 export const LONGEST_ROUND_MS = 60_000
 
-/** One round of an asking. The id of its record is `<asking>.<round>`. */
+/** One round of an asking. The id of its record begins with `<asking>.<round>`. */
 export const Round = t.type({
   asking: t.refinement(t.string, (text) => /^[\w-]{1,64}$/.test(text)),
   round: t.Integer,
@@ -35,7 +35,7 @@ export type Sender = t.TypeOf<typeof Sender>
 const Problem = t.keyof({ unknown: null, busy: null, failed: null })
 export type Problem = t.TypeOf<typeof Problem>
 
-/** The id of its record is `<asking>.<round>.<sender>`. */
+/** The id of its record begins with `<asking>.<round>.<sender>`. */
 export const Reply = t.intersection([
   t.type({ from: Sender, round: t.Integer }),
   t.partial({ answer: t.unknown, problem: Problem }),

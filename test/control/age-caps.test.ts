@@ -21,7 +21,7 @@ function fleet() {
     async function look(times: number) {
       for (let count = 0; count < times; count++) await clock.advance('1s').then(() => cap.noteLag())
     }
-    const ageOf = async (resource, key = 7) => -(await rig.run(resource.get(key))) + clock.now()
+    const ageOf = (resource, key = 7) => rig.run(resource.get(key).then((at) => clock.now() - at))
     return { prices, pages, cap, feed, look, ageOf }
   }
   return { ...rig, start }

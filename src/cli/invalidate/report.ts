@@ -56,7 +56,7 @@ function aboutParts(parts: NonNullable<Done['parts']>, { found, missing }: Sent)
     lines.push(`Left ${counted(parts.valueless, 'SQL part')} alone. Such a part holds no value.`)
   if (missing.length > 0)
     lines.push(
-      'Only a record names its parts, so those are still cached. Read the value once, and run this again.',
+      'Only a record names the parts of a value, so any parts are still cached. Read the value once, and run this again.',
     )
   return lines
 }

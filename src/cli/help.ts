@@ -42,7 +42,7 @@ ${table([
 Exit codes
 ${table([
   ['0', 'All is well'],
-  ['1', 'A law was broken, a check failed, there is no such record, or records were left unconverted'],
+  ['1', 'A check failed, a name is unknown, there is no such record, or records were left unconverted'],
   ['2', 'The command line is wrong'],
   ['3', 'The command could not run, as when Redis cannot be reached'],
 ])}`

@@ -13,6 +13,9 @@ const MOST_REDIRECTS = 2
 /** The text as a pattern that matches only itself. */
 export const literally = (text: string): string => text.replace(/[\\*?[\]]/g, '\\$&')
 
+/** Whether the user's ACL forbids the command. */
+export const isForbidden = (error: unknown): boolean => messageOf(error).startsWith('NOPERM')
+
 export function* pagesOf<A>(items: readonly A[], size = PAGE): Generator<A[]> {
   for (let start = 0; start < items.length; start += size) yield items.slice(start, start + size)
 }

@@ -61,6 +61,20 @@ export async function outlinesOf(
   return outlines
 }
 
+/** The same, but a key whose node does not answer counts as having no record. */
+export async function reachableOutlinesOf(
+  keyspace: Keyspace,
+  keys: readonly string[],
+): Promise<(Outline | undefined)[]> {
+  const alone = (key: string) => outlinesOf(keyspace, [key]).catch(() => [undefined])
+  const outlines: (Outline | undefined)[] = []
+  for (const page of pagesOf(keys))
+    outlines.push(
+      ...(await outlinesOf(keyspace, page).catch(async () => (await Promise.all(page.map(alone))).flat())),
+    )
+  return outlines
+}
+
 /** The resource and the id in a key that begins with `stem`. The cache's own keys, such as the tag table, have none. */
 export function addressIn(stem: string, key: string): Address | undefined {
   const end = key.indexOf(':', stem.length)

@@ -86,6 +86,25 @@ describe.for(KINDS)('on %s', (kind) => {
     expect((await inspect(['any', '1'])).text).toMatch(/^any 1: Fresh/)
   })
 
+  test('parts whose records name each other are drawn once', async () => {
+    const { cache, inspect } = openApplication(servers)
+    let next: Record<string, string> = { top: 'a', a: 'b' }
+    const load = async (id: string): Promise<number> => (next[id] ? node.get(next[id]) : 1)
+    const node = cache.define('node', { ...HOUR, load })
+    await node.get('top')
+    await committed(cache)
+    // Now `b` is built from a value of `a` that has no parts, and then `a` from that `b`.
+    await node.set('a', 1)
+    next = { b: 'a' }
+    await node.refresh('b')
+    next = { a: 'b' }
+    await node.refresh('a')
+    await committed(cache)
+    expect(treeIn((await inspect(['node', 'top'])).text)).toMatch(
+      /^ +└─ node a: Invalidated.*\n +└─ node b: .*$/,
+    )
+  })
+
   test('hundreds of parts take one screen, which has the one that changed', async () => {
     const { page, cache, inspect } = openApplication(servers)
     await page.get(200)

@@ -2,7 +2,7 @@ import { beforeAll, describe, expect, test } from 'vitest'
 import { invalidate } from '../../src/cli/invalidate/command.js'
 import { UsageError } from '../../src/cli/outcome.js'
 import { Database, openShop } from '../outages/shop.js'
-import { committed, connect, startRedis, until } from '../support/index.js'
+import { committed, connect, startCluster, startRedis, until } from '../support/index.js'
 import { HOUR, KINDS, openApplication, type Servers, startServers, upTo } from './application.js'
 
 describe.for(KINDS)('on %s', (kind) => {
@@ -190,6 +190,51 @@ test('a keyPrefix that is taken for part of the prefix is refused, and a whole k
     found: 1,
   })
   await until(() => prices.peek('7')._tag === 'Expired', 1000)
+})
+
+test('a user who may not scan can still invalidate keys and tags', async () => {
+  const server = await startRedis()
+  const { tagged, cache } = openShop(server.url, new Database())
+  await tagged.getMany(['a', 'b'])
+  await committed(cache)
+  await connect(server).acl(
+    'SETUSER',
+    'app',
+    'on',
+    '>secret',
+    '~shop:*',
+    '&shop:*',
+    '+@all',
+    '-scan',
+    '-pubsub',
+  )
+  const run = (words: string[], tags?: string[]) =>
+    invalidate(server.url.replace('//', '//app:secret@'), words, { prefix: 'shop', tags })
+  expect(await run(['tagged', 'a'])).toMatchObject({ ok: true, data: { found: 1 } })
+  expect(await run([], ['tag:b'])).toMatchObject({ ok: true, text: expect.stringContaining('may not count') })
+  await until(() => ['a', 'b'].every((key) => tagged.peek(key)._tag === 'Expired'))
+  expect(await run(['taged', 'a'])).toMatchObject({ ok: false, data: { suggestion: 'tagged' } })
+})
+
+test('a Cluster node that is down does not stop the invalidation of a key on another', async () => {
+  const cluster = await startCluster()
+  const [live, , down] = cluster.primaries
+  for (const { admin } of cluster.primaries) await admin.config('SET', 'cluster-require-full-coverage', 'no')
+  // The key's other reading, as the argument of a call, is on the node that goes down.
+  const fits = async (id: number) =>
+    (await cluster.indexOf(`shop:price:${id}`)) === 0 &&
+    (await cluster.indexOf(`shop:price:~["${id}"]`)) === 2
+  let id = 0
+  while (!(await fits(id))) id++
+  const { prices, cache } = openShop({ cluster: [live.url] }, new Database())
+  await prices.get(String(id))
+  await committed(cache)
+  await down.stop()
+  expect(await invalidate(live.url, ['price', String(id)], { prefix: 'shop' })).toMatchObject({
+    ok: true,
+    data: { found: 1 },
+  })
+  expect(await live.admin.exists(`shop:price:${id}`)).toBe(0)
 })
 
 test('a command line that is unclear is refused', async () => {

@@ -24,17 +24,18 @@ function listOf(addresses: readonly Address[]): string[] {
   return lines.map((line) => `  ${line}`)
 }
 
+function countOf(found: number, among: number | undefined): string {
+  if (among === 0) return 'This user may not count its records.'
+  const count = found === 0 ? 'no record' : counted(found, 'record')
+  return `Found ${count}${among ? ` among the first ${among.toLocaleString('en')}` : ''}.`
+}
+
 function aboutRecords(
   { what, found, among, records, missing, ambiguous }: Sent,
   { prefix }: CacheName,
 ): string[] {
   const under = `under the prefix ${quoted(prefix)}`
-  if (what !== undefined) {
-    const count = found === 0 ? 'no record' : counted(found, 'record')
-    return [
-      `Invalidated ${what} ${under}. Found ${count}${among ? ` among the first ${among.toLocaleString('en')}` : ''}.`,
-    ]
-  }
+  if (what !== undefined) return [`Invalidated ${what} ${under}. ${countOf(found, among)}`]
   const lines = found > 0 ? [`Invalidated ${counted(found, 'record')} ${under}:`, ...listOf(records)] : []
   if (ambiguous) lines.push('What you wrote can mean each of these, so all were invalidated.')
   if (!missing[0]) return lines
@@ -72,7 +73,7 @@ export function describeDone({ cache, sent, parts, mistake, lagUnknown }: Done):
     found: sent.found,
     records: keysOf(sent.records),
     missing: keysOf(sent.missing),
-    ...(sent.among && { among: sent.among }),
+    among: sent.among,
     ...(parts && { parts: keysOf([...parts.found, ...parts.absent]) }),
     ...mistake?.data,
   }

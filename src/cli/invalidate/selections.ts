@@ -1,11 +1,11 @@
 // The three ways to say what is invalidated: keys, a resource and tags.
 import { adHocHint, lookUp } from '../keys/look-up.js'
 import { meaningsOf } from '../keys/meanings.js'
-import type { Keyspace } from '../keyspace.js'
+import { isForbidden, type Keyspace } from '../keyspace.js'
 import type { CacheName } from '../names/census.js'
 import { counted } from '../numbers.js'
 import { quoted } from '../printable.js'
-import { type Address, type FoundRecord, recordsIn, stemOf } from '../records.js'
+import { type Address, type FoundRecord, reachableOutlinesOf, recordsIn, stemOf } from '../records.js'
 import { hasTag, type Parts } from './find.js'
 import type { Sender } from './sender.js'
 
@@ -57,7 +57,13 @@ export async function selectKeys(
   jsonKeys: readonly string[],
 ): Promise<Selection> {
   const meanings = meaningsOf(words, jsonKeys, cache)
-  const { found, absent, missing, ambiguous } = await lookUp(keyspace, stemOf(cache), meanings)
+  // A node that is down must not stop the invalidation of a key on another. Its own keys fail when they are sent.
+  const { found, absent, missing, ambiguous } = await lookUp(
+    keyspace,
+    stemOf(cache),
+    meanings,
+    reachableOutlinesOf,
+  )
   for (const record of found) parts?.addThoseOf(record)
   const resources = resourcesOf([...found, ...missing.map(([likeliest]) => likeliest)])
   const confirmed = new Set(resourcesOf(found))
@@ -128,6 +134,10 @@ export async function selectAll(search: Search, resource: string): Promise<Selec
   }
 }
 
+/** The invalidation of a tag needs no SCAN, so it stands even if the count is forbidden. */
+const uncounted = (error: unknown) =>
+  isForbidden(error) ? { read: 0, found: 0, among: 0 } : Promise.reject(error)
+
 export async function selectTags(search: Search, tags: readonly string[]): Promise<Selection> {
   const wanted = new Set(tags)
   const most = search.parts ? Infinity : MOST_READ_FOR_TAGS
@@ -138,7 +148,7 @@ export async function selectTags(search: Search, tags: readonly string[]): Promi
     resources: [],
     async send(sender) {
       await sender.tags(tags)
-      const { read, found, among } = early ?? (await counting())
+      const { read, found, among } = early ?? (await counting().catch(uncounted))
       const what = counted(tags.length, 'tag')
       return {
         request: { tags },

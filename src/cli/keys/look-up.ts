@@ -2,7 +2,7 @@
 import { GET_OR_SET } from '../../cache/get-or-set.js'
 import type { Keyspace } from '../keyspace.js'
 import { type CacheName, listeningCaches } from '../names/census.js'
-import { type FoundRecord, isInUse, keyAt, outlinesOf, stemOf } from '../records.js'
+import { type FoundRecord, isInUse, keyAt, outlinesOf, reachableOutlinesOf, stemOf } from '../records.js'
 import { adHocKeysLike, type GivenKey, type Meaning, type Reading } from './meanings.js'
 import { labelOf } from './spelling.js'
 
@@ -25,13 +25,14 @@ export async function lookUp(
   keyspace: Keyspace,
   stem: string,
   meanings: readonly Meaning[],
+  read = outlinesOf,
 ): Promise<LookUp> {
   const readings = new Map<string, Reading>()
   for (const reading of meanings.flat(2)) {
     const key = keyAt(stem, reading)
     if (readings.get(key)?.asCall !== false) readings.set(key, reading)
   }
-  const outlines = await outlinesOf(keyspace, [...readings.keys()])
+  const outlines = await read(keyspace, [...readings.keys()])
   const found = new Map<string, FoundRecord>()
   const absent: Reading[] = []
   for (const [index, [key, reading]] of [...readings].entries()) {
@@ -65,7 +66,7 @@ export async function adHocHint(
   if (others.some(({ resource }) => resource === GET_OR_SET))
     return 'As a key of getOrSet it has no record either.'
   const readings = adHocKeysLike(words)
-  const outlines = await outlinesOf(
+  const outlines = await reachableOutlinesOf(
     keyspace,
     readings.map((reading) => keyAt(stem, reading)),
   )
@@ -113,6 +114,6 @@ async function cacheOfKey(keyspace: Keyspace, key: string, keyPrefix: string | u
   }
   for (const trace of [':started', ':tags'])
     for (const split of splits.toReversed()) if (await exists(stemOf(split) + trace)) return split
-  const [outline] = await outlinesOf(keyspace, [key]).catch(() => [])
+  const [outline] = await reachableOutlinesOf(keyspace, [key])
   return outline && splits[0]
 }

@@ -3,7 +3,7 @@ import { REPORT, type ResourceReport } from '../../control/report/report.js'
 import { CacheError } from '../../index.js'
 import type { Target } from '../cache.js'
 import type { Fleet } from '../fleet.js'
-import { type Keyspace, withKeyspace } from '../keyspace.js'
+import { isForbidden, type Keyspace, withKeyspace } from '../keyspace.js'
 import type { Outcome } from '../outcome.js'
 import { quoted, shellWord } from '../printable.js'
 import { stemOf } from '../records.js'
@@ -57,9 +57,15 @@ export async function unknownName(
   if (reported && (resource === undefined || known.has(resource))) return undefined
   const meant = reported ? undefined : await otherSplit(keyspace, cache)
   if (meant) return unknownPrefix(cache, meant)
-  for await (const name of resourcesIn(keyspace, stemOf(cache))) {
-    if (resource === undefined || name === resource) return undefined
-    known.add(name)
+  try {
+    for await (const name of resourcesIn(keyspace, stemOf(cache))) {
+      if (resource === undefined || name === resource) return undefined
+      known.add(name)
+    }
+  } catch (error) {
+    if (!isForbidden(error)) throw error
+    // Without SCAN, only the processes can tell.
+    if (!reported) return undefined
   }
   if (resource !== undefined && (reported || known.size > 0))
     return unknownResource(cache, resource, known, reported !== undefined)

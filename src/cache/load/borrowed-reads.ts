@@ -18,6 +18,17 @@ const BEFORE_PARTS = Symbol('beforeParts')
 export const lendsNothing = (promise: Promise<unknown> & { [BEFORE_PARTS]?: boolean }): boolean =>
   promise[BEFORE_PARTS] === true
 
+/** A promise that has settled with such a value lends nothing, from the next microtask on. */
+export function lendNothingIf(
+  promise: Promise<unknown> & { [BEFORE_PARTS]?: boolean },
+  holdsNoData: (value: unknown) => boolean,
+): void {
+  promise.then(
+    (value) => (promise[BEFORE_PARTS] ||= holdsNoData(value)),
+    () => undefined,
+  )
+}
+
 /** The load that made a promise which has not settled yet, if one did. */
 export const makerOf = (promise: Promise<unknown> & { [LOAD]?: object }): object | undefined => promise[LOAD]
 

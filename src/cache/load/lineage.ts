@@ -4,7 +4,7 @@ import type { Copy, EncodedValue } from '../../machine/model.js'
 import { bytesOfParts, partName } from '../../machine/parts.js'
 import type { Part } from '../../machine/protocol.js'
 import { RELOAD_EVERY_MS } from '../../machine/watching.js'
-import { lendsNothing } from './borrowed-reads.js'
+import { lendNothingIf, lendsNothing } from './borrowed-reads.js'
 
 const MOST_PARTS = 100_000
 /** A whole with a superseded part may hold a value that is out of date, so it is fresh for no longer than this. */
@@ -77,6 +77,12 @@ export class PartsRead {
   borrowFrom(lender: PartsRead, through: Promise<unknown>): void {
     this.#lenders ??= new Map()
     this.#lenders.set(lender, (this.#lenders.get(lender) ?? new Set()).add(through))
+  }
+
+  /** It takes no parts through the promises that gave it such values. */
+  borrowNothingWith(holdsNoData: (value: unknown) => boolean): void {
+    for (const promises of this.#lenders?.values() ?? [])
+      for (const promise of promises) lendNothingIf(promise, holdsNoData)
   }
 
   /** What a lender has borrowed is left out. Loads that hand on a pool's connection would otherwise gather parts without end. */

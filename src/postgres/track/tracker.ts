@@ -1,7 +1,7 @@
 // What `feed.track` shares between all the pools and loads of one feed.
 import type { Core } from '../../cache/core.js'
 import type { LoadScope } from '../../cache/load/load-scope.js'
-import { attach } from './attach.js'
+import { attach, isTrackedClient } from './attach.js'
 import { BoundedMap } from './bounded-map.js'
 import type { Source } from './catalog.js'
 import type { Observer } from './connection.js'
@@ -18,7 +18,6 @@ export class Tracker implements Observer {
   readonly #foreignResults: ForeignResults
   readonly #loads = new WeakMap<LoadScope, TrackedLoad>()
   readonly #statements = new BoundedMap<Statement>()
-  #wrapsLoads = false
 
   constructor(
     core: Core,
@@ -42,12 +41,12 @@ export class Tracker implements Observer {
       reportUnpublished,
     }
     this.#foreignResults = new ForeignResults(core)
+    // Not in `track`, which Sequelize first calls in the middle of a load.
+    core.wrappers.add((_, load) => this.#around(load))
   }
 
   track(target: unknown): void {
     attach(target, this.#core, this)
-    if (!this.#wrapsLoads) this.#core.wrappers.add((_, load) => this.#around(load))
-    this.#wrapsLoads = true
   }
 
   currentOwner(): TrackedLoad | undefined {
@@ -65,5 +64,7 @@ export class Tracker implements Observer {
   async #around(load: () => Promise<unknown>): Promise<void> {
     const scope = this.#core.currentLoad()
     if (await this.#foreignResults.during(scope ?? {}, load)) this.currentOwner()?.loseTrack()
+    // Sequelize's pool hands a connection on in the context of the load that gives it back.
+    if (scope?.hasRead) scope.partsRead?.borrowNothingWith(isTrackedClient)
   }
 }

@@ -1,4 +1,5 @@
 export { Cached, type CachedOptions } from './cached.js'
+export { FreshetFeed } from './feed.js'
 export { Invalidates, type InvalidatesOptions } from './invalidates.js'
-export { FreshetCache, FreshetModule } from './module.js'
+export { FreshetCache, FreshetModule, type FreshetModuleOptions } from './module.js'
 export { type MethodResource, resourceOf } from './resource-of.js'

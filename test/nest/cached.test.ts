@@ -42,7 +42,7 @@ describe('a method that returns a Promise', () => {
     const clock = virtualClock()
     const app = await start({ providers: [Prices] }, { clock })
     const prices = app.get(Prices)
-    const found = []
+    const found: unknown[] = []
     app.get(FreshetCache).events$.subscribe((event) => event._tag === 'Mismatch' && found.push(event))
     await prices.find(7)
     prices.price = 2

@@ -1,7 +1,11 @@
 // Compiled, not run. The callbacks take their types from the method that is decorated.
 import { type Observable, of } from 'rxjs'
 import { expectTypeOf } from 'vitest'
-import { Cached, Invalidates, resourceOf } from '../../src/nest/index.js'
+import { Cached, type FreshetFeed, FreshetModule, Invalidates, resourceOf } from '../../src/nest/index.js'
+import { type Feed, follow } from '../../src/postgres/index.js'
+
+FreshetModule.forRoot({ feed: (cache) => follow(cache, { connection: 'postgres://shop', slot: 'shop' }) })
+expectTypeOf<keyof FreshetFeed>().toEqualTypeOf<keyof Feed>()
 
 export class Users {
   readonly region = 'eu'

@@ -130,7 +130,7 @@ test.each([
   ['sse', ['fp-ts', 'io-ts', 'node:crypto', 'node:http', 'rxjs']],
   ['client', ['io-ts', 'rxjs', 'sse']],
   ['react', ['rxjs']],
-  ['nest', ['@nestjs', 'node:timers', 'rxjs']],
+  ['nest', ['@nestjs', 'node:timers', 'postgres', 'rxjs']],
   [
     'postgres',
     [

@@ -245,7 +245,7 @@ test.each([
 
 test('Ctrl-C ends the example with code 0, with a stream open', async () => {
   const child = spawn(process.execPath, ['--import', 'tsx', 'docs/examples/catalog/main.ts'], {
-    env: { ...process.env, PORT: '0', REDIS_URL: '' },
+    env: { ...process.env, PORT: '0', REDIS_URL: '', DATABASE_URL: '' },
     stdio: ['ignore', 'pipe', 'inherit'],
     detached: true,
   })

@@ -1,13 +1,10 @@
-import { type ChildProcess, execFile, execFileSync, spawn } from 'node:child_process'
-import { once } from 'node:events'
-import { appendFile, chown, mkdtemp, rm } from 'node:fs/promises'
-import { type AddressInfo, createServer } from 'node:net'
-import { tmpdir } from 'node:os'
-import { join, resolve } from 'node:path'
-import { promisify } from 'node:util'
-import { LOOPBACK } from '../../src/cli/server/start.js'
+import { execFileSync } from 'node:child_process'
+import { join } from 'node:path'
+import { launchPostgres } from '../../docs/examples/catalog/local-postgres.js'
 import { cleanUp } from '../support/cleanup.js'
 import { locatePostgres } from './locate.js'
+
+export { unusedPort } from '../../docs/examples/catalog/local-postgres.js'
 
 const programs = locatePostgres()
 
@@ -16,86 +13,11 @@ export const version = Number(
   programs && /\d+/.exec(String(execFileSync(join(programs, 'postgres'), ['-V']))),
 )
 
-/** PostgreSQL refuses to run as root. */
-function owner(): { uid?: number; gid?: number } {
-  if (process.getuid?.() !== 0) return {}
-  const id = (flag: string) => Number(execFileSync('id', [flag, 'nobody']))
-  return { uid: id('-u'), gid: id('-g') }
-}
-
-export async function unusedPort() {
-  const probe = createServer()
-  await once(probe.listen(0, LOOPBACK), 'listening')
-  const { port } = probe.address() as AddressInfo
-  await once(probe.close(), 'close')
-  return port
-}
-
-/** A PostgreSQL of the caller's own, on a free loopback port. `ALTER SYSTEM` can override its `settings`. */
-export async function startPostgres(
-  settings: Record<string, string | number> = {},
-  /** The folder of a stopped server, which this one copies to be its standby. */
-  primary?: string,
-) {
-  if (!programs) throw new Error('There is no PostgreSQL. `npm run test:postgres` installs it.')
-  const folder = await mkdtemp(join(tmpdir(), 'freshet-postgres-'))
-  const as = { ...owner(), cwd: folder, env: { PATH: process.env.PATH, LC_ALL: 'C' } }
-  if (as.uid) await chown(folder, as.uid, as.gid!)
-  const port = await unusedPort()
-  const all = {
-    port,
-    listen_addresses: LOOPBACK,
-    unix_socket_directories: '',
-    wal_level: 'logical',
-    max_slot_wal_keep_size: '1GB',
-    max_replication_slots: 100,
-    fsync: 'off',
-    ...settings,
-  }
-  const initdb = ['-D', folder, '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-sync']
-  if (primary) await promisify(execFile)('sh', ['-c', 'cp -a "$0"/. . && touch standby.signal', primary], as)
-  else await promisify(execFile)(join(programs, 'initdb'), initdb, as)
-  const lines = Object.entries(all).map(([name, value]) => `${name} = '${value}'\n`)
-  await appendFile(join(folder, 'postgresql.conf'), lines.join(''))
-
-  /** Runs one of PostgreSQL's programs, which ends with this process however that ends. */
-  function run(program: string, ...args: string[]) {
-    const child = spawn(resolve(programs!, program), args, { ...as, stdio: ['ignore', 'ignore', 'pipe'] })
-    const guard = spawn('/bin/sh', ['-c', 'read -r done || kill -QUIT "$0"', String(child.pid)], {
-      detached: true,
-      stdio: ['pipe', 'ignore', 'ignore'],
-    })
-    guard.stdin.on('error', () => undefined)
-    child.once('exit', () => guard.stdin.end('\n'))
-    child.stderr.resume()
-    return child
-  }
-
-  let server: ChildProcess
-  let ended: Promise<unknown>
-  const start = () =>
-    new Promise<void>((resolve, reject) => {
-      let log = ''
-      server = run('postgres', '-D', folder)
-      ended = once(server, 'exit').then(() => reject(new Error(`PostgreSQL did not start:\n${log}`)))
-      server.stderr!.on('data', (chunk) => {
-        log = (log + chunk).slice(-4000)
-        if (/ready to accept (read-only )?connections/.test(log)) resolve()
-      })
-    })
-  /** `crash` ends it without a checkpoint, so that it recovers from its WAL. */
-  const stop = async (how: 'cleanly' | 'crash' = 'cleanly') => {
-    server.kill(how === 'crash' ? 'SIGQUIT' : 'SIGINT')
-    await ended
-  }
-  cleanUp(async () => {
-    await stop('crash')
-    await rm(folder, { recursive: true, force: true, maxRetries: 3 })
-  })
-  await start()
-  const url = (database = 'postgres', user = 'postgres') =>
-    `postgres://${user}@${LOOPBACK}:${port}/${database}`
-  return { host: LOOPBACK, port, folder, url, start, stop, run }
+/** A PostgreSQL that lasts as long as the test or, outside a test, the file. */
+export async function startPostgres(...args: Parameters<typeof launchPostgres>) {
+  const postgres = await launchPostgres(...args)
+  cleanUp(postgres.remove)
+  return postgres
 }
 
 export type Postgres = Awaited<ReturnType<typeof startPostgres>>

@@ -8,13 +8,17 @@ import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { build } from 'esbuild'
 import { startServer as startRedis } from '../../../dist/src/cli/server/start.js'
-import { createDatabase } from './database.js'
+import { launchPostgres } from './local-postgres.js'
+import { createPostgresDatabase } from './postgres-database.js'
 import type { Settings } from './server.js'
+import { createDatabase } from './sqlite-database.js'
 
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url))
 
 async function spawnServer(settings: Settings) {
-  const child = fork(here('server.ts'), [JSON.stringify(settings)], { execArgv: ['--import', 'tsx'] })
+  // Arguments would show the URLs' passwords to every user of the machine.
+  const env = { ...process.env, SETTINGS: JSON.stringify(settings) }
+  const child = fork(here('server.ts'), { env, execArgv: ['--import', 'tsx'] })
   const exited = once(child, 'exit').then(([code]) => code as number | null)
   const [port] = await Promise.race([
     once(child, 'message') as Promise<[number]>,
@@ -41,17 +45,30 @@ async function startServer(settings: Settings) {
   }
 }
 
-/** The servers listen on `port` and the next, or on free ports if it is 0. Without a URL, a Redis is started. */
-export async function startFleet(port: number, givenRedisUrl?: string) {
+/**
+ * The servers listen on `port` and the next, or on free ports if it is 0. Without a URL, a Redis is started.
+ * `postgres` is a URL, or `true` to start one. Without it, the database is an SQLite file.
+ */
+export async function startFleet(port: number, givenRedisUrl?: string, postgres?: string | boolean) {
   const ends: (() => Promise<unknown>)[] = []
   const stop = async () => {
-    for (const end of ends.splice(0).reverse()) await end()
+    const errors: unknown[] = []
+    for (const end of ends.splice(0).reverse()) await end().catch((error: unknown) => errors.push(error))
+    if (errors.length > 0) throw errors[0]
   }
   try {
     const folder = await mkdtemp(join(tmpdir(), 'freshet-catalog-'))
     ends.push(() => rm(folder, { recursive: true }))
-    const databaseFile = join(folder, 'catalog.db')
-    createDatabase(databaseFile)
+
+    let postgresUrl = postgres || undefined
+    if (postgresUrl === true) {
+      const local = await launchPostgres()
+      ends.push(local.remove)
+      postgresUrl = local.url()
+    }
+    const sqliteFile = join(folder, 'catalog.db')
+    if (postgresUrl) ends.push(await createPostgresDatabase(postgresUrl))
+    else createDatabase(sqliteFile)
 
     const pageFolder = join(folder, 'page')
     await build({
@@ -69,14 +86,15 @@ export async function startFleet(port: number, givenRedisUrl?: string) {
     const shared = {
       redisUrl: redis.url,
       prefix: `catalog-${randomUUID().slice(0, 8)}`,
-      databaseFile,
+      postgresUrl,
+      sqliteFile,
       pageFolder,
     }
     const a = await startServer({ ...shared, name: 'A', port })
     ends.push(a.stop)
     const b = await startServer({ ...shared, name: 'B', port: port && port + 1 })
     ends.push(b.stop)
-    return { a, b, stop }
+    return { a, b, postgresUrl, stop }
   } catch (error) {
     await stop()
     throw error

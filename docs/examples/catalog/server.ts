@@ -2,12 +2,13 @@
 import type { AddressInfo } from 'node:net'
 import { promisify } from 'node:util'
 import express, { type ErrorRequestHandler } from 'express'
-import { CacheError, createCache } from 'freshet-cache'
+import { createCache } from 'freshet-cache'
 import { redisStore } from 'freshet-cache/redis'
 import { expose, nodeHandler } from 'freshet-cache/sse'
 import * as t from 'io-ts'
 import { Redis } from 'ioredis'
-import { openDatabase } from './database.js'
+import { onPostgres } from './on-postgres.js'
+import { onSqlite } from './on-sqlite.js'
 import { MAX_CENTS } from './page/money.js'
 
 export interface Settings {
@@ -15,63 +16,34 @@ export interface Settings {
   port: number
   redisUrl: string
   prefix: string
-  databaseFile: string
+  /** Without it, the server uses `sqliteFile`. */
+  postgresUrl: string | undefined
+  sqliteFile: string
   pageFolder: string
 }
 
-const settings = JSON.parse(process.argv[2] ?? '') as Settings
+const settings = JSON.parse(process.env.SETTINGS ?? '') as Settings
 const log = (text: string) => console.log(`[${settings.name}] ${text}`)
 
-const db = openDatabase(settings.databaseFile)
 const redis = new Redis(settings.redisUrl).on('error', (error) => log(`Redis: ${error.message}`))
 const cache = createCache({ store: redisStore(redis), prefix: settings.prefix })
 
-const products = cache.define('product', {
-  key: t.number,
-  async loadMany(ids: number[], { signal }) {
-    log(`querying products ${ids.join(', ')}`)
-    const rows = await db.products(ids, signal)
-    return new Map(rows.map((row) => [row.id, { ...row, loadedBy: settings.name, loadedAt: new Date() }]))
-  },
-  // The loader is the same for every caller, so keys that expire together may share a query.
-  batchAcrossCallers: true,
-  freshFor: '40s',
-  jitter: 0.5,
-  staleFor: '2m',
-  tags: (product) => [`category:${product.category}`],
-})
+const self = { name: settings.name, log }
+const catalog = settings.postgresUrl
+  ? await onPostgres(cache, settings.postgresUrl, self)
+  : onSqlite(cache, settings.sqliteFile, self)
+const { categories, products, priceRanges } = catalog
 
-// Nothing invalidates this resource. Its loader reads products, so it follows every write to one of them.
-const priceRanges = cache.define('priceRange', {
-  key: t.string,
-  async load(category: string) {
-    const found = await products.getMany(db.idsIn(category))
-    const prices = found.flatMap((product) => product?.cents ?? [])
-    return prices.length > 0 ? { lowest: Math.min(...prices), highest: Math.max(...prices) } : undefined
-  },
-  freshFor: '10m',
-})
+/** PostgreSQL refuses to compare an integer with any other number. */
+const isId = (id: number) => Number.isInteger(id) && Math.abs(id) < 2 ** 31
 
 // A catalogue is public. For private data, check the request's session against the key here.
 const live = nodeHandler({
-  product: expose(products, { authorize: () => true }),
+  categories: expose(categories, { authorize: () => true }),
+  product: expose(products, { authorize: (_request, id) => isId(id) }),
   priceRange: expose(priceRanges, { authorize: () => true }),
 })
 export type Live = typeof live
-export type Product = NonNullable<Awaited<ReturnType<typeof products.get>>>
-
-/** If Redis does not take an invalidation, Freshet sends it again later. So it is delayed, and has not failed. */
-async function isDelayed(invalidation: Promise<void>): Promise<boolean> {
-  try {
-    await invalidation
-    return false
-  } catch (error) {
-    const replayed = error instanceof CacheError && ['StoreUnavailable', 'StoreRefused'].includes(error._tag)
-    if (!replayed) throw error
-    log(error.message)
-    return true
-  }
-}
 
 const PriceChange = t.strict({ cents: t.Int, version: t.Int })
 
@@ -80,11 +52,15 @@ app.all('/live', live)
 app.use(express.json(), express.static(settings.pageFolder))
 
 app.get('/api/catalog', async (_request, response) => {
-  const categories = db.categories().map(async (name) => {
-    const found = await products.getMany(db.idsIn(name), { deadline: '5s' })
-    return { name, products: found.filter((product) => product !== undefined) }
+  const listed = await categories.get('all', { deadline: '5s' })
+  const ids = listed.flatMap((category) => category.ids)
+  const found = await products.getMany(ids, { deadline: '5s' })
+  response.json({
+    server: settings.name,
+    database: settings.postgresUrl ? 'PostgreSQL' : 'SQLite',
+    categories: listed,
+    products: found.filter((product) => product !== undefined),
   })
-  response.json({ server: settings.name, categories: await Promise.all(categories) })
 })
 
 app.put('/api/products/:id/price', async (request, response) => {
@@ -94,19 +70,17 @@ app.put('/api/products/:id/price', async (request, response) => {
     const message = `Send "cents", a whole number from 0 to ${MAX_CENTS}, and the "version" that it replaces.`
     return void response.status(400).json({ message })
   }
-  const price = Number.isSafeInteger(id) ? db.setPrice(id, change) : undefined
-  if (!price) return void response.status(404).json({ message: 'There is no such product.' })
-
-  // Write to the database first. If a load has read the old price, the invalidation stops it from being stored.
-  const delayed = await isDelayed(products.invalidate(id))
+  const saved = isId(id) ? await catalog.setPrice(id, change) : undefined
+  if (!saved) return void response.status(404).json({ message: 'There is no such product.' })
   // Prices are compared, and not versions, so that repeating a save whose answer was lost is no conflict.
-  response.status(price.cents === change.cents ? 200 : 409).json({ price, delayed })
+  response.status(saved.price.cents === change.cents ? 200 : 409).json(saved)
 })
 
 app.post('/api/categories/:name/invalidate', async ({ params: { name } }, response) => {
-  if (!db.categories().includes(name))
-    return void response.status(404).json({ message: 'There is no such category.' })
-  response.json({ delayed: await isDelayed(cache.invalidateTag(`category:${name}`)) })
+  const isKnown = (await categories.get('all')).some((category) => category.name === name)
+  const outcome = isKnown && (await catalog.invalidateCategory?.(name))
+  if (!outcome) return void response.status(404).json({ message: 'There is no such category to invalidate.' })
+  response.json(outcome)
 })
 
 // Express's own error handler would send the stack trace to the browser.
@@ -127,13 +101,12 @@ async function shutDown() {
   // Browsers open spare sockets that never send a request, and `close` would wait for them.
   setTimeout(() => server.closeAllConnections(), 2000).unref()
   await promisify(server.close.bind(server))()
-  await cache.close()
+  await catalog.close()
   redis.disconnect()
-  db.close()
   log('closed')
   if (process.connected) process.disconnect()
 }
 
 let closing: Promise<void> | undefined
-for (const event of ['SIGINT', 'SIGTERM', 'disconnect'])
+for (const event of ['SIGINT', 'SIGTERM', 'SIGHUP', 'disconnect'])
   process.on(event, () => void (closing ??= shutDown()))

@@ -1,9 +1,10 @@
 import { connect } from 'freshet-cache/client'
-import type { Price } from '../database.js'
-import type { Live, Product } from '../server.js'
+import type { Category, Price, Product } from '../catalog.js'
+import type { Live } from '../server.js'
 
 /** The key and value types come from the server's handler. None of its code is imported. */
 const client = connect<Live>('/live')
+export const categories = client.resource('categories')
 export const products = client.resource('product')
 export const priceRanges = client.resource('priceRange')
 
@@ -24,17 +25,20 @@ async function call<A>(method: string, path: string, body?: object) {
   throw new Error(answer?.message ?? 'The server is not available.')
 }
 
-export interface Category {
-  name: string
+export interface Listing {
+  server: string
+  database: 'SQLite' | 'PostgreSQL'
+  categories: Category[]
   products: Product[]
 }
 
-export async function getCatalog() {
-  const catalog = await call<{ server: string; categories: Category[] }>('GET', 'catalog')
+export async function getCatalog(): Promise<Listing> {
+  const listing = await call<Listing>('GET', 'catalog')
   // Plain JSON has no Dates. Values from the live stream do not need this step.
-  for (const category of catalog.categories)
-    category.products = category.products.map((one) => ({ ...one, loadedAt: new Date(one.loadedAt) }))
-  return catalog
+  return {
+    ...listing,
+    products: listing.products.map((one) => ({ ...one, loadedAt: new Date(one.loadedAt) })),
+  }
 }
 
 /** `change.version` is the version that the user saw. The answer has the price that the database has now. */

@@ -2,8 +2,7 @@ import type { State } from 'freshet-cache/client'
 import { useResource } from 'freshet-cache/react'
 import { useEffect, useRef, useState } from 'react'
 import { flushSync } from 'react-dom'
-import type { Price } from '../database.js'
-import type { Product } from '../server.js'
+import type { Price, Product } from '../catalog.js'
 import { products } from './api.js'
 import { formatCents } from './money.js'
 import { PriceForm } from './price-form.js'
@@ -22,6 +21,12 @@ function describe(state: State<unknown>): string {
     case 'Expired':
       return state.error ? 'Unavailable' : 'Loading'
   }
+}
+
+/** A product that was added after the page had loaded. */
+export function NewCard({ id }: { id: number }) {
+  const { value } = useResource(products, id, { keepPrevious: true })
+  return value && <Card listed={value} />
 }
 
 export function Card({ listed }: { listed: Product }) {

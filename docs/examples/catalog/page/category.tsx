@@ -1,7 +1,8 @@
 import { useResource } from 'freshet-cache/react'
 import { useState } from 'react'
-import { type Category, invalidateCategory, priceRanges } from './api.js'
-import { Card } from './card.js'
+import type { Category } from '../catalog.js'
+import { invalidateCategory, type Listing, priceRanges } from './api.js'
+import { Card, NewCard } from './card.js'
 import { formatCents } from './money.js'
 
 function PriceRange({ category }: { category: string }) {
@@ -14,7 +15,7 @@ function PriceRange({ category }: { category: string }) {
   )
 }
 
-export function CategorySection({ name, products }: Category) {
+export function CategorySection({ name, ids, listing }: Category & { listing: Listing }) {
   const [pending, setPending] = useState(false)
   const [problem, setProblem] = useState('')
 
@@ -39,15 +40,18 @@ export function CategorySection({ name, products }: Category) {
           <h2>{name}</h2>
           <PriceRange category={name} />
         </div>
-        <button aria-disabled={pending} onClick={() => void invalidate()}>
-          Invalidate {name}
-        </button>
+        {listing.database === 'SQLite' && (
+          <button aria-disabled={pending} onClick={() => void invalidate()}>
+            Invalidate {name}
+          </button>
+        )}
       </div>
       <p role="alert">{problem}</p>
       <div className="cards">
-        {products.map((product) => (
-          <Card key={product.id} listed={product} />
-        ))}
+        {ids.map((id) => {
+          const listed = listing.products.find((product) => product.id === id)
+          return listed ? <Card key={id} listed={listed} /> : <NewCard key={id} id={id} />
+        })}
       </div>
     </section>
   )

@@ -1,20 +1,25 @@
+import { useResource } from 'freshet-cache/react'
 import { StrictMode } from 'react'
 import { createRoot } from 'react-dom/client'
-import { getCatalog } from './api.js'
+import { categories, getCatalog, type Listing } from './api.js'
 import { CategorySection } from './category.js'
 
-function Catalog({ server, categories }: Awaited<ReturnType<typeof getCatalog>>) {
+function Catalog({ listing }: { listing: Listing }) {
+  const { value: shown = listing.categories } = useResource(categories, 'all', { keepPrevious: true })
   return (
     <main>
       <header>
         <div>
           <h1>Catalogue</h1>
-          <p>Change a price. Every open page follows, on either server, and so does the price range.</p>
+          <p>
+            Change a price{listing.database === 'PostgreSQL' && ', here or in psql'}. Every open page follows,
+            on either server, and so does the price range.
+          </p>
         </div>
-        <span className="server">Server {server}</span>
+        <span className="server">Server {listing.server}</span>
       </header>
-      {categories.map((category) => (
-        <CategorySection key={category.name} {...category} />
+      {shown.map((category) => (
+        <CategorySection key={category.name} {...category} listing={listing} />
       ))}
     </main>
   )
@@ -25,7 +30,7 @@ const root = createRoot(document.getElementById('root')!)
 async function load() {
   root.render(<main>Loading the catalogue…</main>)
   const page = await getCatalog().then(
-    (catalog) => <Catalog {...catalog} />,
+    (listing) => <Catalog listing={listing} />,
     (error: Error) => (
       <main>
         <p role="alert">The catalogue did not load. {error.message}</p>

@@ -1,5 +1,5 @@
 import { type KeyboardEvent, type SubmitEvent, useEffect, useId, useRef, useState } from 'react'
-import type { Price } from '../database.js'
+import type { Price } from '../catalog.js'
 import { setPrice } from './api.js'
 import { formatCents, MAX_CENTS, parseCents } from './money.js'
 
@@ -48,7 +48,11 @@ export function PriceForm({ id, name, price, onPrice, onClose }: Props) {
           `Not saved: the price is now ${formatCents(answer.price.cents)}. Save again to replace it.`,
         )
       } else {
-        onClose(answer.delayed ? 'Saved. Redis is unavailable, so other pages may update late.' : 'Saved.')
+        onClose(
+          answer.delayed
+            ? 'Saved. Redis is unavailable or behind, so other pages may update late.'
+            : 'Saved.',
+        )
       }
     } catch (error) {
       setProblem(`${(error as Error).message} The price may not be saved. Try again.`)

@@ -1,36 +1,7 @@
 // The origin: one SQLite file that both servers open.
 import { setTimeout as sleep } from 'node:timers/promises'
 import Database from 'libsql'
-
-export interface Row {
-  id: number
-  name: string
-  note: string
-  category: string
-  cents: number
-  /** Goes up with each change, so that a save from an outdated form can be refused. */
-  version: number
-}
-
-export type Price = Pick<Row, 'cents' | 'version'>
-
-/** SQLite answers too fast to watch, so reading products is slowed to the pace of a heavy query. */
-const QUERY_MS = 600
-
-const PRODUCTS = [
-  ['Yirgacheffe', 'Jasmine, lemon, 250 g', 'Coffee', 1650],
-  ['Huila', 'Red apple, caramel, 250 g', 'Coffee', 1400],
-  ['Nyeri', 'Blackcurrant, 250 g', 'Coffee', 1825],
-  ['House espresso', 'Cocoa, hazelnut, 1 kg', 'Coffee', 3800],
-  ['Sencha', 'Steamed green, 100 g', 'Tea', 1200],
-  ['Darjeeling', 'First flush, 100 g', 'Tea', 1975],
-  ['Dong Ding', 'Roasted oolong, 100 g', 'Tea', 2200],
-  ['Rooibos', 'No caffeine, 200 g', 'Tea', 850],
-  ['Gooseneck kettle', 'Steel, 0.9 l', 'Equipment', 6900],
-  ['Hand grinder', 'Conical burrs', 'Equipment', 11900],
-  ['Dripper', 'Porcelain, two cups', 'Equipment', 2400],
-  ['Scale', 'With timer, 0.1 g', 'Equipment', 4500],
-]
+import { type Price, PRODUCTS, QUERY_MS, type Row } from './catalog.js'
 
 export function createDatabase(file: string): void {
   const db = new Database(file)

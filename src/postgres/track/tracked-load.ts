@@ -13,6 +13,8 @@ import type { Statement } from './statement.js'
 export const UNPUBLISHED_FRESH_MS = 30_000
 /** Every hit in Redis checks each part, so beyond this many a load depends on whole tables. */
 const MOST_NARROW_PARTS = 2000
+/** Each value of one `loadMany` call is stored with the parts of all, and this bounds their sum. */
+const MOST_STORED_PARTS = 20_000
 /** A plan is made again if a definition was new to this process, and once more if one has just changed. */
 const MOST_TRIES = 3
 
@@ -26,6 +28,8 @@ export interface LoadDeps {
 }
 
 export class TrackedLoad implements QueryOwner {
+  /** How many keys it loads. */
+  keys = 1
   readonly #scope: LoadScope
   readonly #deps: LoadDeps
   /** A part is taken once. If its rows change after that, the load is outdated anyway. */
@@ -84,7 +88,7 @@ export class TrackedLoad implements QueryOwner {
       const ownValues = Array.from({ length: parameterCount - literals.length }, (_, at) => values[at])
       const { narrow, whole } =
         plan && !anything
-          ? idsOf(plan, [...ownValues, ...literals], MOST_NARROW_PARTS - this.#taken.size)
+          ? idsOf(plan, [...ownValues, ...literals], this.#room)
           : { narrow: [], whole: [ANY_CHANGE] }
 
       const definitions = used.flatMap((each) => each.definitions)
@@ -97,6 +101,10 @@ export class TrackedLoad implements QueryOwner {
       return
     }
     this.loseTrack()
+  }
+
+  get #room(): number {
+    return Math.min(MOST_NARROW_PARTS, MOST_STORED_PARTS / this.keys) - this.#taken.size
   }
 
   /** Gives one for each id, in order, in at most one round trip. */

@@ -42,7 +42,7 @@ export class Tracker implements Observer {
     }
     this.#foreignResults = new ForeignResults(core)
     // Not in `track`, which Sequelize first calls in the middle of a load.
-    core.wrappers.add((_, load) => this.#around(load))
+    core.wrappers.add(({ keys }, load) => this.#around(keys, load))
   }
 
   track(target: unknown): void {
@@ -61,9 +61,10 @@ export class Tracker implements Observer {
     return this.#foreignResults.onUntracked()
   }
 
-  async #around(load: () => Promise<unknown>): Promise<void> {
-    const scope = this.#core.currentLoad()
-    if (await this.#foreignResults.during(scope ?? {}, load)) this.currentOwner()?.loseTrack()
+  async #around(keys: number, load: () => Promise<unknown>): Promise<void> {
+    const [scope, tracked] = [this.#core.currentLoad(), this.currentOwner()]
+    if (tracked) tracked.keys = Math.max(tracked.keys, keys)
+    if (await this.#foreignResults.during(scope ?? {}, load)) tracked?.loseTrack()
     // Sequelize's pool hands a connection on in the context of the load that gives it back.
     if (scope?.hasRead) scope.partsRead?.borrowNothingWith(isTrackedClient)
   }

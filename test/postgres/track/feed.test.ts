@@ -18,7 +18,7 @@ const PARTLY = {
 /** Real time, and a way to skip some. */
 function skippingClock() {
   let skippedMs = 0
-  const timer = (job, ms) => {
+  const timer = (job: () => void, ms) => {
     const timeout = setTimeout(job, Math.min(ms, 2 ** 30)).unref()
     return () => clearTimeout(timeout)
   }

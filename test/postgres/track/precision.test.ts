@@ -168,6 +168,33 @@ test('a load of a known query makes one more round trip to Redis, and none more 
   expect(answers).toBe(1)
 })
 
+test('the values of one `loadMany` share their rows, and those of a large one their table', async () => {
+  const shop = await openTrackedShop(postgres)
+  const { cache, pool, write } = await shop.start()
+  let loaded = []
+  const prices = cache.define('price', {
+    async loadMany(ids) {
+      loaded.push(...ids)
+      const { rows } = await pool.query('SELECT id, price FROM product WHERE id = ANY ($1)', [ids])
+      return new Map(rows.map(({ id, price }) => [id, price]))
+    },
+    freshFor: '1h',
+  })
+  const many = Array.from({ length: 500 }, (_, n) => 100 + n)
+  const readAll = async () => [
+    await prices.getMany([1, 2]),
+    await prices.getMany([3, 4]),
+    await prices.getMany(many),
+  ]
+  await readAll()
+  await committed(cache)
+  expect(await connect(shop.redis).strlen('freshet:price:100')).toBeLessThan(500)
+  await write(SET_PRICE)
+  loaded = []
+  expect((await readAll())[0]).toEqual([10, 11])
+  expect(loaded).toEqual([1, 2, ...many])
+})
+
 test('a large transaction invalidates its table, and not each of its rows', async () => {
   const shop = await openTrackedShop(postgres)
   const { reloadedBy } = await shop.start()

@@ -55,7 +55,7 @@ export async function openTrackedShop(postgres, { schema = SCHEMA, ...rest } = {
       query,
       write,
       /** Which of the calls the write has made load again, by their places. */
-      async reloadedBy(text, calls) {
+      reloadedBy: async (text, calls) => {
         for (const call of calls) await query(...call)
         await write(text)
         const reloaded = []

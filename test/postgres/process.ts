@@ -11,6 +11,14 @@ const prices = cache.define('price', { load: () => undefined, freshFor: Infinity
 const consume = (product) => follow(cache, { connection, slot, tables: { product } })
 process.on('disconnect', () => process.exit())
 
+/** Answers each message with its stats. */
+function report(feed) {
+  process.on('message', () =>
+    process.send!({ ...feed.stats(), ...process.memoryUsage(), cpu: process.cpuUsage() }),
+  )
+  process.send!('ready')
+}
+
 const roles = {
   /** Dies between its commit and its invalidation. */
   async writer() {
@@ -24,11 +32,7 @@ const roles = {
     await consume(() => new Promise(() => process.send!('handling')))
     process.send!('ready')
   },
-  /** Answers each message with its stats. */
-  async consumer() {
-    const feed = await consume((row) => prices.invalidate(row.id))
-    process.on('message', () => process.send!({ ...feed.stats(), ...process.memoryUsage() }))
-    process.send!('ready')
-  },
+  consumer: async () => report(await consume((row) => prices.invalidate(row.id))),
+  withoutHandlers: async () => report(await follow(cache, { connection, slot })),
 }
 await roles[role]()

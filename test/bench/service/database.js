@@ -44,7 +44,8 @@ export async function createDatabase(postgres, fleet, follows) {
     await run(
       url,
       'ALTER TABLE product REPLICA IDENTITY FULL',
-      `CREATE PUBLICATION ${name} FOR TABLE product`,
+      'ALTER TABLE sale REPLICA IDENTITY FULL',
+      `CREATE PUBLICATION ${name} FOR TABLE product, sale`,
       `SELECT pg_create_logical_replication_slot('${name}', 'pgoutput')`,
     )
   return {
@@ -68,12 +69,12 @@ export function openPool(connectionString) {
   let log = []
   let limits
 
-  // `follow` has connections of its own, whose queries count too.
+  // The queries of the feed's own connections count too, and so do those by which it plans, which alone are no plain text.
   const pooled = new WeakSet()
   pool.on('connect', (client) => pooled.add(client))
   const query = Reflect.get(pg.Client.prototype, 'query')
   pg.Client.prototype.query = function (...args) {
-    if (!pooled.has(this)) log.push({ kind: 'follow', askedOn: Date.now() })
+    if (!pooled.has(this) || typeof args[0] !== 'string') log.push({ kind: 'follow', askedOn: Date.now() })
     return query.apply(this, args)
   }
 
@@ -88,6 +89,7 @@ export function openPool(connectionString) {
   }
 
   return {
+    client: pool,
     async read(kind, text, ids) {
       const entry = { kind, askedOn: Date.now() }
       log.push(entry)

@@ -63,20 +63,25 @@ export function summarize(scenario) {
 const PEERS = Object.keys(CONTENDERS).filter((id) => CONTENDERS[id].isPeer)
 
 /** Freshet's median over a peer's, or over the best of the `peers`. It is `NaN` if one of them did not run. */
-export function ratioOf(summary, figure, against = 'peers') {
+export function ratioOf(summary, figure, against = 'peers', of = 'freshet') {
   const references = (against === 'peers' ? PEERS : [against]).map((id) => summary[id]?.median[figure])
-  return summary.freshet?.median[figure] / Math.min(...references)
+  return summary[of]?.median[figure] / Math.min(...references)
 }
 
 /** A count is judged by the worst run, since a median would hide one that failed. */
 export function verdictsOf(summary, targets) {
-  return targets.flatMap(({ figure, against, must, aim }) => {
-    const value = against ? ratioOf(summary, figure, against) : summary.freshet?.worst[figure]
+  return targets.flatMap(({ of = 'freshet', figure, against, must, aim }) => {
+    const value = against ? ratioOf(summary, figure, against, of) : summary[of]?.worst[figure]
     if (value === undefined || Number.isNaN(value)) return []
     const show = (number) => `${digits(number)}${against ? '×' : ''}`
     const judge = (bound) =>
       bound === undefined ? undefined : { met: value <= bound, bound: `≤ ${show(bound)}` }
     const reference = against === 'peers' ? 'best peer' : (against ?? 'in the worst run')
-    return { figure, text: `${show(value)} ${reference}`, must: judge(must), aim: judge(aim) }
+    return {
+      figure,
+      text: `${of === 'freshet' ? '' : `${of}: `}${show(value)} ${reference}`,
+      must: judge(must),
+      aim: judge(aim),
+    }
   })
 }

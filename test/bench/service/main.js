@@ -67,7 +67,7 @@ function planOf(names, { only, runs, rate, profile, out = '.cache/bench/service.
   ]
     .filter((fleet) => fleet.scenarios.length > 0 && fleet.contenders.length > 0)
     .map((fleet) => ({ ...fleet, settings: { ...fleet.settings, ...overrides } }))
-  if (fleets.length === 0) throw new UsageError('follow runs only in the quiet scenario.')
+  if (fleets.length === 0) throw new UsageError('These contenders run only in the quiet scenario.')
   const isDefault = [only, runs, rate, profile].every((option) => option === undefined)
   return {
     fleets,
@@ -94,7 +94,7 @@ async function runFleet({ postgres, relay, redis }, { settings, scenarios }, con
   const { module, follows, name } = CONTENDERS[contender]
   const database = await createDatabase(postgres, settings, follows)
   const { url: databaseUrl, slot } = database
-  const fleet = await startFleet({ ...settings, module, redisPort: relay.port, databaseUrl, slot })
+  const fleet = await startFleet({ ...settings, module, follows, redisPort: relay.port, databaseUrl, slot })
   const shop = { settings, fleet, database, redis, admin: redis.admin }
   const played = []
   for (const id of scenarios) {

@@ -40,7 +40,7 @@ const methods = {
   async open(expiry) {
     const freshFor = { pages: FRESH_MS, hot: settings.hotFreshMs ?? FRESH_MS }
     if (expiry) freshFor[expiry.of] = lifetimeUntil(expiry)
-    cache = await open({ ...settings, queries, freshFor })
+    cache = await open({ ...settings, queries, pool: pool.client, freshFor })
   },
   async close() {
     await cache?.close()

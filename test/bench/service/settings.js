@@ -1,9 +1,11 @@
 // Every setting of `npm run bench:service`, with its reason. None may be chosen for the result that it gives.
 
-/** The first is the one that is judged. `follow` changes only how writes arrive, so it has no stampede. */
+/** The first is the one that is judged. One that `follows` changes only how writes arrive, so it has no stampede. */
 export const CONTENDERS = {
   freshet: { name: 'Freshet', module: 'freshet' },
-  follow: { name: 'Freshet with `follow`', module: 'freshet', follows: true },
+  follow: { name: 'Freshet with `follow`', module: 'freshet', follows: 'handlers' },
+  tracked: { name: 'Freshet with tracked SQL', module: 'freshet', follows: 'tracked' },
+  'by-table': { name: 'Freshet by whole tables', module: 'freshet', follows: 'tables' },
   bentocache: { name: 'bentocache', module: 'bentocache', isPeer: true },
   'cache-manager': { name: 'cache-manager', module: 'cache-manager', isPeer: true },
 }
@@ -88,7 +90,8 @@ const HALF_THE_P99 = [NO_FAILURE, NO_WRONG_ANSWER, { figure: 'p99', against: 'pe
 
 /**
  * Each event comes at `atSecond`. The runs are as short as their events allow, so that all of them together
- * take under a quarter of an hour. A target with `against` bounds Freshet's figure divided by that one's.
+ * take under a quarter of an hour. A target with `against` bounds Freshet's figure,
+ * or that of the contender `of`, divided by that one's.
  */
 export const SCENARIOS = {
   quiet: {
@@ -103,6 +106,9 @@ export const SCENARIOS = {
         { figure, against: 'bentocache', must: 1 },
         { figure, against: 'cache-manager', aim: 1 },
       ]),
+      { of: 'tracked', figure: 'wrong', must: 0 },
+      { of: 'tracked', figure: 'queries', against: 'freshet', must: 1.2 },
+      { of: 'tracked', figure: 'queries', against: 'by-table', must: 0.5 },
     ],
   },
   /** It comes first, so that its processes are new. Redis is empty too. */

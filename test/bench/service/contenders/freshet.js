@@ -10,11 +10,13 @@ function unlessRetried(error) {
   if (error._tag !== 'StoreUnavailable') throw error
 }
 
-export async function open({ redisPort, queries, databaseUrl, slot, localEntries, freshFor }) {
+export async function open({ redisPort, queries, pool, databaseUrl, slot, follows, localEntries, freshFor }) {
   const client = (await connect([redisPort])).on('error', () => undefined)
   const cache = createCache({ store: redisStore(client), maxEntries: localEntries })
   const lifetimes = { freshFor: freshFor.pages, staleFor: STALE_MS }
-  const batched = (name, loadMany) => cache.define(name, { loadMany, batchAcrossCallers: true, ...lifetimes })
+  const tags = follows === 'tables' ? ['product'] : undefined
+  const batched = (name, loadMany) =>
+    cache.define(name, { loadMany, batchAcrossCallers: true, tags, ...lifetimes })
   const products = batched('product', queries.products)
   const categories = batched('category', queries.categories)
   const pages = cache.define('page', {
@@ -23,7 +25,12 @@ export async function open({ redisPort, queries, databaseUrl, slot, localEntries
   })
   const hot = cache.define('bestsellers', { load: queries.bestsellers, ...lifetimes, freshFor: freshFor.hot })
   const invalidate = (row) => Promise.all([products.invalidate(row.id), categories.invalidate(row.category)])
-  if (slot) await follow(cache, { connection: databaseUrl, slot, tables: { product: invalidate } })
+  const tables = {
+    handlers: { product: invalidate },
+    tables: { product: () => cache.invalidateTag('product') },
+  }[follows]
+  const feed = slot && (await follow(cache, { connection: databaseUrl, slot, tables }))
+  if (follows === 'tracked') feed.track(pool)
   return {
     page: pages.get,
     bestsellers: () => hot.get('all'),

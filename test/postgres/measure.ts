@@ -36,7 +36,7 @@ async function openFleet(postgres, how: 'a handler' | 'tracked SQL', rows: numbe
     feed,
     prices: cache.define('price', { load, freshFor: '1h' }),
     ask: async () => (reader.child.send('stats'), (await once(reader.child, 'message'))[0]),
-    async stop() {
+    stop: async () => {
       await feed.close()
       await cache.close()
       await reader.kill()

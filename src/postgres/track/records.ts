@@ -47,6 +47,11 @@ export class PartRecords {
     })
   }
 
+  /** Whether an operator has switched off the values that have these parts. */
+  get isDisabled(): boolean {
+    return this.#core.gateway.caps.isDisabled(this.#resource)
+  }
+
   /** A part with which no whole is stored. */
   unknown(id: string): Taken {
     return this.#taken(id, undefined)

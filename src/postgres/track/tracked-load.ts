@@ -56,11 +56,12 @@ export class TrackedLoad implements QueryOwner {
   }
 
   async #prepare(connection: Connection, { text, values }: Query): Promise<void> {
-    const { contexts, statementOf } = this.#deps
+    const { contexts, records, statementOf } = this.#deps
     const statement = statementOf(text)
     const { kind, snapshot, summary } = statement
     const begins = statement.begins && !connection.inTransaction
     if (snapshot === 'imported') return this.keepPrivate()
+    if (records.isDisabled) return this.loseTrack()
     // A query of ours between BEGIN and SET TRANSACTION would make that fail.
     const needsContext = kind !== 'control' || begins
     const context = needsContext && (contexts.known(connection) ?? (await contexts.ask(connection)))

@@ -19,7 +19,7 @@ test('a value that was read in an earlier transaction goes to its own reader onl
   let began
   const loading = new Promise((resolve) => (began = resolve))
   const price = cached(() => (began(), priceOn(ambient.getStore() ?? pool)))
-  const label = cached(async () => `€${await price()}`)
+  const label = cached(async () => `€${Number(await price())}`)
   const shown = []
   await withClient(pool, async (client) => {
     await client.query('BEGIN; UPDATE product SET price = 99')
@@ -76,7 +76,7 @@ test("a loader's own transaction keeps its writes, its settings and its order, a
 test('a text with several statements runs once, and a wrong one gives its own error', async () => {
   const { query, cached, pool } = await open()
   await cached(
-    async () => void (await pool.query('SELECT 1; COMMIT; UPDATE product SET price = price + 1')),
+    async () => (await pool.query('SELECT 1; COMMIT; UPDATE product SET price = price + 1')).length,
   )()
   expect(await priceOn(pool)).toBe(11)
   await expect(query('SELECT nothing FROM product')).rejects.toMatchObject({ code: '42703', position: '8' })

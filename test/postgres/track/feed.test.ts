@@ -159,6 +159,18 @@ test("within a resource's `originLag` of a change, a value is fresh only until t
   expect(loads).toEqual([1, 2, 2, 2])
 })
 
+test('while `sql.<slot>` is disabled, every read loads, and its query is the only one', async () => {
+  const shop = await openTrackedShop(postgres)
+  const { cache, query, loads, pool } = await shop.start({ poolOptions: { max: 1 } })
+  let answers = 0
+  pool.on('connect', (client) => client.connection.on('readyForQuery', () => answers++))
+  await query(PRICE, 1)
+  await cache.disable(`sql.${shop.slot}`)
+  answers = 0
+  for (const text of [PRICE, PRICE, 'SELECT stars FROM review WHERE id = $1']) await query(text, 1)
+  expect([loads.length, answers]).toEqual([4, 3])
+})
+
 test('after `caughtUp`, a process whose notices are slow reads its own write, each time', async () => {
   const shop = await openTrackedShop(postgres)
   await shop.start()

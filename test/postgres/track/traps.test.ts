@@ -148,7 +148,7 @@ test.for(TRAPS)('it fails without the guard against %s', async ([, guard, only, 
   ])
   const entries = ['src/index.ts', 'src/redis/index.ts', 'src/postgres/index.ts']
   const { check } = await openBench(postgres, await mutant(changes, entries))
-  const property = fc.asyncProperty(scenarios({ ...USUAL, ...only }), check)
+  const property = fc.asyncProperty(scenarios(Object.assign({}, USUAL, only)), check)
   const { errorInstance } = await fc.check(property, { seed: 1, numRuns: 10, endOnFailure: true })
   expect(errorInstance).toMatchObject({ operator: 'deepStrictEqual', actual: { result: expect.anything() } })
 })

@@ -69,6 +69,17 @@ describe.for(KINDS)('on %s', (kind) => {
     await until(async () => String(await readAll()) === '2,2,1')
   })
 
+  test('keys with commas between them are found, and a wildcard is no success', async () => {
+    const { any, invalidate, cache } = openApplication(servers)
+    await any.getMany([7, 8, 9])
+    await committed(cache)
+    expect((await invalidate(['any', '7,8'])).text).toMatch(/2 records.*\n +any 7\n +any 8$/)
+    expect(await invalidate(['any', '*'])).toMatchObject({
+      ok: false,
+      text: expect.stringContaining('no wildcard'),
+    })
+  })
+
   test('a copy without a record is invalidated, as the processes say its key is written', async () => {
     const { findUser, invalidate, origin, prefix, cache } = openApplication(servers)
     await findUser(7, 'en')

@@ -83,6 +83,8 @@ export function describeDone({ cache, sent, parts, mistake, lagUnknown }: Done):
   if (lagUnknown)
     lines.push('No process answered. If the resource has an originLag, run this again with --origin-lag.')
   if (mistake) lines.push(mistake.text)
+  const isPattern = sent.missing.some(({ id }) => id.includes('*'))
+  if (isPattern) lines.push('A * in a key is no wildcard. To invalidate many keys, use --all or --tag.')
   const leftParts = parts !== undefined && sent.missing.length > 0
-  return { ok: !mistake && !leftParts, data, text: lines.join('\n') }
+  return { ok: !mistake && !isPattern && !leftParts, data, text: lines.join('\n') }
 }

@@ -91,6 +91,12 @@ function ofLoneWord(word: string, cache: CacheName): Reading[] {
   ]
 }
 
+/** `7,8` as two keys. */
+function ofList(resource: string, words: readonly string[]): Reading[][] {
+  const [items = []] = words.length === 1 ? argumentsIn(words[0] as string) : []
+  return items.length > 1 ? items.map((item) => [...asKey(resource, item), ...asCall(resource, [item])]) : []
+}
+
 function ofJson(resource: string, json: string): Reading[] {
   let key: unknown
   try {
@@ -127,7 +133,10 @@ export function meaningsOf(
     const json = jsonKeys.map((text) => ofJson(resource, text))
     const apart = [...rest.map((word) => ofWord(resource, word, cache)), ...json]
     const together = rest.length > 1 ? [ofAllWords(resource, rest, cache), ...json] : []
-    meanings.push(...(isContainer(rest.join(' ')) ? [together, apart] : [apart, together]))
+    meanings.push(
+      ...(isContainer(rest.join(' ')) ? [together, apart] : [apart, together]),
+      ofList(resource, rest),
+    )
   }
   const possible = meanings.filter(isMeaning)
   if (possible.length > 0) return possible

@@ -1,7 +1,8 @@
 // The off switch in virtual time. `test/cli/switch.test.ts` has real servers.
+import * as TE from 'fp-ts/lib/TaskEither.js'
 import { filter, firstValueFrom } from 'rxjs'
 import { describe, expect, test } from 'vitest'
-import { createCache, memoryStore } from '../../src/index.js'
+import { CacheError, createCache, memoryStore } from '../../src/index.js'
 import { collect, memoryFleet, times } from '../core/rig.js'
 import { switchRig } from './switch-rig.js'
 
@@ -67,6 +68,24 @@ describe('disable', () => {
     const late = start({}, slow)
     expect(await run(late.cache.transaction(() => late.prices.get(7)))).toBe(444)
   })
+
+  test.for(['StoreRefused', 'StoreUnavailable'] as const)(
+    'is read again by the next request after %s',
+    async (tag) => {
+      const { a, start, run } = await outdated()
+      await run(a.cache.disable('price'))
+      let fails = true
+      const late = start({}, (session) => ({
+        acquire: (scope, ...rest) =>
+          fails && scope.resource === ':switch'
+            ? TE.left(new CacheError(tag, 'No.'))
+            : session.acquire(scope, ...rest),
+      }))
+      expect(await run(late.stock.get(7))).toBe(100)
+      fails = false
+      expect(await run(late.prices.get(7))).toBe(444)
+    },
+  )
 
   test('leaves no stale value, fallback or `previous`', async () => {
     const { a, b, run, clock, origin } = await outdated({ staleFor: '1h', staleIfErrorFor: '1h' })
@@ -267,6 +286,18 @@ describe('enable', () => {
     await run(a.cache.enable())
     expect(await run(start().pages.get(7))).toBe(100)
     expect(await run(start().stock.get(7))).toBe(444)
+  })
+
+  test('keeps originLag in force, also from a process that has not defined the resource', async () => {
+    const { a, spawn, run, clock, origin } = await outdated({ originLag: '5s' })
+    await run(a.cache.disable('price'))
+    await run(a.prices.invalidate(7))
+    await run(spawn().cache.enable('price'))
+    await clock.advance('5ms')
+    expect(await run(a.prices.get(7))).toBe(444)
+    origin.price = 555
+    await clock.advance('6s')
+    expect(await run(a.prices.get(7))).toBe(555)
   })
 
   test('can bring resources back one by one', async () => {

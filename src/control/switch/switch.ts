@@ -66,7 +66,8 @@ export class Switch {
       if (this.#owed.size > 0) await this.#turn([...this.#owed], true)
       this.#learn(orThrow(await readRecord(this.#core)))
       const names = toEnable(this.#known, resource)
-      for (const name of names) await groupWrites.invalidateAll(gateway.scopeOf(name))
+      // This removes what the records remember of recent writes, so it must count as one under any `originLag`.
+      for (const name of names) await groupWrites.invalidateAll({ ...gateway.scopeOf(name), lagMs: 1 })
       if (names.length > 0) await this.#turn(names, false)
     })
   }
@@ -122,9 +123,7 @@ export class Switch {
     this.#changed = false
     const stored = await readRecord(this.#core)
     this.#reading = undefined
-    // A refusal would only be repeated.
-    const isAnswered = !(stored instanceof CacheError) || stored._tag === 'StoreRefused'
-    this.#read = isAnswered && !this.#changed ? sent : undefined
+    this.#read = stored instanceof CacheError || this.#changed ? undefined : sent
     if (this.#changed) void this.#startReading()
     if (stored instanceof CacheError) return
     this.#learn(stored)

@@ -202,3 +202,20 @@ test('`caughtUp` waits for handlers, has a deadline, and ends with its feed', as
   await feed.close()
   await expect(feed.caughtUp()).rejects.toMatchObject({ _tag: 'Closed' })
 })
+
+test('disabling sql.<slot> stops every value with tracked SQL, and no other', async () => {
+  const shop = await openTrackedShop(postgres)
+  const { cache, query, cached, loads } = await shop.start()
+  let others = 0
+  const [page, other] = [cached(() => query(PRICE, 1)), cached(() => ++others)]
+  const loadsOfTwoReads = async () => {
+    const before = loads.length
+    for (const read of [page, other, page, other]) await read()
+    return loads.length - before
+  }
+  expect(await loadsOfTwoReads()).toBe(1)
+  await cache.disable(`sql.${shop.slot}`)
+  expect(await loadsOfTwoReads()).toBe(2)
+  await cache.enable()
+  expect([await loadsOfTwoReads(), others]).toEqual([1, 1])
+})

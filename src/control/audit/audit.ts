@@ -77,9 +77,8 @@ export class Audit implements Sampler<ReadDeps> {
     return this.#core.runtime.clock.now()
   }
 
-  /** The loads of a round that new checks must leave to those that have begun. */
-  get #reserved(): number {
-    return this.#owed + (this.#laterReads.isEmpty ? 0 : Math.min(2, this.#plan.rate - 1))
+  get #isHeld(): boolean {
+    return this.#hold !== undefined && this.#now < this.#hold.until
   }
 
   wants(deps: ReadDeps, handle: Handle, audit: unknown): boolean {
@@ -171,15 +170,22 @@ export class Audit implements Sampler<ReadDeps> {
   }
 
   #admits(deps: ReadDeps, id: string): boolean {
-    const now = this.#now
-    if (this.#hold && now < this.#hold.until) return false
-    return this.#isTurnOf(keyLabel(deps.settings.name, id), now)
+    return !this.#isHeld && this.#isTurnOf(keyLabel(deps.settings.name, id), false)
   }
 
-  #isTurnOf(label: string, now: number): boolean {
+  /** The loads of this round that a new check may use. Checks that have begun come first, and a whole's parts next. */
+  #loadsForNew(isPart: boolean): number {
+    const forLaterReads = isPart || this.#laterReads.isEmpty ? 0 : Math.min(2, this.#plan.rate - 1)
+    return this.#pace.loadsLeft(this.#now) - this.#owed - forLaterReads
+  }
+
+  #isTurnOf(label: string, isPart: boolean): boolean {
     const leadsToWaiter =
       this.#state === 'finishing' && !this.#laterReads.isEmpty && this.#pace.isUnfinished(label)
-    return (this.#state === 'sampling' || leadsToWaiter) && this.#pace.admits(label, now, this.#reserved)
+    return (
+      (this.#state === 'sampling' || leadsToWaiter) &&
+      this.#pace.admits(label, this.#now, this.#loadsForNew(isPart), isPart)
+    )
   }
 
   #canLoad({ deps, id }: Sample): boolean {
@@ -206,7 +212,7 @@ export class Audit implements Sampler<ReadDeps> {
   #offerPart(sample: Sample, whole: Running): void {
     const label = keyLabel(sample.deps.settings.name, sample.id)
     const isNew = this.#pace.isNew(label)
-    const hasBegun = this.#isTurnOf(label, this.#now) && this.#begin(sample, whole)
+    const hasBegun = this.#isTurnOf(label, true) && this.#begin(sample, whole)
     if (hasBegun) whole.hasCheckedPart ||= isNew
     // The whole is loaded again for the rest of its parts, for as long as that gets any further.
     else if (isNew && whole.hasCheckedPart) reopen(whole)
@@ -215,10 +221,10 @@ export class Audit implements Sampler<ReadDeps> {
   #begin(sample: Sample, whole: Running | undefined): boolean {
     const { deps, id, copy } = sample
     const now = this.#now
-    const left = this.#pace.loadsLeft(now) - this.#reserved
+    const left = this.#loadsForNew(whole !== undefined)
     const hasParts = copy.meta.parts?.some(({ resource }) => this.#core.resources.named(resource).length > 0)
-    const isHeld = !whole && this.#hold !== undefined && now < this.#hold.until
-    if (left <= 0 || isHeld || !isAuditable(copy, deps) || !this.#canLoad(sample)) return false
+    if (left <= 0 || (!whole && this.#isHeld) || !isAuditable(copy, deps) || !this.#canLoad(sample))
+      return false
     if (hasParts && left === 1 && this.#pace.loadsLeft(now) < this.#plan.rate && !whole) {
       this.#pace.endRound()
       return false

@@ -56,18 +56,18 @@ export class Pace {
     return this.#visits.get(label)?.isUnfinished === true
   }
 
-  /** Whether the key is to be checked now, if `reserved` loads of the round are kept for others. */
-  admits(label: string, now: number, reserved: number): boolean {
-    const left = this.loadsLeft(now) - reserved
+  /** Whether the key is to be checked now, with `left` loads to go. The load of a part's whole has been spent already. */
+  admits(label: string, now: number, left: number, isPart: boolean): boolean {
     if (this.isNew(label)) {
       if (left <= 0) this.#turnedAwayAt = now
       return left > 0
     }
     const { at, isRunning } = this.#visits.get(label) as Visit
     const isDue = now >= at + ROUND_MS * Math.max(1, this.#visits.size / this.#rate)
-    const hasRoom = left > Math.floor(KEPT_FOR_NEW * this.#rate) && now >= this.#turnedAwayAt + YIELD_MS
+    const kept = isPart ? 0 : Math.floor(KEPT_FOR_NEW * this.#rate)
+    if (isRunning || !isDue || left <= kept || now < this.#turnedAwayAt + YIELD_MS) return false
     // By chance, or else the same reader of a regular sequence would get every turn.
-    return !isRunning && isDue && hasRoom && this.#random() < 0.5
+    return this.#random() < (isPart ? 0.75 : 0.5)
   }
 
   visit(label: string, now: number): Visit {

@@ -10,10 +10,9 @@ import { weather } from '../fleet/weather.js'
 import type { Change, Scenario } from './scenario.js'
 
 const READ_EVERY_MS = 330
-/** Longer than any fault, with the lease and the backoff that follow it. */
-const HEAL_MS = 15_000
-/** An eviction sends no notice, so copies outlive it until their own check. They would then be loaded after the planting. */
-const HEAL_EVICTION_MS = 32_000
+const SETTLE_MS = 15_000
+/** After a fault, a copy that the store lacks is served for up to 30 s. It must be loaded again before the planting. */
+const HEAL_MS = 38_000
 /** How long an audit of every hit gets to find the planted value. */
 export const FOUND_WITHIN_MS = 30_000
 
@@ -82,9 +81,7 @@ class Simulation {
     }
     await clock.advance(3000)
     this.#stormy = false
-    await clock.advance(
-      steps.some(({ action }) => action._tag.startsWith('evict')) ? HEAL_EVICTION_MS : HEAL_MS,
-    )
+    await clock.advance(steps.every(({ action }) => action._tag === 'change') ? SETTLE_MS : HEAL_MS)
     const plantedAt = (this.#plantedAt = clock.now())
     const isFound = (): boolean =>
       this.#reports.some(({ at, key }) => at > plantedAt && key === String(this.#scenario.planted))

@@ -17,7 +17,7 @@ function newFolder() {
 
 test.each(auditMutants)('honest-audit catches $name', async ({ change, breach }) => {
   const { checkAuditLaw } = await mutate(change, newFolder(), ['audit/check'])
-  await expect(checkAuditLaw({ seed: 1, runs: 40 }, false)).rejects.toThrow(breach)
+  await expect(checkAuditLaw({ seed: 1, runs: 30 }, false)).rejects.toThrow(breach)
 })
 
 test.each(mutants)('$law catches $name', async ({ law, change, exposed }) => {

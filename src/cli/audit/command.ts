@@ -11,6 +11,7 @@ import { outcomeOf } from './report.js'
 export interface Flags {
   readonly for?: string
   readonly rate?: string
+  readonly ignore?: readonly string[]
   readonly values?: boolean
   readonly repair?: boolean
 }
@@ -42,6 +43,7 @@ export async function audit(
     resource: resource ?? null,
     forMs: durationOf(flags.for ?? '30s'),
     rate: flags.rate === undefined ? DEFAULT_RATE : rateOf(flags.rate),
+    ignored: flags.ignore ?? [],
     values: flags.values ?? false,
     repair: flags.repair ?? false,
   }

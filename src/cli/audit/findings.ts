@@ -31,7 +31,11 @@ function distinct(differences: readonly Difference[]): Difference[] {
   const byKey = new Map<string, Difference>()
   for (const each of differences.toSorted((a, b) => Number(b.confirmed) - Number(a.confirmed))) {
     const known = byKey.get(each.key) ?? each
-    byKey.set(each.key, { ...known, repaired: known.repaired || each.repaired })
+    const isNew = ({ path }: { path: string }): boolean => !known.places.some((place) => place.path === path)
+    const added = each.confirmed === known.confirmed ? each.places.filter(isNew) : []
+    const places = [...known.places, ...added]
+    const placeCount = Math.max(known.placeCount, places.length)
+    byKey.set(each.key, { ...known, places, placeCount, repaired: known.repaired || each.repaired })
   }
   return [...byKey.values()]
 }

@@ -6,6 +6,7 @@ export const audit = command({
     ...CACHE_FLAGS,
     for: { value: '<duration>', help: 'How long to take samples (default: 30s)' },
     rate: { value: '<loads>', help: 'The most loads a second in each process (default: 5)' },
+    ignore: { value: '<path>', multiple: true, help: 'A path that may differ, such as value.host' },
     values: { help: 'Show the values that differ' },
     repair: { help: 'Invalidate the values that differ' },
   },

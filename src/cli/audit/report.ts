@@ -1,19 +1,14 @@
 // The result of an audit, for people.
 import type { Difference, Request, Tally } from '../../control/audit/question.js'
+import { spelled } from '../keys/spelling.js'
+import { counted, span } from '../numbers.js'
 import type { Outcome } from '../outcome.js'
-import { printable, quoted } from '../printable.js'
+import { printable, quoted, shellWord } from '../printable.js'
 import { table } from '../table.js'
 import { type Findings, totalOf } from './findings.js'
 
-const counted = (count: number, one: string, many = `${one}s`): string =>
-  `${count} ${count === 1 ? one : many}`
+const processesText = (count: number): string => (count === 1 ? '1 process' : `${count} processes`)
 const listed = (names: readonly string[]): string => new Intl.ListFormat('en').format(names)
-
-function ageText(ms: number): string {
-  const seconds = Math.round(ms / 1000)
-  if (seconds < 120) return `${seconds} s`
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`
-}
 
 function linesOf(resource: string, { key, ageMs, places, placeCount, repaired }: Difference): string[] {
   const paths = places.map(({ path, stored, loaded }) =>
@@ -21,7 +16,7 @@ function linesOf(resource: string, { key, ageMs, places, placeCount, repaired }:
   )
   if (placeCount > places.length) paths.push(`and ${placeCount - places.length} more`)
   return [
-    `  ${printable(resource)} ${printable(key)}, ${ageText(ageMs)} old${repaired ? ', invalidated' : ''}`,
+    `  ${printable(resource)} ${spelled(key)}, ${span(ageMs)} old${repaired ? ', invalidated' : ''}`,
     ...[...new Set(paths)].map((path) => `    ${printable(path)}`),
   ]
 }
@@ -34,6 +29,18 @@ function section(title: string, resources: readonly Tally[], confirmed: boolean)
     return [...shown.flatMap((each) => linesOf(resource, each)), ...more]
   })
   return lines.length > 0 ? [[title, ...lines].join('\n')] : []
+}
+
+/** A path that most differences share may hold something that depends on the process. */
+function hintsOf({ resource, differences }: Tally): string[] {
+  const paths = differences.flatMap(({ places }) => [...new Set(places.map(({ path }) => path))])
+  const countOf = (path: string): number => paths.filter((other) => other === path).length
+  const [usual] = paths.toSorted((a, b) => countOf(b) - countOf(a))
+  if (usual === undefined || usual === 'value' || countOf(usual) < Math.max(3, differences.length / 2))
+    return []
+  return [
+    `Many values of ${quoted(resource)} differ at ${printable(usual)}. If that is meant to differ, as a host's name is, add --ignore ${shellWord(usual)}`,
+  ]
 }
 
 /** What was left out, or cannot be judged. */
@@ -52,6 +59,7 @@ function notesOf(request: Request, findings: Findings): string[] {
         ? []
         : `The loader of ${quoted(resource)} gives another result each time, at ${printable(unstable.join(', '))}. The rest of each value was compared.`,
     ),
+    ...resources.flatMap(hintsOf),
     replaced > 0 &&
       `Skipped ${counted(replaced, 'value')} that expired or changed in Redis during the check.`,
     failed > 0 && `Skipped ${counted(failed, 'load')} that failed, or whose result would not be cached.`,
@@ -59,22 +67,22 @@ function notesOf(request: Request, findings: Findings): string[] {
     unread.length > 0 &&
       `Nothing was checked of ${listed(unread.map(quoted))}. An audit needs hits of fresh values, and a free load slot.`,
     refused.length > 0 && `\`audit: false\` leaves out ${listed(refused.map(quoted))}.`,
-    unable > 0 && `${counted(unable, 'process', 'processes')} could not take part.`,
-    lost > 0 && `${counted(lost, 'process', 'processes')} stopped answering.`,
+    unable > 0 && `${processesText(unable)} could not take part.`,
+    lost > 0 && `${processesText(lost)} stopped answering.`,
   ].filter((note) => note !== false)
 }
 
 function conclusionOf(request: Request, findings: Findings): string {
   const [checked, differing] = [totalOf(findings, 'checked'), totalOf(findings, 'differing')]
-  const done = `Made ${counted(checked, 'check')} in ${counted(findings.processes, 'process', 'processes')}.`
+  const done = `Made ${counted(checked, 'check')} in ${processesText(findings.processes)}.`
   if (differing === 0)
     return `${done} ${totalOf(findings, 'unconfirmed') > 0 ? 'No difference is confirmed.' : 'No value differs.'}`
-  const found = `${done} ${counted(differing, 'value differs', 'values differ')}.`
-  if (!request.repair) return `${found} To invalidate them, run it again with --repair.`
+  const found = `${done} ${counted(differing, 'value')} ${differing === 1 ? 'differs' : 'differ'}.`
+  if (!request.repair) return `${found} --repair invalidates what it finds.`
   const unrepaired = totalOf(findings, 'unrepaired')
   return unrepaired > 0
     ? `${found} ${unrepaired} could not be invalidated, because Redis did not take the write.`
-    : `${found} They are invalidated, but keys that were not checked may have the same fault.`
+    : `${found} The repair is done, but keys that were not checked may have the same fault.`
 }
 
 /** Throws if nothing was checked, since that shows nothing. */

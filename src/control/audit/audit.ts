@@ -8,8 +8,10 @@ import { detached } from '../../cache/runtime/async-context.js'
 import type { Copy } from '../../machine/model.js'
 import { keyLabel } from '../../machine/parts.js'
 import { check, type CheckHost, FAILED, type Verdict } from './check.js'
+import { Comparer } from './compare.js'
 import { LaterReads, type Waiter } from './later-reads.js'
 import { Pace, type Visit } from './pace.js'
+import { isAmong } from './paths.js'
 import { isAuditable, load, type Loaded, type Sample } from './sample.js'
 
 export const DEFAULT_RATE = 5
@@ -26,6 +28,8 @@ const MOST_IN_VAIN = 50
 export interface Plan {
   /** The most loads a second. */
   readonly rate: number
+  /** The paths that are not compared. */
+  readonly ignored: readonly string[]
   /** The share of the hits that are candidates, for a read with this `audit` option. */
   readonly shareOf: (resource: string, audit: unknown) => number
   /** Whether to check a part that the load of an audited whole reads. Nothing else may read it while the whole is cached. */
@@ -39,6 +43,8 @@ interface Running {
   readonly visit: Visit
   /** The check of the whole whose load read this key. */
   readonly whole: Running | undefined
+  /** That of the outermost whole. */
+  readonly passAt: number
   hasCheckedPart: boolean
 }
 
@@ -53,6 +59,7 @@ export class Audit implements Sampler<ReadDeps> {
   readonly #core: Core
   readonly #plan: Plan
   readonly #pace: Pace
+  readonly #comparer: Comparer
   readonly #laterReads = new LaterReads()
   /** The keys of the reads that have been picked, and have not been answered yet. */
   readonly #picked = new Set<Handle>()
@@ -70,6 +77,7 @@ export class Audit implements Sampler<ReadDeps> {
     this.#core = core
     this.#plan = plan
     this.#pace = new Pace(plan.rate, core.runtime.random)
+    this.#comparer = new Comparer(core.types, isAmong(plan.ignored))
     this.#gap = core.runtime.random()
   }
 
@@ -170,7 +178,10 @@ export class Audit implements Sampler<ReadDeps> {
   }
 
   #admits(deps: ReadDeps, id: string): boolean {
-    return !this.#isHeld && this.#isTurnOf(keyLabel(deps.settings.name, id), false)
+    const label = keyLabel(deps.settings.name, id)
+    return (
+      !this.#isHeld && this.#mayBegin(label) && this.#pace.admits(label, this.#now, this.#loadsForNew(false))
+    )
   }
 
   /** The loads of this round that a new check may use. Checks that have begun come first, and a whole's parts next. */
@@ -179,13 +190,10 @@ export class Audit implements Sampler<ReadDeps> {
     return this.#pace.loadsLeft(this.#now) - this.#owed - forLaterReads
   }
 
-  #isTurnOf(label: string, isPart: boolean): boolean {
-    const leadsToWaiter =
-      this.#state === 'finishing' && !this.#laterReads.isEmpty && this.#pace.isUnfinished(label)
-    return (
-      (this.#state === 'sampling' || leadsToWaiter) &&
-      this.#pace.admits(label, this.#now, this.#loadsForNew(isPart), isPart)
-    )
+  /** When it is finishing, it only loads the wholes through which a waiting part is read. */
+  #mayBegin(label: string): boolean {
+    if (this.#state !== 'finishing') return this.#state === 'sampling'
+    return !this.#laterReads.isEmpty && this.#pace.isUnfinished(label)
   }
 
   #canLoad({ deps, id }: Sample): boolean {
@@ -211,11 +219,10 @@ export class Audit implements Sampler<ReadDeps> {
 
   #offerPart(sample: Sample, whole: Running): void {
     const label = keyLabel(sample.deps.settings.name, sample.id)
-    const isNew = this.#pace.isNew(label)
-    const hasBegun = this.#isTurnOf(label, true) && this.#begin(sample, whole)
-    if (hasBegun) whole.hasCheckedPart ||= isNew
+    if (!this.#mayBegin(label) || !this.#pace.isLeftOf(label, whole.passAt, this.#now)) return
+    if (this.#begin(sample, whole)) whole.hasCheckedPart = true
     // The whole is loaded again for the rest of its parts, for as long as that gets any further.
-    else if (isNew && whole.hasCheckedPart) reopen(whole)
+    else if (whole.hasCheckedPart && isAuditable(sample.copy, sample.deps)) reopen(whole)
   }
 
   #begin(sample: Sample, whole: Running | undefined): boolean {
@@ -231,7 +238,7 @@ export class Audit implements Sampler<ReadDeps> {
     }
     const visit = this.#pace.visit(keyLabel(deps.settings.name, id), now)
     if (visit.isRunning || (visit.isReported && visit.stamp === copy.stamp)) return false
-    const running = { visit, whole, hasCheckedPart: false }
+    const running = { visit, whole, passAt: (whole ?? visit).passAt, hasCheckedPart: false }
     const loading = this.#load(sample, running)
     detached(() => {
       if (hasParts && !whole) void this.#holdFor(loading)
@@ -249,6 +256,7 @@ export class Audit implements Sampler<ReadDeps> {
   async #run(sample: Sample, loading: Promise<Loaded>, running: Running): Promise<void> {
     const { visit } = running
     const host: CheckHost = {
+      comparer: this.#comparer,
       sleep: (ms) => this.#sleep(ms),
       loadAgain: () => this.#loadAgain(sample),
       loadForLaterRead: (reader, count) => this.#loadForLaterRead(sample, reader, count, running),

@@ -46,6 +46,7 @@ export function auditing(core: Core, auditor: Auditor): Handler {
 
     const plan: Plan = {
       rate: request.rate,
+      ignored: request.ignored,
       shareOf: (name, audit) => (audit !== false && name === (request.resource ?? name) ? 1 : 0),
       includesPart: () => true,
       onVerdict(sample, verdict, isRepeat) {

@@ -45,6 +45,7 @@ function warn({ deps }: Sample, verdict: Verdict): void {
 /** The audit of the `audit` option. */
 const CONTINUOUS: Plan = {
   rate: DEFAULT_RATE,
+  ignored: [],
   shareOf: (_, audit) => (typeof audit === 'number' ? audit : 0),
   includesPart: Boolean,
   onVerdict: warn,

@@ -1,7 +1,7 @@
 // The check of one stored value, from its first load to a verdict.
 import { unshare } from '../../encoding/shared.js'
 import { CONFIRMED_MS } from '../../machine/copy.js'
-import { Comparer } from './compare.js'
+import type { Comparer } from './compare.js'
 import { judge, type Judgement } from './judge.js'
 import { isStillStored, type Loaded, type Sample } from './sample.js'
 
@@ -17,6 +17,7 @@ export type Verdict =
 
 /** What a check needs of its audit. Each gives up when the audit ends. */
 export interface CheckHost {
+  readonly comparer: Comparer
   sleep(ms: number): Promise<void>
   /** Loads the key again for the same reader. */
   loadAgain(): Promise<Loaded>
@@ -41,7 +42,7 @@ export async function check(sample: Sample, loading: Promise<Loaded>, host: Chec
   const loaded = await loading
   if (!loaded) return FAILED
   if (definition.entries.values.same(copy.value, loaded.value)) return EQUAL
-  const comparer = new Comparer(deps.types)
+  const { comparer } = host
   const [stored, first] = [unshare(copy.value), unshare(loaded.value)]
   if (comparer.differences([stored, first]).next().done) return EQUAL
 

@@ -41,14 +41,16 @@ function dataOfUnknown(instance: { toJSON?: unknown }): unknown {
 /** Its methods throw for a value that is circular, or whose class throws. */
 export class Comparer {
   readonly #types: TypeRegistry
+  readonly #isIgnored: ((path: readonly Step[]) => boolean) | undefined
 
-  constructor(types: TypeRegistry) {
+  constructor(types: TypeRegistry, isIgnored?: (path: readonly Step[]) => boolean) {
     this.#types = types
+    this.#isIgnored = isIgnored
   }
 
   /** Each place at which the first two values differ. The others are only looked at there. */
   *differences(parts: readonly unknown[], path: readonly Step[] = []): Generator<Place> {
-    if (Object.is(parts[0], parts[1])) return
+    if (Object.is(parts[0], parts[1]) || this.#isIgnored?.(path)) return
     if (path.length > MAX_DEPTH) throw new RangeError('The value is circular.')
     const containers = parts.map((part) => this.#containerOf(part))
     const [first, second] = containers

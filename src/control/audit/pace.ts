@@ -10,12 +10,23 @@ const KEPT_FOR_NEW = 0.4
 /** What an audit remembers of a key. */
 export interface Visit {
   at: number
+  /** When the pass through its parts began. That can take several loads of it. */
+  passAt: number
   /** The stamp of the last value that got a verdict, and whether that was reported. */
   stamp: number
   isReported: boolean
   isRunning: boolean
   /** It is a whole, and some of its parts are still to be loaded. */
   isUnfinished: boolean
+}
+
+const UNVISITED: Visit = {
+  at: 0,
+  passAt: 0,
+  stamp: 0,
+  isReported: false,
+  isRunning: false,
+  isUnfinished: false,
 }
 
 /** A round has `rate` loads, and the next begins a second after the last of them. So no second has more. */
@@ -56,28 +67,31 @@ export class Pace {
     return this.#visits.get(label)?.isUnfinished === true
   }
 
-  /** Whether the key is to be checked now, with `left` loads to go. The load of a part's whole has been spent already. */
-  admits(label: string, now: number, left: number, isPart: boolean): boolean {
+  /** Whether the key is to be checked now, with `left` loads to go. */
+  admits(label: string, now: number, left: number): boolean {
     if (this.isNew(label)) {
       if (left <= 0) this.#turnedAwayAt = now
       return left > 0
     }
-    const { at, isRunning } = this.#visits.get(label) as Visit
-    const isDue = now >= at + ROUND_MS * Math.max(1, this.#visits.size / this.#rate)
-    const kept = isPart ? 0 : Math.floor(KEPT_FOR_NEW * this.#rate)
-    if (isRunning || !isDue || left <= kept || now < this.#turnedAwayAt + YIELD_MS) return false
+    const hasRoom = left > Math.floor(KEPT_FOR_NEW * this.#rate) && now >= this.#turnedAwayAt + YIELD_MS
     // By chance, or else the same reader of a regular sequence would get every turn.
-    return this.#random() < (isPart ? 0.75 : 0.5)
+    return hasRoom && this.#isDue(label, now) && this.#random() < 0.5
+  }
+
+  /** Whether a pass through the parts of a whole, which began at `passAt`, has yet to check this one. */
+  isLeftOf(label: string, passAt: number, now: number): boolean {
+    return this.isNew(label) || ((this.#visits.get(label) as Visit).at < passAt && this.#isDue(label, now))
+  }
+
+  /** Whether the time has passed in which all known keys could have had their turn. */
+  #isDue(label: string, now: number): boolean {
+    const { at, isRunning } = this.#visits.get(label) as Visit
+    return !isRunning && now >= at + ROUND_MS * Math.max(1, this.#visits.size / this.#rate)
   }
 
   visit(label: string, now: number): Visit {
-    const visit = this.#visits.get(label) ?? {
-      at: now,
-      stamp: 0,
-      isReported: false,
-      isRunning: false,
-      isUnfinished: false,
-    }
+    const visit = this.#visits.get(label) ?? { ...UNVISITED }
+    if (!visit.isUnfinished) visit.passAt = now
     this.#visits.delete(label)
     this.#visits.set(label, Object.assign(visit, { at: now, isUnfinished: false }))
     if (this.#visits.size > MOST_VISITS) this.#visits.delete(this.#visits.keys().next().value as string)

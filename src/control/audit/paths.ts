@@ -24,3 +24,15 @@ export function textOfPath(path: readonly Step[], detail: Detail): string {
   const steps = path.slice(0, MOST_STEPS).map((step) => textOfStep(step, detail))
   return `value${steps.join('')}${path.length > MOST_STEPS ? '…' : ''}`
 }
+
+/** Tests for the paths that an operator has named. An index stands for every index, and `value.` may be left out. */
+export function isAmong(named: readonly string[]): ((path: readonly Step[]) => boolean) | undefined {
+  if (named.length === 0) return undefined
+  const patterns = new Set(
+    named.flatMap((text) => {
+      const pattern = text.replaceAll(/\[\d+\]/g, '[*]')
+      return [pattern, pattern.startsWith('[') ? `value${pattern}` : `value.${pattern}`]
+    }),
+  )
+  return (path) => path.length > 0 && patterns.has(textOfPath(path, 'pattern'))
+}

@@ -10,6 +10,7 @@ const Request = t.type({
   rate: t.refinement(t.Integer, (rate) => rate >= 1 && rate <= HIGHEST_RATE),
   /** For how long new checks begin. */
   forMs: t.number,
+  ignored: t.readonlyArray(t.string),
   values: t.boolean,
   repair: t.boolean,
 })

@@ -422,3 +422,22 @@ test('keys and values cannot steer the terminal, and a huge difference is cut sh
   expect(JSON.stringify(findings).length).toBeLessThan(6000)
   expect(steps.at(0)).toMatch(/0 checked, 0 differ/)
 })
+
+test('a field that names the loading process gets a hint, and --ignore leaves it out of the comparison and the repair', async () => {
+  const { spawn, serve, audit } = auditedFleet()
+  const prices = [1, 1, 1, 1]
+  const [a, b] = ['a', 'b'].map((host) =>
+    spawn().cache.define('price', {
+      load: (id: number) => ({ price: prices[id], by: { host } }),
+      freshFor: '1h',
+    }),
+  )
+  await a.getMany(range(4))
+  prices[2] = 2
+  serve(() => b.getMany(range(4)))
+  const { request, findings } = await audit()
+  expect(outcomeOf(request, findings).text).toContain('--ignore value.by.host')
+  const { of } = await audit({ ignored: ['by'], repair: true })
+  expect(pathsByKey(of('price'))).toEqual({ 2: ['value.price'] })
+  expect((await b.getMany(range(4))).map(({ by }) => by.host)).toEqual(['a', 'a', 'b', 'a'])
+})

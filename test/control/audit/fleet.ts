@@ -35,7 +35,15 @@ export function auditedFleet() {
       return () => cancel()
     },
     audit: async (given: Partial<Request> = {}) => {
-      const request = { resource: null, rate: 5, forMs: 10_000, values: false, repair: false, ...given }
+      const request = {
+        resource: null,
+        rate: 5,
+        forMs: 10_000,
+        ignored: [],
+        values: false,
+        repair: false,
+        ...given,
+      }
       const findings = await clock.run(follow(coreOf(command)!, request, (step) => steps.push(step)))
       const of = (name: string) => findings.resources.find(({ resource }) => resource === name)
       return { request, findings, of }

@@ -44,7 +44,7 @@ test('on one Redis and on a Cluster, it finds a forgotten invalidation behind a 
   expect(printed.code).toBe(1)
   expect(printed.stderr).toMatch(/s left: \d+ checked/)
   expect(printed.stdout).toMatch(
-    /product +\d +1\n[^]*product .*2.*, \d+ s old\n +value\.price\n[^]*2 processes\. 1 value differs/,
+    /product +\d +1\n[^]*product .*2.*, [\d.]+ s old\n +value\.price\n[^]*2 processes\. 1 value differs/,
   )
   expect(await readOne()).toEqual([30, 30])
   expect(outcome).toMatchObject({

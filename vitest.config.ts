@@ -18,7 +18,7 @@ export default defineConfig({
           include: ['test/**/*.test.{ts,tsx}', 'laws/**/*.test.ts'],
           exclude: [
             ...defaultExclude,
-            'test/{bench,browser,hosted,orms,postgres,toolchains}/**',
+            'test/{bench,browser,hosted,orms,postgres,releases,toolchains}/**',
             ...timed,
             ...waiting,
           ],

@@ -1,69 +1,11 @@
-// Every TypeScript block in the manual compiles against the built package, and those fenced `ts run` also run.
-import { execFile } from 'node:child_process'
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { existsSync } from 'node:fs'
 import { dirname, join } from 'node:path'
-import { fileURLToPath } from 'node:url'
-import { promisify } from 'node:util'
-import { beforeAll, expect, test } from 'vitest'
+import { expect, test } from 'vitest'
+import { pagesIn, root, testSnippets } from './snippets.js'
 
-const root = fileURLToPath(new URL('../..', import.meta.url))
-const folder = join(root, '.cache/snippets')
-const pages = [
-  'README.md',
-  ...readdirSync(join(root, 'docs'))
-    .filter((name) => name.endsWith('.md'))
-    .map((name) => `docs/${name}`),
-].map((path) => ({ path, text: readFileSync(join(root, path), 'utf8') }))
+const pages = pagesIn(root)
 
-const snippets = pages.flatMap(({ path, text }) =>
-  [...text.matchAll(/^```(tsx?|js)( run)?\n(.*?)^```/gms)].map(
-    ({ 1: language, 2: runs, 3: code, index }) => ({
-      name: `${path.replace(/\W/g, '-')}-${text.slice(0, index).split('\n').length}`,
-      language,
-      runs: runs !== undefined,
-      code,
-    }),
-  ),
-)
-
-let diagnostics: string
-beforeAll(async () => {
-  rmSync(folder, { recursive: true, force: true })
-  mkdirSync(folder, { recursive: true })
-  for (const { name, language, code } of snippets) writeFileSync(join(folder, `${name}.${language}`), code)
-  const compilerOptions = {
-    strict: true,
-    target: 'es2023',
-    module: 'nodenext',
-    moduleDetection: 'force',
-    jsx: 'react-jsx',
-    types: ['node'],
-    experimentalDecorators: true,
-    skipLibCheck: true,
-  }
-  writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify({ compilerOptions }))
-  const compiling = promisify(execFile)(join(root, 'node_modules/.bin/tsc'), ['-p', folder])
-  diagnostics = await compiling.then(
-    ({ stdout }) => stdout,
-    ({ stdout, message }) => stdout || message,
-  )
-})
-
-test('every snippet compiles', () => {
-  expect(snippets.length).toBeGreaterThan(20)
-  expect(diagnostics).toBe('')
-})
-
-// A comment `// → text` says what the line prints.
-test.each(snippets.filter(({ runs }) => runs))(
-  '$name runs, prints what it says, and exits',
-  async ({ name, code }) => {
-    const { stdout, stderr } = await promisify(execFile)(process.execPath, [join(folder, `${name}.js`)])
-    const promised = [...code.matchAll(/\/\/ → (.*)/g)].map(([, line]) => line)
-    expect(stderr).toBe('')
-    if (promised.length > 0) expect(stdout.trimEnd().split('\n')).toEqual(promised)
-  },
-)
+testSnippets(pages, 'snippets')
 
 test.each(pages)('the links of $path lead somewhere', ({ path, text }) => {
   const targets = [...text.matchAll(/\]\((?!https?:|#)([^)#]+)/g)].map(([, target]) => target)

@@ -1,5 +1,5 @@
 import { firstValueFrom, of } from 'rxjs'
-import { describe, expect, expectTypeOf, test, vi } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import {
   collect,
   define,
@@ -92,7 +92,6 @@ describe('on fake time', () => {
       const caches = [start(), start()]
       const load = vi.fn(async () => ({ roles: ['a'], at: new Date(5) }))
       const users = await Promise.all(times(6, (n) => caches[n % 2].getOrSet(['user', 1], load, MINUTE)))
-      expectTypeOf(users[0]).toEqualTypeOf<{ roles: string[]; at: Date }>()
       for (const user of users) expect(user.roles.push('b')).toBe(2)
       expect(await caches[0].getOrSet(['user', '1'], load, MINUTE)).toEqual({ roles: ['a'], at: new Date(5) })
       expect(load).toHaveBeenCalledOnce()
@@ -186,7 +185,7 @@ describe('on fake time', () => {
   })
 
   describe('memoize', () => {
-    test('keeps the types of the function, and has the writes and streams of a resource', async () => {
+    test('has the writes and streams of a resource', async () => {
       const cache = memoryFleet()()
       let loads = 0
       const orders = cache.memoize(
@@ -197,7 +196,6 @@ describe('on fake time', () => {
           tags: (_, [tenant]) => [tenant],
         },
       )
-      expectTypeOf(orders).parameters.toEqualTypeOf<[tenant: string, page?: number]>()
       ;(await orders('north')).push('changed')
       expect(await orders('north', undefined)).toEqual(['north', undefined, 1])
       const seen = collect(orders.value$('north', 2))

@@ -26,7 +26,14 @@ const modes = [
   { name: 'nodenext', flags: ['--module', 'nodenext'], endings: ['cts', 'mts'] },
   { name: 'bundler', flags: ['--module', 'esnext', '--moduleResolution', 'bundler'], endings: ['ts'] },
 ]
-const SOURCES = ['entries.ts', 'types.mts', 'types-define.mts', 'types-values.mts', 'types-laws.mts']
+const SOURCES = [
+  'entries.ts',
+  'types.mts',
+  'types-define.mts',
+  'types-functions.mts',
+  'types-values.mts',
+  'types-laws.mts',
+]
 
 describe.each(Object.keys(compilers))('TypeScript %s', (version) => {
   test.each(modes)('finds every entry and infers its types under $name', async ({ name, flags, endings }) => {

@@ -1,13 +1,6 @@
-// Changes of one line of the source, each of which some law must catch. They are applied to a bundle, not to the files.
-import { readFile } from 'node:fs/promises'
-import { join } from 'node:path'
-import { createRequire } from 'node:module'
-import { fileURLToPath } from 'node:url'
-import { build } from 'esbuild'
+// Changes of one line of the source, each of which some law must catch.
 import { BATCHED_LISTS, isWhole } from '../../laws/fleet/keys.js'
 import { keysOf } from '../../laws/fleet/scenario.js'
-
-const root = fileURLToPath(new URL('../..', import.meta.url))
 
 const has = (tag) => (scenario) => scenario.steps.some(({ action }) => action._tag === tag)
 const nestedWith = (tag) => (scenario) => keysOf(scenario).some(isWhole) && has(tag)(scenario)
@@ -92,38 +85,3 @@ export const auditMutants = [
     breach: /not found/,
   },
 ]
-
-/** The simulator and its judge, on a product with this change. */
-export async function mutate(
-  [file, from, to],
-  folder,
-  names = ['fleet/evidence', 'fleet/judge', 'fleet/simulate'],
-) {
-  const path = join(root, 'src', file)
-  const source = await readFile(path, 'utf8')
-  const contents = source.replace(from, to)
-  if (contents === source)
-    throw new Error(`src/${file} no longer has ${from}. Make the same change to today's code.`)
-  const outfile = join(folder, 'mutant.cjs')
-  await build({
-    stdin: {
-      contents: names.map((name) => `export * from './laws/${name}.ts'`).join('\n'),
-      resolveDir: root,
-    },
-    outfile,
-    bundle: true,
-    platform: 'node',
-    format: 'cjs',
-    target: 'node20',
-    plugins: [
-      {
-        name: 'mutant',
-        setup: (bundler) =>
-          bundler.onLoad({ filter: /\.ts$/ }, (loaded) =>
-            loaded.path === path ? { contents, loader: 'ts' } : undefined,
-          ),
-      },
-    ],
-  })
-  return createRequire(import.meta.url)(outfile)
-}

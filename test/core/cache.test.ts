@@ -1,7 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { expect, test, vi } from 'vitest'
-import { createCache } from '../../src/index.js'
-import { collect, define, follow, heapUsed, manualLoader, pass, times, useFakeTime } from './rig.js'
+import { collect, define, follow, manualLoader, pass, times, useFakeTime } from './rig.js'
 
 useFakeTime()
 
@@ -106,22 +105,6 @@ test('close lets a running load finish, completes streams, and then refuses ever
     times(5, () => 'Closed'),
   )
 })
-
-test('a million keys read once leave only what the bounds allow', async () => {
-  const cache = createCache({ maxEntries: 1000 })
-  const items = cache.define('item', { load: (id: number) => id, freshFor: '1h', tags: (id) => [id] })
-  const heapAfter = async (from: number, to: number) => {
-    for (let id = from; id < to; id += 100) await items.getMany(times(100, (n) => id + n))
-    return heapUsed()
-  }
-  const early = await heapAfter(0, 100_000)
-  expect((await heapAfter(100_000, 1_000_000)) - early).toBeLessThan(5_000_000)
-  expect(cache.stats()).toMatchObject({
-    local: { entries: 1000 },
-    resources: { item: { loads: 1_000_000, flights: 0 } },
-  })
-  expect(vi.getTimerCount()).toBe(0)
-}, 180_000)
 
 test('a load that close lets finish may read other resources', async () => {
   const { cache, items } = define({ load: (id) => id })

@@ -14,9 +14,12 @@ export interface Row {
 export type Price = Pick<Row, 'cents' | 'version'>
 
 export interface Product extends Row {
-  loadedBy: string
-  loadedAt: Date
+  /** Such as "by A at 09:30:00". An audit skips it, since it differs with every load. A name alone would look wrong. */
+  loaded: string
 }
+
+export const loadedNow = (server: string): string =>
+  `by ${server} at ${new Date().toLocaleTimeString('en-GB')}`
 
 export interface Category {
   name: string

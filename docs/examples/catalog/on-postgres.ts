@@ -4,7 +4,15 @@ import type { Cache } from 'freshet-cache'
 import { follow } from 'freshet-cache/postgres'
 import * as t from 'io-ts'
 import pg from 'pg'
-import { type Catalog, type Category, type Price, QUERY_MS, type Row, type Server } from './catalog.js'
+import {
+  type Catalog,
+  type Category,
+  loadedNow,
+  type Price,
+  QUERY_MS,
+  type Row,
+  type Server,
+} from './catalog.js'
 
 export async function onPostgres(cache: Cache, url: string, { name, log }: Server): Promise<Catalog> {
   const feed = await follow(cache, { connection: url, slot: 'freshet_example' })
@@ -27,7 +35,7 @@ export async function onPostgres(cache: Cache, url: string, { name, log }: Serve
       log(`querying product ${id}`)
       const [row] = await query<Row>('SELECT * FROM freshet_example.product WHERE id = $1', id)
       await sleep(QUERY_MS, undefined, { signal })
-      return row && { ...row, loadedBy: name, loadedAt: new Date() }
+      return row && { ...row, loaded: loadedNow(name) }
     },
     freshFor: '1h',
   })

@@ -1,7 +1,7 @@
 // The catalogue on SQLite. A write invalidates its product, and the values built from that follow.
 import { type Cache, CacheError } from 'freshet-cache'
 import * as t from 'io-ts'
-import type { Catalog, Server } from './catalog.js'
+import { type Catalog, loadedNow, type Server } from './catalog.js'
 import { openDatabase } from './sqlite-database.js'
 
 export function onSqlite(cache: Cache, file: string, { name, log }: Server): Catalog {
@@ -18,7 +18,7 @@ export function onSqlite(cache: Cache, file: string, { name, log }: Server): Cat
     async loadMany(ids: number[], { signal }) {
       log(`querying products ${ids.join(', ')}`)
       const rows = await db.products(ids, signal)
-      return new Map(rows.map((row) => [row.id, { ...row, loadedBy: name, loadedAt: new Date() }]))
+      return new Map(rows.map((row) => [row.id, { ...row, loaded: loadedNow(name) }]))
     },
     // The loader is the same for every caller, so keys that expire together may share a query.
     batchAcrossCallers: true,

@@ -32,14 +32,7 @@ export interface Listing {
   products: Product[]
 }
 
-export async function getCatalog(): Promise<Listing> {
-  const listing = await call<Listing>('GET', 'catalog')
-  // Plain JSON has no Dates. Values from the live stream do not need this step.
-  return {
-    ...listing,
-    products: listing.products.map((one) => ({ ...one, loadedAt: new Date(one.loadedAt) })),
-  }
-}
+export const getCatalog = () => call<Listing>('GET', 'catalog')
 
 /** `change.version` is the version that the user saw. The answer has the price that the database has now. */
 export const setPrice = (id: number, change: Price) =>

@@ -8,7 +8,6 @@ import { formatCents } from './money.js'
 import { PriceForm } from './price-form.js'
 
 const MESSAGE_MS = 8000
-const time = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' })
 
 function describe(state: State<unknown>): string {
   switch (state._tag) {
@@ -81,11 +80,7 @@ export function Card({ listed }: { listed: Product }) {
       <p role="status">{message}</p>
       <footer>
         <span className="badge">{describe(state)}</span>
-        {product && (
-          <span title="The server that queried the database, and when">
-            by {product.loadedBy} at {time.format(product.loadedAt)}
-          </span>
-        )}
+        {product && <span title="The server that queried the database, and when">{product.loaded}</span>}
       </footer>
     </article>
   )

@@ -52,10 +52,11 @@ async function check(seed: number, counts: { off: number; enabled: number; hits:
       if (model[each].off !== off) model[each] = { off, since: clock.now(), floor }
   }
 
-  /** A process that starts right after a loss cannot know what the others have yet to restore. */
+  /** A process that first reads right after a loss cannot know what the others have yet to restore. */
   async function lose(how: () => unknown) {
-    await how()
     const process = pick(processes)
+    await read(process)
+    await how()
     for (let reads = 0; reads < 3; reads++) await read(process)
     await clock.advance(WITHIN_MS)
   }

@@ -14,9 +14,9 @@ export async function disable(
     const mistake = await checkNames(fleet, target, resource)
     if (mistake) return mistake
     await fleet.cache.disable(resource)
-    const what = resource === undefined ? 'every value' : `${quoted(resource)}, and what is built from it,`
+    const what = resource === undefined ? '' : ` of ${quoted(resource)}, or one that is built from it`
     const done =
-      `Within 3 s, every process loads ${what} on each read.\n` +
+      `Within 3 s, no process serves a stored value${what}.\n` +
       `To undo this: ${enableCommand(target, resource)}`
     return switched(target, await switchAt(target), done)
   })

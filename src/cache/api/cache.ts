@@ -33,7 +33,7 @@ export interface CacheOptions {
   readonly audit?: number | false | undefined
   /** For serverless hosts: receives a promise for each background task, so that the host can wait for it. */
   readonly waitUntil?: ((work: Promise<void>) => void) | undefined
-  /** Lets a name be defined again, as hot reloading and Next.js do. Default: `false`. */
+  /** Lets a name be defined again, as hot reloading does. The handles share values, and each keeps its loader. Default: `false`. */
   readonly redefine?: boolean | undefined
   readonly clock?: Clock | undefined
   /** Gives numbers in [0, 1) for jitter. Default: `Math.random`. */

@@ -40,6 +40,20 @@ test('a process starts without its slot, gives the SQL at once, and follows once
   await becomes(() => prices.get(1), 20)
 })
 
+test('a pool that is tracked while PostgreSQL is down is followed once it is back', async () => {
+  const own = await startPostgres()
+  const shop = await openShop(own)
+  await own.stop()
+  const { prices, follow } = shop.app()
+  const feed = await follow({})
+  feed.track(shop.pool)
+  await own.start()
+  expect(await prices.get(1)).toBe(10)
+  await shop.sql('UPDATE product SET price = 20')
+  await feed.caughtUp({ deadline: '20s' })
+  expect(await prices.get(1)).toBe(20)
+})
+
 test('a process starts while PostgreSQL has no replication connection to spare', async () => {
   const shop = await openShop(await startPostgres({ max_wal_senders: 0 }))
   const feed = await shop.app().follow()

@@ -55,24 +55,30 @@ function obstacleOf(found: Found): string | undefined {
   return undefined
 }
 
+async function connect(connectionString: string): Promise<pg.Client> {
+  const client = new pg.Client({ connectionString, connectionTimeoutMillis: 10_000 })
+  await client.on('error', () => undefined).connect()
+  return client
+}
+
+const drop = (client: pg.Client) => client.query(DROP_SLOT).then(() => client.query(DROP))
+
 /** Gives the function that removes it all. If a run is killed before that, the next one does it. */
 export async function createPostgresDatabase(url: string): Promise<() => Promise<void>> {
-  // Its lock lasts for as long as it is connected.
-  const client = new pg.Client(url).on('error', () => undefined)
-  const drop = (by: pg.Client) => by.query(DROP_SLOT).then(() => by.query(DROP))
+  /** Its lock lasts for as long as it is connected. */
+  let client: pg.Client | undefined
   let isCreated = false
 
   async function remove(): Promise<void> {
-    await client.end()
+    await client?.end()
     if (!isCreated) return
     // The server may have restarted since.
-    const again = new pg.Client(url)
-    await again.connect()
+    const again = await connect(url)
     await drop(again).finally(() => again.end())
   }
 
   try {
-    await client.connect()
+    client = await connect(url)
     const found = (await client.query<Found>(INSPECT, [MARK])).rows[0]!
     const obstacle = obstacleOf(found)
     if (obstacle) throw new Error(obstacle)

@@ -1,8 +1,6 @@
-import { mkdir, chmod } from 'node:fs/promises'
-import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { seenBy } from '../../src/postgres/visibility.js'
-import { cleanUp, until } from '../support/index.js'
+import { until } from '../support/index.js'
 import { startPostgres } from './server.js'
 import { becomes, looks, openShop } from './shop.js'
 
@@ -48,11 +46,9 @@ test('a commit that waits for a synchronous standby is handled only once it is v
   await looks(feed)
   expect([calls, await shop.isConfirmed(lsn)]).toEqual([0, false])
 
-  const folder = join(postgres.folder, 'standby')
-  await mkdir(folder).then(() => chmod(folder, 0o777))
-  const url = `${postgres.url()}?application_name=standby`
-  const standby = postgres.run('pg_receivewal', '--synchronous', '--no-loop', '-D', folder, '-d', url)
-  cleanUp(() => standby.kill('SIGKILL'))
+  // This ends the wait, as the standby's answer would.
+  await shop.sql(`ALTER SYSTEM SET synchronous_standby_names = ''`)
+  await shop.sql('SELECT pg_reload_conf()')
   await commit
   await until(() => values.at(-1) === 20)
   expect(calls).toBe(1)

@@ -1,6 +1,6 @@
 // A load from its start to the store's verdict on it.
 import { CONFIRMED_MS, confirmedAt, cutOff, NO_ERA, newCopy, staleUntil } from './copy.js'
-import { CacheError, timedOut } from './errors.js'
+import { CacheError, orphanedError, timedOut } from './errors.js'
 import type {
   NoLease,
   Copy,
@@ -277,6 +277,12 @@ export function released(
     hit: undefined,
     failure: { error, reach: fenced ? load.safe.joined : flight.joined },
   })
+}
+
+/** The watch pauses, so that readers get to load. They would otherwise join one load after another that they cannot use. */
+export function withheld(next: Transition, flight: Flight): void {
+  throttle(next, SLOW_RELOAD_EVERY_MS)
+  drop(next, flight, orphanedError)
 }
 
 /** Cancels a flight, and releases its lease if it has one. A flight that is committing or releasing is left to finish. */

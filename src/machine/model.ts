@@ -246,6 +246,8 @@ export type KeyEvent =
    * a read that has returned. `Overtaken`: a tag or a part of the value that it is about to report has been written.
    */
   | { readonly _tag: 'Abandoned' | 'Admitted' | 'Shed' | 'Orphaned' | 'Overtaken'; readonly flight: number }
+  /** The watch's own load may have seen what not every subscriber may see. */
+  | { readonly _tag: 'Withheld'; readonly flight: number }
   | {
       readonly _tag: 'Replied'
       readonly flight: number

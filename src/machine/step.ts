@@ -1,6 +1,6 @@
 import { wantsCheck } from './copy.js'
 import { CacheError, orphanedError } from './errors.js'
-import { committed, drop, failed, loaded, released, renewed, tendLoad } from './loading.js'
+import { committed, drop, failed, loaded, released, renewed, tendLoad, withheld } from './loading.js'
 import type { Copy, Effect, Flight, KeyEvent, KeyState, ReadDecision, StepContext } from './model.js'
 import { heard, overtakeByTag } from './changes.js'
 import { abandon, giveUp, read } from './reading.js'
@@ -61,6 +61,8 @@ function onFlight(next: Transition, flight: Flight, event: Extract<KeyEvent, { f
       return
     case 'Orphaned':
       return drop(next, flight, orphanedError)
+    case 'Withheld':
+      return withheld(next, flight)
     case 'Renewed':
       if (phase._tag === 'Loading') renewed(next, flight, phase, event.status, event.sent)
       return

@@ -232,7 +232,7 @@ export class FlightRunner implements LimitedLoad {
 
   /** Only the reader whose load it was gets the outcome. The lease is given back, and the others start again. */
   #endPrivately(outcome: EncodedValue | CacheError, ranFor: LoadCaller): void {
-    this.#owner.dispatch({ _tag: 'Orphaned', flight: this.flight })
+    this.#owner.dispatch({ _tag: ranFor.kind === 'watch' ? 'Withheld' : 'Orphaned', flight: this.flight })
     if (this.firstReader?.caller === ranFor) this.firstReader.loadedPrivately(outcome)
   }
 

@@ -78,7 +78,7 @@ export async function follow(cache: Cache, options: FollowOptions): Promise<Feed
   const cap = new FeedCap(core, reporter)
   const monitor = new Monitor(database, settings, invalidator, reporter, cap)
   const records = new PartRecords(core, settings.slot)
-  const announcer = new Announcer(database, records)
+  const announcer = new Announcer(database, records, settings)
   const definitions = new DefinitionWatch(database, settings.publication, records, announcer)
   const bookmark = new Bookmark(core)
   const deps = {

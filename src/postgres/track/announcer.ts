@@ -7,7 +7,7 @@ import { CacheError } from '../../machine/errors.js'
 import type { Database } from '../database.js'
 import type { RowMessage, TextRow } from '../decode.js'
 import type { Change } from '../stream.js'
-import { CHANGED_TABLE, type Column, type Relation, tableName } from './catalog.js'
+import { CHANGED_TABLE, type Column, isIgnored, type Relation, type Source, tableName } from './catalog.js'
 import { ANY_CHANGE, columnId, definitionId, rowsId, tableId, type TableName } from './names.js'
 import type { PartRecords } from './records.js'
 import { canonical, type Kind } from './values.js'
@@ -17,6 +17,7 @@ const MOST_ROWS = 5000
 
 interface Table {
   readonly name: TableName
+  readonly isIgnored: boolean
   readonly columns: readonly { readonly name: string; readonly kind: Kind }[]
 }
 
@@ -35,6 +36,7 @@ function valuesOf(message: RowMessage, column: string): TextRow[string][] {
 export class Announcer {
   readonly #database: Database
   readonly #records: PartRecords
+  readonly #source: Source
   /** PostgreSQL describes a table anew after it has been altered. */
   #tables = new WeakMap<Pgoutput.MessageRelation, Table>()
   /** The ids of the definitions and columns that loads have been seen to depend on. */
@@ -42,9 +44,10 @@ export class Announcer {
   /** The latest transaction, and the tables that it has invalidated whole. */
   #transaction = { xid: 0, rows: 0, collapsed: new Set<TableName>() }
 
-  constructor(database: Database, records: PartRecords) {
+  constructor(database: Database, records: PartRecords, source: Source) {
     this.#database = database
     this.#records = records
+    this.#source = source
   }
 
   forgetTables(): void {
@@ -66,7 +69,7 @@ export class Announcer {
         .flatMap(({ name, columns }) => columns.map((each) => columnId(name, each.name))),
     )
 
-    const ids = new Set([ANY_CHANGE])
+    const ids = new Set(tables.every((table) => table.isIgnored) ? [] : [ANY_CHANGE])
     for (const [table, rows] of rowsOf) {
       // A record may have been evicted while a process still has a copy, so something is announced in any case.
       ids.add(isTracked(table) ? tableId(table.name) : definitionId(table.name))
@@ -113,7 +116,8 @@ export class Announcer {
       [relation.relationOid >>> 0],
     )
     const columns = (found?.columns ?? []).flatMap(({ name, kind }) => (kind ? { name, kind } : []))
-    const table = { name: tableName(found?.root ?? relation), columns }
+    const root = found?.root ?? relation
+    const table = { name: tableName(root), isIgnored: isIgnored(this.#source, root), columns }
     tables.set(relation, table)
     return table
   }

@@ -71,8 +71,10 @@ export class Connection implements Session {
   #busy = false
   /** The load that has made every query of the transaction, if one has. */
   #owner: QueryOwner | undefined
-  #texts: Set<string> | undefined = new Set()
-  #beforeResult: (() => void)[] = []
+  /** For each caller of `takeTexts`, those since its last call. */
+  readonly #texts = new Map<object, Set<string>>()
+  /** For each query that the server has yet to answer, what to call just before its result is handed over. */
+  #unanswered: (readonly (() => void)[])[] = []
 
   /** There is an observer for each cache that tracks the client. */
   constructor(client: pg.Client, observers: ReadonlyMap<unknown, Observer>) {
@@ -80,10 +82,13 @@ export class Connection implements Session {
     this.#query = (client.query as (...args: unknown[]) => unknown).bind(client)
     this.#observers = observers
     client.query = ((...args: Arguments) => this.#call(args)) as typeof client.query
-    client.on('drain', () => (this.#busy = false))
+    client.on('drain', () => {
+      this.#busy = false
+      this.#unanswered = []
+    })
     client.connection.prependListener('readyForQuery', ({ status }: { status: 'I' | 'T' | 'E' }) => {
       this.#status = status
-      for (const notify of this.#beforeResult.splice(0)) notify()
+      for (const notify of this.#unanswered.shift() ?? []) notify()
     })
   }
 
@@ -92,6 +97,7 @@ export class Connection implements Session {
   }
 
   query(config: pg.QueryConfig): Promise<pg.QueryResult> {
+    this.#unanswered.push([])
     return this.#query(config) as Promise<pg.QueryResult>
   }
 
@@ -99,10 +105,10 @@ export class Connection implements Session {
     void this.#client.end()
   }
 
-  /** The texts that the application has sent since the last call, or nothing if they were not all kept. */
-  takeTexts(): ReadonlySet<string> | undefined {
-    const texts = this.#texts
-    this.#texts = new Set()
+  /** The texts that the application has sent since this caller's last call, or nothing if they were not all kept. */
+  takeTexts(caller: object): ReadonlySet<string> | undefined {
+    const texts = this.#texts.get(caller)
+    this.#texts.set(caller, new Set())
     return texts
   }
 
@@ -118,7 +124,7 @@ export class Connection implements Session {
     )
     const result = new Promise((resolve, reject) => {
       const turn = async (): Promise<void> => {
-        if (owner) await this.#prepare(owner, queryOf(held))
+        if (owner) await this.#withoutErrorEvents(() => this.#prepare(owner, queryOf(held)))
         try {
           resolve(this.#send(held, owner))
         } catch (error) {
@@ -147,6 +153,14 @@ export class Connection implements Session {
     })
   }
 
+  /** `pg` reports a lost connection to its running query, or else as an event that may end the process. The held query will fail. */
+  async #withoutErrorEvents(work: () => Promise<void>): Promise<void> {
+    const ignore = (): void => undefined
+    this.#client.on('error', ignore)
+    await work()
+    this.#client.off('error', ignore)
+  }
+
   async #prepare(owner: QueryOwner, query: Query): Promise<void> {
     // A pool hands a connection on from inside the callback of its last query, just before it drains.
     await Promise.resolve()
@@ -159,17 +173,18 @@ export class Connection implements Session {
 
   #send(args: Arguments, owner: QueryOwner | undefined): unknown {
     const result = this.#query(...args)
-    const { text } = queryOf(args)
-    const isKept =
-      typeof text === 'string' && text.length <= LONGEST_TEXT && (this.#texts?.size ?? 0) < MOST_TEXTS
-    this.#texts = isKept ? this.#texts?.add(text) : undefined
+    this.#keepText(queryOf(args).text)
     this.#busy = true
     if (owner !== this.#owner) this.#owner = undefined
-    if (!owner)
-      for (const observer of this.#observers.values()) {
-        const notify = observer.onUntracked()
-        if (notify) this.#beforeResult.push(notify)
-      }
+    this.#unanswered.push(
+      owner ? [] : [...this.#observers.values()].flatMap((each) => each.onUntracked() ?? []),
+    )
     return result
+  }
+
+  #keepText(text: unknown): void {
+    for (const [caller, texts] of this.#texts)
+      if (typeof text === 'string' && text.length <= LONGEST_TEXT && texts.size < MOST_TEXTS) texts.add(text)
+      else this.#texts.delete(caller)
   }
 }

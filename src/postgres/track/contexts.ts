@@ -26,7 +26,7 @@ export class Contexts {
 
   /** Nothing, if a statement since the last look may have changed it. */
   known(connection: Connection): KnownContext | undefined {
-    const texts = connection.takeTexts()
+    const texts = connection.takeTexts(this)
     if (!texts || [...texts].some((text) => this.#mayChange(text))) this.#known.delete(connection)
     return this.#known.get(connection)
   }

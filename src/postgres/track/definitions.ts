@@ -10,10 +10,17 @@ const lasting = (namespace: string): string =>
   `${namespace} NOT IN (SELECT oid FROM pg_namespace WHERE nspname LIKE 'pg\\_temp%')`
 const DIGEST = 'sum(hashtextextended(mark, 0))::text'
 
+/** Which policies apply to a query depends on its role. */
+const ROLES = `(
+  SELECT ${DIGEST} FROM (
+    SELECT xmin::text AS mark FROM pg_auth_members
+    UNION ALL SELECT concat_ws(' ', oid, rolsuper, rolbypassrls, rolinherit) FROM pg_roles
+      WHERE rolsuper OR rolbypassrls OR NOT rolinherit) marks)`
+
 /** Grants, indexes and rewrites change no result, so of `pg_class` only some columns count. */
 const OF_RELATIONS = `
   SELECT oid AS relation, concat_ws(' ', oid, relnamespace, relname, relowner, relpersistence, relrowsecurity,
-      relforcerowsecurity, CASE WHEN relkind = 'm' THEN relfilenode END) AS mark
+      relforcerowsecurity, CASE WHEN relrowsecurity THEN ${ROLES} END, CASE WHEN relkind = 'm' THEN relfilenode END) AS mark
     FROM pg_class WHERE ${own('oid')} AND relkind IN ('r', 'p', 'v', 'm', 'f')
   UNION ALL SELECT oid, reloptions::text FROM pg_class WHERE ${own('oid')} AND relkind = 'v'
   UNION ALL SELECT attrelid, xmin::text FROM pg_attribute WHERE ${own('attrelid')} AND attnum > 0

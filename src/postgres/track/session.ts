@@ -1,6 +1,7 @@
 // Tracking's own queries on a connection of the application. They leave its session and its transaction as they were.
 import { randomBytes } from 'node:crypto'
 import type pg from 'pg'
+import { PATIENCE_MS } from '../options.js'
 import { OPAQUE_CALLS, OPENED, type Relation, relationsSql, type Source, unpublishedSql } from './catalog.js'
 import type { PlanNode } from './scans.js'
 import { RESERVED_PARAMETERS, type Template } from './statement.js'
@@ -53,16 +54,21 @@ const PLANNER_SETTINGS = Object.entries({
   max_parallel_workers_per_gather: 0,
   jit: 'off',
   // A longer wait is left to the query itself, whose timeouts the application has chosen.
-  lock_timeout: 1000,
+  lock_timeout: 100,
+  statement_timeout: PATIENCE_MS / 2,
 })
   .map(([name, setting]) => `SET LOCAL ${name} = ${setting};`)
   .join(' ')
 
 const AS_TEXT = { getTypeParser: () => String } as pg.CustomTypesConfig
 
+/** The application's `query_timeout` is meant for its own queries. Ours end on the server, unless the connection is dead. */
+const send = (session: Session, config: object): ReturnType<Session['query']> =>
+  session.query({ ...config, query_timeout: PATIENCE_MS } as unknown as pg.QueryConfig)
+
 /** Runs statements that each give one JSON value or no row, and gives the values. */
 async function valuesOf<Values extends unknown[]>(session: Session, text: string): Promise<Values> {
-  const results = await session.query({ text, types: AS_TEXT, rowMode: 'array' } as pg.QueryConfig)
+  const results = await send(session, { text, types: AS_TEXT, rowMode: 'array' })
   return [results]
     .flat()
     .flatMap(({ rows }) => rows.map(([json]: [string]): unknown => JSON.parse(json))) as Values
@@ -82,7 +88,7 @@ async function undone<A>(
     return await work(`${begin} SAVEPOINT freshet; ${PLANNER_SETTINGS}`, cleanUps)
   } finally {
     const text = ['ROLLBACK TO freshet', ...cleanUps, end].join('; ')
-    await session.query({ text }).catch(() => session.abandon())
+    await send(session, { text }).catch(() => session.abandon())
   }
 }
 
@@ -97,10 +103,7 @@ export const explain = (
     const [openedBefore] = await valuesOf<[number[]]>(session, `${opening} SELECT to_json(${OPENED})`)
     const reserved = Array<string>(RESERVED_PARAMETERS).fill('int').join()
     // The extended protocol takes one statement only, so no part of the text can run.
-    await session.query({
-      text: `PREPARE ${name}(${reserved}) AS ${text}`,
-      queryMode: 'extended',
-    } as pg.QueryConfig)
+    await send(session, { text: `PREPARE ${name}(${reserved}) AS ${text}`, queryMode: 'extended' })
     cleanUps.push(`DEALLOCATE ${name}`)
     const nulls = Array<string>(RESERVED_PARAMETERS + parameterCount)
       .fill('NULL')

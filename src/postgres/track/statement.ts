@@ -12,7 +12,7 @@ const CONTROL = /^(?:begin|start|commit|end|rollback|abort|savepoint|release|set
 const CHANGES_CONTEXT =
   /^(?:do|call|execute|discard)\b|^reset all|^(?:set|reset) (?:local |session )?"?(?:search_path|schema|role|authorization|session_authorization|row_security|characteristics|default_transaction_isolation)\b|\bset_config \( (?!'\w+\.)|\btemp(?:orary)?\b/
 /** A literal after one of these is a value, for which a parameter can stand. */
-const BEFORE_VALUE = /^(?:=|<>|!=|<|>|<=|>=|like|ilike|limit|offset)$/
+const BEFORE_VALUE = /^(?:=|<>|!=|<|>|<=|>=|between|and|like|ilike|limit|offset)$/
 
 /** A query as it is planned, with the values that are to follow its own parameters. */
 export interface Template {
@@ -29,6 +29,8 @@ export interface Statement {
   readonly calls: readonly string[]
   readonly changesContext: boolean
   readonly begins: boolean
+  /** PostgreSQL refuses that once the transaction has run a query. */
+  readonly setsTransaction: boolean
   /** Whether it makes the transaction's later queries see the rows as they were at its first, or even before. */
   readonly snapshot: 'kept' | 'imported' | undefined
   /** For people. It has no values. */
@@ -41,11 +43,14 @@ const UNREADABLE: Statement = {
   calls: [],
   changesContext: true,
   begins: false,
+  setsTransaction: false,
   snapshot: undefined,
   summary: 'a statement whose text cannot be read',
 }
 
-const isPlainValue = (token: string): boolean => /^(?:\d{1,18}|'[^\\]*')$/.test(token)
+/** A cast may round a number, where a parameter of that type would be read as it stands. */
+const isPlainValue = (token: string, isCast: boolean): boolean =>
+  /^'[^\\]*'$/.test(token) || (!isCast && /^\d{1,18}(?:\.\d+)?$/.test(token))
 const parameterIn = (token: string): number => (/^\$\d/.test(token) ? Number(token.slice(1)) : 0)
 
 /** Sequelize and TypeORM write values into the text. With parameters in their place, such queries share a plan. */
@@ -54,9 +59,10 @@ function templateOf(tokens: readonly string[], liftsLiterals: boolean): Template
   const literals: string[] = []
   let previous = ''
   let inList = false
-  const written = tokens.map((token) => {
+  const written = tokens.map((token, at) => {
     if (isSpace(token)) return ' '
-    const isValue = isPlainValue(token) && (inList || BEFORE_VALUE.test(previous))
+    const isCast = tokens.slice(at + 1, at + 3).includes('::')
+    const isValue = isPlainValue(token, isCast) && (inList || BEFORE_VALUE.test(previous))
     inList = inList ? isValue || token === ',' : previous === 'in' && token === '('
     previous = token.toLowerCase()
     const number = liftsLiterals && isValue ? ownCount + literals.push(unquoted(token)) : parameterIn(token)
@@ -102,6 +108,7 @@ export function statementOf(text: unknown): Statement {
     calls: [...new Set(callsIn(tokens))],
     changesContext: commands.some((command) => CHANGES_CONTEXT.test(command)),
     begins: says(/^(?:begin|start)/),
+    setsTransaction: says(/^set (?:local |session )?transaction/),
     snapshot: says(/transaction snapshot/)
       ? 'imported'
       : says(/repeatable|serializable/)

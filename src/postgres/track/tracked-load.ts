@@ -63,6 +63,7 @@ export class TrackedLoad implements QueryOwner {
     if (snapshot === 'imported') return this.keepPrivate()
     if (records.isDisabled) return this.loseTrack()
     // A query of ours between BEGIN and SET TRANSACTION would make that fail.
+    if (kind !== 'control' && statement.setsTransaction && connection.inTransaction) return this.loseTrack()
     const needsContext = kind !== 'control' || begins
     const context = needsContext && (contexts.known(connection) ?? (await contexts.ask(connection)))
     // Its later queries see the rows as they were at its first, which is before their parts are taken.

@@ -1,8 +1,10 @@
 // Tracking must not change what the application's queries and transactions do.
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { once } from 'node:events'
+import { setTimeout as sleep } from 'node:timers/promises'
 import DataLoader from 'dataloader'
 import pg from 'pg'
+import { firstValueFrom } from 'rxjs'
 import { expect, test } from 'vitest'
 import { cleanUp, until } from '../../support/index.js'
 import { startPgBouncer } from '../pgbouncer.js'
@@ -31,6 +33,21 @@ test('a value that was read in an earlier transaction goes to its own reader onl
   })
   await until(() => shown.length)
   expect([await label(), shown]).toEqual(['€10', ['€10']])
+})
+
+test('a stream that began in a transaction, and whose loads are slow, keeps no reader from its value', async () => {
+  const { cached, pool } = await open()
+  const ambient = new AsyncLocalStorage()
+  const price = cached(() => sleep(150).then(() => priceOn(ambient.getStore() ?? pool)))
+  await withClient(pool, async (client) => {
+    await client.query('BEGIN; UPDATE product SET price = 99')
+    const subscription = ambient.run(client, () => price.value$().subscribe())
+    const inside = ambient.run(client, () => firstValueFrom(price.value$()))
+    const values = await Promise.race([Promise.all([inside, price()]), sleep(10_000)])
+    subscription.unsubscribe()
+    await client.query('ROLLBACK')
+    expect(values).toEqual([99, 10])
+  })
 })
 
 test("the error of another reader's failed transaction is not shared either", async () => {
@@ -71,6 +88,22 @@ test("a loader's own transaction keeps its writes, its settings and its order, a
   ])
   expect([await priceOn(pool, 1), await priceOn(pool, 2)]).toEqual([11, 10])
   expect((await pool.query('TABLE pg_prepared_statements')).rows).toEqual([])
+})
+
+test('the isolation level can be set in one text with a query', async () => {
+  const { cached, pool, write } = await open()
+  const price = cached(() =>
+    withClient(pool, async (client) => {
+      await client.query('BEGIN')
+      const results = await client.query(
+        'SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; SELECT price FROM product WHERE id = 1; COMMIT',
+      )
+      return results[1].rows[0].price
+    }),
+  )
+  expect(await price()).toBe(10)
+  await write('UPDATE product SET price = 20')
+  expect(await price()).toBe(20)
 })
 
 test('a text with several statements runs once, and a wrong one gives its own error', async () => {
@@ -149,6 +182,25 @@ test.each(['a loader', 'code outside any loader'])(
   },
 )
 
+test('a batch that no loader began is noticed behind another query of its client', async () => {
+  const shop = await openTrackedShop(postgres)
+  const { cached, feed, write } = await shop.start()
+  const client = feed.track(new pg.Client(shop.url))
+  await client.connect()
+  cleanUp(() => client.end())
+  const prices = new DataLoader(
+    async (ids) => {
+      void client.query('SELECT pg_sleep(0.05)')
+      return (await client.query('SELECT price FROM product WHERE id = ANY ($1) ORDER BY id', [ids])).rows
+    },
+    { cache: false, batchScheduleFn: (dispatch) => setTimeout(dispatch, 300) },
+  )
+  const price = cached((id) => prices.load(id))
+  await Promise.all([prices.load(1), price(2)])
+  await write('UPDATE product SET price = 20 WHERE id = 2')
+  expect(await price(2)).toEqual({ price: 20 })
+})
+
 test.each([
   ['a function', `SELECT use_tenant()`],
   ['set_config', `SELECT set_config('search_path', 'other', false)`],
@@ -163,6 +215,56 @@ test.each([
   await query(PRICE, 2)
   await write('UPDATE other.product SET price = 20')
   expect(await query(PRICE, 2)).toEqual([{ price: 20 }])
+})
+
+test('two caches that track one pool both notice a new search path', async () => {
+  const schema = `${SCHEMA}; CREATE SCHEMA other; CREATE TABLE other.product (id int PRIMARY KEY, price int)`
+  const shop = await openTrackedShop(postgres, { schema })
+  const [first, second] = [await shop.start({ poolOptions: { max: 1 } }), await shop.start()]
+  const pool = second.feed.track(first.pool)
+  const rows = second.cached(async (id) => (await pool.query(PRICE, [id])).rows)
+  await rows(1)
+  await rows(2)
+  await pool.query('SET search_path = other')
+  await first.query(PRICE, 1)
+  await rows(3)
+  await second.write('INSERT INTO other.product VALUES (3, 20)')
+  expect(await rows(3)).toEqual([{ price: 20 }])
+})
+
+test('a `query_timeout` that is too short for planning ends neither the connection nor its transaction', async () => {
+  const shop = await openTrackedShop(postgres)
+  const { cached, pool } = await shop.start({ poolOptions: { query_timeout: 300 } })
+  await withClient(shop.pool, async (locker) => {
+    await locker.query('BEGIN; LOCK product')
+    const outcomes = cached(() =>
+      withClient(pool, async (client) => {
+        await client.query('BEGIN')
+        const message = await priceOn(client).catch((error) => error.message)
+        await locker.query('COMMIT')
+        return [message, (await client.query({ text: 'COMMIT', query_timeout: 10_000 })).command]
+      }),
+    )
+    expect(await outcomes()).toEqual(['Query read timeout', 'COMMIT'])
+  })
+})
+
+test('a connection that is killed while its query is held back fails that query, and not the process', async () => {
+  const shop = await openTrackedShop(postgres)
+  const { cached, pool } = await shop.start()
+  const price = cached(() =>
+    withClient(pool, async (client) => {
+      await priceOn(client, 1)
+      shop.redis.freeze()
+      const reading = priceOn(client, 2).catch((error) => error.message)
+      const ended = new Promise((resolve) => client.once('end', resolve))
+      await shop.sql('SELECT pg_terminate_backend($1)', [client.processID])
+      await Promise.race([ended, sleep(1000)])
+      shop.redis.thaw()
+      return reading
+    }),
+  )
+  expect(await price()).toMatch(/connection error/)
 })
 
 test('a query runs while Redis is down, and while its table is locked against planning', async () => {

@@ -51,9 +51,10 @@ test('a table in `ignoreTables` gives no warning, no short life and no reload', 
   const { query, loads, warnings, reloadedBy } = await shop.start(options)
   const calls = [['SELECT * FROM rate, review, product WHERE product.id = 1']]
   expect(await reloadedBy('UPDATE review SET stars = 1', calls)).toEqual([])
+  expect(await reloadedBy('UPDATE review SET stars = 2', [['SELECT vat()']])).toEqual([])
   clock.skip(60_000)
   await query(...calls[0])
-  expect([loads.length, warnings]).toEqual([1, []])
+  expect([loads.length, warnings]).toEqual([2, []])
   expect(await reloadedBy('UPDATE product SET price = 1', calls)).toEqual([0])
 })
 
@@ -96,6 +97,25 @@ test.each([
   await pool.query('UPDATE product SET price = 30')
   await feed.caughtUp()
   expect(await price()).toBe(30)
+})
+
+test.each([
+  ['is taken out of a group', 'GRANT staff TO clerk', 'REVOKE staff FROM clerk'],
+  ['may no longer bypass policies', 'ALTER ROLE clerk BYPASSRLS', 'ALTER ROLE clerk NOBYPASSRLS'],
+])('a value follows when its role %s, and then follows the policy', async (_, grant, revoke) => {
+  const schema = `${SCHEMA}; DROP ROLE IF EXISTS clerk; CREATE ROLE clerk;
+    DO $$ BEGIN CREATE ROLE staff; EXCEPTION WHEN duplicate_object THEN END $$; ${grant};
+    GRANT SELECT ON product, review TO PUBLIC; ALTER TABLE product ENABLE ROW LEVEL SECURITY;
+    CREATE POLICY every_row ON product TO staff USING (true);
+    CREATE POLICY liked ON product USING (id IN (SELECT product FROM review WHERE stars = 5))`
+  const shop = await openTrackedShop(postgres, { schema })
+  const { query, write } = await shop.start({ poolOptions: { options: '-c role=clerk' } })
+  const count = async () => (await query('TABLE product')).length
+  expect(await count()).toBe(6)
+  await write(revoke)
+  expect(await count()).toBe(0)
+  await write('UPDATE review SET stars = 5 WHERE id = 1')
+  expect(await count()).toBe(1)
 })
 
 test.each([

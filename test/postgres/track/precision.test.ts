@@ -168,6 +168,27 @@ test('a load of a known query makes one more round trip to Redis, and none more 
   expect(answers).toBe(1)
 })
 
+test.each(['price > ?.5', 'price BETWEEN ? AND ?0', `tenant NOT BETWEEN 'a?' AND 'b?'`])(
+  'texts that differ only in the values of %s share a plan',
+  async (condition) => {
+    const { query, pool } = await (await openTrackedShop(postgres)).start({ poolOptions: { max: 1 } })
+    let answers = 0
+    pool.on('connect', (client) => client.connection.on('readyForQuery', () => answers++))
+    const read = (n) => query(`SELECT id FROM product WHERE ${condition.replaceAll('?', n)}`)
+    await read(1)
+    answers = 0
+    await read(2)
+    expect(answers).toBe(1)
+  },
+)
+
+test('a number in the text that a cast rounds stands for its rounded value', async () => {
+  const schema = 'CREATE TABLE rate (percent numeric PRIMARY KEY)'
+  const { reloadedBy } = await (await openTrackedShop(postgres, { schema })).start()
+  const calls = [1.5, 2.5].map((percent) => [`SELECT FROM rate WHERE percent = ${percent}::int`])
+  expect(await reloadedBy('INSERT INTO rate VALUES (2)', calls)).toEqual([0])
+})
+
 test('the values of one `loadMany` share their rows, and those of a large one their table', async () => {
   const shop = await openTrackedShop(postgres)
   const { cache, pool, write } = await shop.start()

@@ -46,6 +46,7 @@ function convertValue(value: OldValue, nowMs: number) {
   const stampMs = Math.floor(stamp / 1000)
   if (freshUntil < stampMs) throw new RangeError('Format 2 cannot end a window before its load began.')
   // Format 1 has no time of commit. Whatever the estimate, the windows end when they did.
+  // One whose `freshFor` counts down to a deadline may expire early, but never late.
   const delayMs = Math.max(0, Math.min(stampMs + loadMs, freshUntil, nowMs) - stampMs)
   const tail = recordTail({
     ...value,

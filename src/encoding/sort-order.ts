@@ -11,14 +11,25 @@ const MOST_RELATIONS = 6
 
 /**
  * Whether every property gives a direction. `1` and `-1` are also ids and page numbers, so they count only below a
- * property that is named for sorting. `path` leads from the key to the object.
+ * property that is named for sorting, or where no name says what the object is and it has a `-1`. `path` leads from the key to the object.
  */
 export function isSortOrder(fields: object, path: Path): boolean {
   for (const name in fields) {
     const field = (fields as Record<string, unknown>)[name]
-    if (field !== undefined && !isDirection(field, path, 0)) return false
+    if (field !== undefined && !isDirection(field, path, 0))
+      return NUMBERS.includes(field) && isBareOrder(fields, path)
   }
   return true
+}
+
+/** As in `list(filter, { name: 1, age: -1 })`. */
+function isBareOrder(fields: object, path: Path): boolean {
+  const given = Object.values(fields).filter((field) => field !== undefined)
+  return (
+    given.every((field) => NUMBERS.includes(field)) &&
+    given.some((field) => Number(field) === -1) &&
+    path.every((step) => typeof step === 'number')
+  )
 }
 
 function isDirection(part: unknown, path: Path, depth: number): boolean {

@@ -19,6 +19,7 @@ test.each<[string, object, (order: object) => unknown]>([
   ['a relation', { author: { name: 'ASC' }, id: 'ASC' }, (order) => ({ order })],
   ['the inside of a relation', { name: 1, age: 1 }, (author) => ({ order: { author } })],
   ['Mongo', { a: 1, b: -1 }, (sort) => ({ sort })],
+  ['Mongo, as an argument', { name: 1, age: -1 }, (sort) => [{}, sort]],
   ['Mongo from a query string', { a: '1', b: '1' }, (sort) => [{}, { sort }]],
   ['an aggregation', { score: { $meta: 'textScore' }, _id: 1 }, ($sort) => [{ $sort }]],
   ['Mongoose', { a: 'ascending', b: 'descending' }, (order) => ['books', order]],

@@ -9,6 +9,7 @@ import type { DeepReadonly, Resource } from '../index.js'
 import { CacheError } from '../machine/errors.js'
 import type { State } from '../machine/state.js'
 import type { Encoding } from './frame.js'
+import { typesForBrowsers } from './hidden-fields.js'
 import { keyFromText } from './key-text.js'
 
 /** A key from a request that has passed its codec. Nothing has been read for it yet. */
@@ -63,6 +64,7 @@ export function expose<Req, K, A, I>(
     )
   }
   const types = registryOf(resource.codecs.types)
+  const encoding = { schema: resource.codecs.value, types: typesForBrowsers(resource.codecs.types) }
   return {
     target(keyText) {
       const key = decodeKey(codec, keyFromText(keyText, types))
@@ -70,7 +72,7 @@ export function expose<Req, K, A, I>(
         id: keyId(key, types),
         authorize: (request) => options.authorize(request, key),
         state$: () => resource.state$(key),
-        encoding: { schema: resource.codecs.value, types },
+        encoding,
       }
     },
   }

@@ -1,3 +1,4 @@
+import { inspect } from 'node:util'
 import Decimal from 'decimal.js'
 import * as t from 'io-ts'
 import { firstValueFrom } from 'rxjs'
@@ -18,7 +19,7 @@ const types = {
 
 async function setUp({ server = types, page = types, ...define } = {}) {
   const back = backend({ types: server, define: { key: t.unknown, load: (key) => ({ key }), ...define } })
-  return { ...back, ...client((await listen(back.handler)).url, { types: page }) }
+  return { ...client((await listen(back.handler)).url, { types: page }), ...back }
 }
 
 test('instances and undefined parts reach authorize and the loader, and come back in the value', async () => {
@@ -30,6 +31,22 @@ test('instances and undefined parts reach authorize and the loader, and come bac
   await items.set(key(), new Decimal(2))
   await until(() => values.all.length === 2)
   expect(remote.peek(key()).value.plus(1).toString()).toBe('3')
+})
+
+test('an instance whose toJSON hides a field is not sent, and one whose toJSON hides nothing is', async () => {
+  class User {
+    constructor(fields) {
+      Object.assign(this, fields)
+    }
+    toJSON() {
+      return { name: this.name }
+    }
+  }
+  const load = (id) => [new User(id === 1 ? { name: 'a', hash: 'secret' } : { name: 'b' })]
+  const { remote, errors } = await setUp({ server: { User }, page: { User }, load })
+  await expect(firstValueFrom(remote.value$(1))).rejects.toMatchObject({ _tag: 'InvalidValue' })
+  expect(await firstValueFrom(remote.value$(2))).toStrictEqual([new User({ name: 'b' })])
+  expect(inspect(errors[0])).toContain('The toJSON of User leaves out "hash"')
 })
 
 test('a resource without a key can be watched', async () => {

@@ -2,7 +2,7 @@ import type { Core } from '../../cache/core.js'
 import type { Sender } from './question.js'
 
 /** The version in package.json, which a bundle does not have. */
-export const RELEASE = '0.2.0'
+export const RELEASE = '0.3.0'
 
 /** A browser has none. */
 export const hostProcess = (globalThis as Partial<typeof globalThis>).process

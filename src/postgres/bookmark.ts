@@ -1,20 +1,16 @@
 // How far the readers of a slot have got, kept in the store. PostgreSQL does not say who moved a slot, or that its
 // publication was missing for a time, so only a comparison with this shows that changes were skipped.
-import * as E from 'fp-ts/lib/Either.js'
 import type { Core } from '../cache/core.js'
+import { ReservedRecords } from '../cache/remote/reserved-records.js'
 import { CacheError } from '../index.js'
-import type { RecordScope } from '../store/port.js'
 import { PATIENCE_MS } from './options.js'
 
-/** No resource has this name. */
-const SCOPE: RecordScope = {
-  resource: ':feed',
-  version: '1',
+const MONTH_MS = 30 * 86_400_000
+const BOOKMARKS = new ReservedRecords(':feed', {
   leaseMs: PATIENCE_MS,
   commitWithinMs: PATIENCE_MS,
-}
-const MONTH_MS = 30 * 86_400_000
-const KEPT = { freshMs: MONTH_MS, staleMs: 0, errorMs: 0, loadMs: 0, computedMs: 0, tagging: undefined }
+  keptMs: MONTH_MS,
+})
 
 export interface Place {
   readonly position: bigint
@@ -45,7 +41,7 @@ export class Bookmark {
   async open(id: string): Promise<void> {
     if (id !== this.#id) this.#place = undefined
     this.#id = id
-    const stored = parse((await this.#acquire('never'))?.entry?.text)
+    const stored = parse(unlessRefused(await BOOKMARKS.read(this.#gateway, id)))
     if (!stored || stored.position >= (this.#place?.position ?? 0n)) this.#place = stored
   }
 
@@ -64,25 +60,13 @@ export class Bookmark {
   /** It must come before the position is confirmed. Rejects if the store cannot be reached. */
   async move(place: Place): Promise<void> {
     this.#place = place
-    const reply = await this.#acquire('force')
-    if (reply?._tag !== 'Granted') return
-    const content = {
-      ...KEPT,
-      text: `${place.position} ${place.publication} ${place.schema} ${place.definitions}`,
-    }
-    onlyOf(await this.#gateway.session.commit(SCOPE, [{ id: this.#id, lease: reply.lease, content }])())
-  }
-
-  async #acquire(take: 'force' | 'never') {
-    // No entry is late enough to be a hit, which would get no lease.
-    const asks = [{ id: this.#id, take, known: 0, after: Number.MAX_SAFE_INTEGER }]
-    return onlyOf(await this.#gateway.session.acquire(SCOPE, this.#gateway.token(), asks)())
+    const text = `${place.position} ${place.publication} ${place.schema} ${place.definitions}`
+    unlessRefused(await BOOKMARKS.write(this.#gateway, this.#id, () => text))
   }
 }
 
-/** A store that is full refuses values and still takes invalidations, so a refusal must not stop the feed. */
-function onlyOf<A>(batch: E.Either<CacheError, readonly (A | CacheError)[]>): A | undefined {
-  const result = E.isLeft(batch) ? batch.left : batch.right[0]
+/** A store that refuses values may still take invalidations, so a refusal must not stop the feed. */
+function unlessRefused<A>(result: A | CacheError): A | undefined {
   if (!(result instanceof CacheError)) return result
   if (result._tag === 'StoreRefused') return undefined
   throw result

@@ -185,10 +185,7 @@ export class PendingWrites {
         const { id, items } = batch
         if (!isCurrent()) return
         if (!items.some((item) => this.#unsent.has(item))) continue
-        const host = this.#host
-        const outcome = await repeatOnce(host.session, host.token(), id, reconnectedAt, () =>
-          this.#send(items),
-        )
+        const outcome = await repeatOnce(this.#host, id, reconnectedAt, () => this.#send(items))
         if (outcome instanceof CacheError) return
         if (outcome === 'held') held.push(batch)
         else for (const item of items) this.#applied(item, outcome)

@@ -1,15 +1,12 @@
 // Every process knows nearly the same writes, so repeating them all would cost the square of the fleet. Instead each cuts
 // them into the same batches, and a batch is repeated under a lease, as a key is loaded.
-import * as E from 'fp-ts/lib/Either.js'
 import { hashOf } from '../../collections/hash.js'
 import { CacheError } from '../../machine/errors.js'
-import type { RecordScope, Session } from '../../store/port.js'
 import type { Invalidation, Outcome } from './invalidations.js'
+import { type RecordHost, ReservedRecords } from './reserved-records.js'
 
 const MEAN_BATCH = 256
-/** No resource has this name. */
-const SCOPE: RecordScope = { resource: ':repeats', version: '1', leaseMs: 2000, commitWithinMs: 30_000 }
-const REMEMBERED = { freshMs: 30_000, staleMs: 0, errorMs: 0, loadMs: 0, computedMs: 0, tagging: undefined }
+const REPEATS = new ReservedRecords(':repeats', { leaseMs: 2000, commitWithinMs: 30_000, keptMs: 30_000 })
 
 export interface RepeatBatch<I> {
   /** A digest of the items. */
@@ -38,20 +35,16 @@ export function batchesOf<I extends Invalidation>(sorted: readonly I[]): RepeatB
  * time at which the batch was applied, by whichever process.
  */
 export async function repeatOnce(
-  session: Session,
-  token: string,
+  host: RecordHost,
   id: string,
   after: number,
   send: () => Promise<Outcome>,
 ): Promise<Outcome | 'held'> {
-  const replies = await session.acquire(SCOPE, token, [{ id, take: 'stale', known: 0, after }])()
-  const reply = E.isRight(replies) ? replies.right[0] : undefined
-  if (reply?._tag === 'Hit') return Number(reply.entry?.text)
-  if (reply?._tag === 'Held') return 'held'
+  const reply = await REPEATS.acquire(host, id, 'stale', after)
+  if (reply._tag === 'Hit') return Number(reply.entry?.text)
+  if (reply._tag === 'Held') return 'held'
   const outcome = await send()
-  if (reply?._tag === 'Granted' && !(outcome instanceof CacheError))
-    await session.commit(SCOPE, [
-      { id, lease: reply.lease, content: { ...REMEMBERED, text: String(outcome) } },
-    ])()
+  if (reply._tag === 'Granted' && !(outcome instanceof CacheError))
+    await REPEATS.commit(host, id, reply.lease, String(outcome))
   return outcome
 }

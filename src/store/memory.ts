@@ -8,6 +8,7 @@ import { Time } from './memory-time.js'
 import {
   type Claim,
   EVERY_RESOURCE,
+  isReserved,
   type Notice,
   type RecordScope,
   type Session,
@@ -144,7 +145,7 @@ function memorySession(
       task(() => {
         const at = time.stamp()
         // A name that starts with a colon is reserved, and its records are no cached values.
-        const every = [...resources.keys()].filter((name) => !name.startsWith(':'))
+        const every = [...resources.keys()].filter((name) => !isReserved(name))
         for (const resource of scope.resource === EVERY_RESOURCE ? every : [scope.resource])
           recordsOf({ resource }).endAll(before)
         publish({ _tag: 'All', resource: scope.resource, at: before ?? at })

@@ -103,6 +103,9 @@ export interface RecordScope {
 /** No resource has this name. In `invalidateAll` and its notice, it stands for all of them. */
 export const EVERY_RESOURCE = ''
 
+/** Whether the resource holds the cache's own records, such as the off switch. */
+export const isReserved = (resource: string): boolean => resource.startsWith(':')
+
 /** What a value depends on besides its own key. */
 export type Sources = Pick<Content, 'tagging' | 'parts'>
 

@@ -128,3 +128,24 @@ test('from a shell, everything is disabled, and doctor then still passes', async
     text: expect.stringContaining('disabled: every resource except "price"'),
   })
 })
+
+test.for(['one server', 'a Cluster'])(
+  '%s that is full takes disable and enable, and still no value',
+  async (kind) => {
+    const nodes = kind === 'a Cluster' ? cluster.primaries : [server]
+    const { app, target } = await shop(places.find(({ name }) => name === kind))
+    const admins = nodes.map((node) => connect(node))
+    const limit = (bytes: number) =>
+      Promise.all(admins.map((admin) => admin.config('SET', 'maxmemory', bytes)))
+    await limit(1)
+    try {
+      expect((await disable(target, 'price')).ok).toBe(true)
+      await until(async () => (await app.pages.get(7)) === 444)
+      expect((await enable(target, 'price')).ok).toBe(true)
+      await until(() => app.disabled() === '')
+      await expect(app.prices.set(8, 1)).rejects.toThrow('memory is full')
+    } finally {
+      await limit(0)
+    }
+  },
+)

@@ -1,6 +1,6 @@
 import * as E from 'fp-ts/lib/Either.js'
 import { CacheError } from '../../machine/errors.js'
-import type { Session, StoreTask } from '../../store/port.js'
+import { isReserved, type RecordScope, type Session, type StoreTask } from '../../store/port.js'
 import type { StoreHealth, TaskKind } from './store-health.js'
 
 type TaskName = Exclude<keyof Session, 'direct' | 'notices$' | 'defer' | 'close'>
@@ -18,7 +18,8 @@ export function guarded(session: Session, health: StoreHealth): Session {
       async () => {
         try {
           const result = await (session[name] as (...args: unknown[]) => StoreTask<unknown>)(...args)()
-          if (kind) health.noteResult(kind, E.toUnion(result))
+          const isExempt = kind === 'storing' && isReserved((args[0] as RecordScope).resource)
+          if (kind) health.noteResult(kind, E.toUnion(result), isExempt)
           return result
         } catch (cause) {
           return rejected(cause)

@@ -54,8 +54,8 @@ export class StoreHealth {
     this.#report()
   }
 
-  /** Takes note of what a task gave: an error, a result, or a list of both. */
-  noteResult(kind: TaskKind, outcome: unknown): void {
+  /** Takes note of what a task gave: an error, a result, or a list of both. Even a full store takes one that `isExempt`. */
+  noteResult(kind: TaskKind, outcome: unknown, isExempt = false): void {
     const results = Array.isArray(outcome) ? outcome : [outcome]
     const error = refusalIn(results.find(refusalIn))
     let refusals = this.#refusals.get(kind)
@@ -66,7 +66,7 @@ export class StoreHealth {
       this.#forgetAfter(refusals, QUIET_MS)
       this.#runtime.telemetry.warn(error.message)
       this.#report()
-    } else if (refusals?.accepting === false && results.some(isAccepted)) {
+    } else if (refusals?.accepting === false && !isExempt && results.some(isAccepted)) {
       refusals.accepting = true
       this.#forgetAfter(refusals, ACCEPTING_MS)
     }

@@ -30,7 +30,7 @@ export async function askResources(
     )
     return answers.length > 0 ? answers.flatMap(({ answer }) => answer?.resources ?? []) : undefined
   } catch (error) {
-    // A full Redis takes no question, and still takes invalidations.
+    // Redis may still take the command itself, as for a user who may not subscribe.
     if (error instanceof CacheError) return undefined
     throw error
   }

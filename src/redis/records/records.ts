@@ -1,17 +1,18 @@
 // The port's tasks over records: what each script is sent, and what its reply means.
 import { CacheError } from '../../machine/errors.js'
 import { bytesOfParts } from '../../machine/parts.js'
-import type {
-  Ask,
-  Claim,
-  Commit,
-  CommitOutcome,
-  Entry,
-  Lease,
-  LeaseStatus,
-  RecordScope,
-  Release,
-  Reply,
+import {
+  type Ask,
+  type Claim,
+  type Commit,
+  type CommitOutcome,
+  type Entry,
+  isReserved,
+  type Lease,
+  type LeaseStatus,
+  type RecordScope,
+  type Release,
+  type Reply,
 } from '../../store/port.js'
 import { beginNotice } from '../connections/notices.js'
 import type { Topology } from '../connections/topology.js'
@@ -19,6 +20,7 @@ import { foreignKey, refusal } from '../errors.js'
 import { ACQUIRE } from '../scripts/acquire.js'
 import { COMMIT } from '../scripts/commit.js'
 import { RELEASE, RENEW } from '../scripts/lease.js'
+import { EVEN_IF_FULL } from '../scripts/prelude.js'
 import { END, MARK, RESERVE } from '../scripts/write.js'
 import { type Keyed, type Results, runJob } from './batches.js'
 import {
@@ -30,6 +32,9 @@ import {
   recordTail,
 } from './format.js'
 import { PlainReader } from './plain-read.js'
+
+/** The cache's own records are few and small, and an operator needs the off switch and `top` most when Redis is full. */
+const RESERVED = { acquire: EVEN_IF_FULL + ACQUIRE, commit: EVEN_IF_FULL + COMMIT }
 
 const lines = (reply: unknown): string[] => (reply as string).split('\n')
 const leaseText = ({ generation, token, stamp }: Lease): string => `${generation} ${token} ${stamp}`
@@ -46,6 +51,7 @@ export class Records {
   readonly reader: PlainReader
   readonly #topology: Topology
   readonly #scope: RecordScope
+  readonly #isReserved: boolean
   readonly #leaseMs: string
   readonly #commitWithinMs: string
 
@@ -54,6 +60,7 @@ export class Records {
     this.reader = new PlainReader(topology, this.stem, scope.version)
     this.#topology = topology
     this.#scope = scope
+    this.#isReserved = isReserved(scope.resource)
     this.#leaseMs = String(scope.leaseMs)
     this.#commitWithinMs = String(scope.commitWithinMs)
   }
@@ -61,7 +68,7 @@ export class Records {
   acquire(token: string, asks: readonly Ask[]): Promise<Results<Reply>> {
     const nonce = nextNonce()
     return runJob<Ask, Reply>(this.#topology, {
-      lua: ACQUIRE,
+      lua: this.#isReserved && asks.some(({ take }) => take !== 'never') ? RESERVED.acquire : ACQUIRE,
       stem: this.stem,
       items: asks,
       distinct: true,
@@ -87,7 +94,7 @@ export class Records {
 
   async commit(commits: readonly Commit[]): Promise<Results<CommitOutcome>> {
     const outcomes = await runJob<Commit, string>(this.#topology, {
-      lua: COMMIT,
+      lua: this.#isReserved ? RESERVED.commit : COMMIT,
       stem: this.stem,
       items: commits,
       always: true,

@@ -97,6 +97,12 @@ local function keep(key, ms)
 end
 `
 
+/** Goes before a script whose writes a full Redis must take too. It changes nothing. */
+export const EVEN_IF_FULL = /* lua */ `do ${CALLS}${KEEP}
+pcall(keep, KEYS[1], 0)
+end
+`
+
 export const SAVE_HEAD = /* lua */ `${KEEP}
 -- Replaces the head, in place if it fits, so that a large value is not copied. Returns a table with err if refused.
 local function saveHead(key, head, size)

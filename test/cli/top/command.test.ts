@@ -112,10 +112,10 @@ test('into a pipe it prints once, as plain text, and splits getOrSet only on req
   ])
 })
 
-test('it fails, and says why, with a wrong prefix, a user without channels, or a full Redis', async () => {
+test('it fails, and says why, with a wrong prefix or a user without channels, and works on a full Redis', async () => {
   const redis = await startRedis()
   const client = connect(redis)
-  await busyProcess(redis)
+  const cache = await busyProcess(redis)
   await client.acl('SETUSER', 'deaf', 'on', '>word', '~*', 'resetchannels', '+@all')
   const [wrong, deaf] = await Promise.all([
     once(urlOf(redis), {}, 'freshet'),
@@ -126,8 +126,13 @@ test('it fails, and says why, with a wrong prefix, a user without channels, or a
   expect(JSON.stringify(deaf)).not.toContain('word')
 
   await client.config('SET', 'maxmemory', '1')
-  const full = await once(urlOf(redis))
-  expect(full).toMatchObject({ ok: false, text: expect.stringMatching(/memory is full[^]*^product /m) })
+  for (const id of [1, 2, 3]) await cache.getOrSet(['basket', id], () => id, { freshFor: '1m' })
+  // Its answers are stored, which must not pass for a recovery.
+  const full = await once(urlOf(redis), { every: '1.5s', filter: 'product' })
+  expect(full).toMatchObject({
+    ok: true,
+    data: { resources: [{ name: 'product' }], processes: [{ health: 'unhealthy' }] },
+  })
 })
 
 test('it follows a process that stops answering, and a Redis that goes away and returns', async () => {

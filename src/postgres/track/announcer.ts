@@ -33,6 +33,9 @@ function valuesOf(message: RowMessage, column: string): TextRow[string][] {
   return [before, valueIn(message.new) === undefined && message.old ? before : valueIn(message.new)]
 }
 
+/** `collapsed` are the tables that it has invalidated whole. */
+const transactionOf = (xid: number) => ({ xid, rows: 0, collapsed: new Set<TableName>() })
+
 export class Announcer {
   readonly #database: Database
   readonly #records: PartRecords
@@ -41,8 +44,7 @@ export class Announcer {
   #tables = new WeakMap<Pgoutput.MessageRelation, Table>()
   /** The ids of the definitions and columns that loads have been seen to depend on. */
   #wanted = new Set<string>()
-  /** The latest transaction, and the tables that it has invalidated whole. */
-  #transaction = { xid: 0, rows: 0, collapsed: new Set<TableName>() }
+  #transaction = transactionOf(0)
 
   constructor(database: Database, records: PartRecords, source: Source) {
     this.#database = database
@@ -50,9 +52,11 @@ export class Announcer {
     this.#source = source
   }
 
+  /** Also for the start of a turn, which may get a transaction again whose announcement has failed. */
   forgetTables(): void {
     this.#tables = new WeakMap()
     this.#wanted = new Set()
+    this.#transaction = transactionOf(0)
   }
 
   /** The changes must be visible. When it resolves, each invalidation is in the store or among the pending writes. */
@@ -93,7 +97,7 @@ export class Announcer {
   async #byTable(changes: readonly Change[]): Promise<Map<Table, RowMessage[] | undefined>> {
     const rowsOf = new Map<Table, RowMessage[] | undefined>()
     for (const { xid, message } of changes) {
-      if (xid !== this.#transaction.xid) this.#transaction = { xid, rows: 0, collapsed: new Set() }
+      if (xid !== this.#transaction.xid) this.#transaction = transactionOf(xid)
       const transaction = this.#transaction
       for (const relation of message.tag === 'truncate' ? message.relations : [message.relation]) {
         const table = this.#tables.get(relation) ?? (await this.#describe(relation))

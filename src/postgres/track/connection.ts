@@ -31,7 +31,8 @@ export interface Observer {
 type Config = Partial<pg.QueryConfig> & {
   readonly submit?: unknown
   readonly callback?: unknown
-  readonly cursor?: Partial<pg.QueryConfig>
+  readonly cursor?: Config
+  close?: (...args: unknown[]) => unknown
 }
 type Arguments = [Config | string, ...unknown[]]
 
@@ -44,6 +45,7 @@ export function inOwnContext<A>(given: A): A {
   } as A
 }
 
+const ignore = (): void => undefined
 const isSubmittable = (config: Config | string): boolean => typeof (config as Config).submit === 'function'
 const copyOf = (values: unknown): unknown => (Array.isArray(values) ? values.map(copyOf) : values)
 
@@ -60,9 +62,17 @@ function queryOf([config, given]: Arguments): Query {
   return { text, values: [isSubmittable(config) ? undefined : given, values].find(Array.isArray) ?? [] }
 }
 
+/** A cursor ignores a `close` before it is sent, and would then keep its connection for ever. */
+function closeOnlyOnceSent(config: Config, sent: Promise<unknown>): void {
+  const cursor = config.cursor ?? config
+  const close = cursor.close?.bind(cursor)
+  if (close) cursor.close = (...args) => sent.catch(ignore).then(() => close(...args))
+}
+
 export class Connection implements Session {
   readonly #client: pg.Client
   readonly #query: (...args: unknown[]) => unknown
+  readonly #end: (...args: unknown[]) => unknown
   readonly #observers: ReadonlyMap<unknown, Observer>
   /** Each sends one query. The first is running. */
   readonly #turns: (() => Promise<void>)[] = []
@@ -80,8 +90,12 @@ export class Connection implements Session {
   constructor(client: pg.Client, observers: ReadonlyMap<unknown, Observer>) {
     this.#client = client
     this.#query = (client.query as (...args: unknown[]) => unknown).bind(client)
+    this.#end = (client.end as (...args: unknown[]) => unknown).bind(client)
     this.#observers = observers
     client.query = ((...args: Arguments) => this.#call(args)) as typeof client.query
+    // A pipelined client answers its queries before it ends. Any other ends at once.
+    if (Reflect.get(client, 'pipeline'))
+      client.end = ((...args: unknown[]) => this.#inTurn(() => this.#end(...args))) as typeof client.end
     client.on('drain', () => {
       this.#busy = false
       this.#unanswered = []
@@ -102,7 +116,7 @@ export class Connection implements Session {
   }
 
   abandon(): void {
-    void this.#client.end()
+    void this.#end()
   }
 
   /** The texts that the application has sent since this caller's last call, or nothing if they were not all kept. */
@@ -122,17 +136,11 @@ export class Connection implements Session {
     const callback = [held[2], held[1], (config as Config).callback].find(
       (each) => typeof each === 'function',
     )
-    const result = new Promise((resolve, reject) => {
-      const turn = async (): Promise<void> => {
-        if (owner) await this.#withoutErrorEvents(() => this.#prepare(owner, queryOf(held)))
-        try {
-          resolve(this.#send(held, owner))
-        } catch (error) {
-          reject(error)
-        }
-      }
-      if (this.#turns.push(inOwnContext(turn)) === 1) this.#takeTurn()
-    })
+    const result = this.#inTurn(
+      () => this.#send(held, owner),
+      owner && (() => this.#prepare(owner, queryOf(held))),
+    )
+    if (isSubmittable(config)) closeOnlyOnceSent(config as Config, result)
     if (!callback && !isSubmittable(config)) return result
     result.catch((error: unknown) => (callback as ((error: unknown) => void) | undefined)?.(error))
     return isSubmittable(config) ? config : undefined
@@ -146,19 +154,29 @@ export class Connection implements Session {
     return undefined
   }
 
+  /** Calls `send` after those of the earlier turns, and gives its result. */
+  #inTurn(send: () => unknown, prepare?: () => Promise<void>): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const turn = async (): Promise<void> => {
+        // With no query running, `pg` reports a lost connection as an event, which may end the process. `send` reports it too.
+        this.#client.on('error', ignore)
+        await prepare?.()
+        this.#client.off('error', ignore)
+        try {
+          resolve(send())
+        } catch (error) {
+          reject(error)
+        }
+      }
+      if (this.#turns.push(inOwnContext(turn)) === 1) this.#takeTurn()
+    })
+  }
+
   #takeTurn(): void {
     void this.#turns[0]?.().then(() => {
       this.#turns.shift()
       this.#takeTurn()
     })
-  }
-
-  /** `pg` reports a lost connection to its running query, or else as an event that may end the process. The held query will fail. */
-  async #withoutErrorEvents(work: () => Promise<void>): Promise<void> {
-    const ignore = (): void => undefined
-    this.#client.on('error', ignore)
-    await work()
-    this.#client.off('error', ignore)
   }
 
   async #prepare(owner: QueryOwner, query: Query): Promise<void> {

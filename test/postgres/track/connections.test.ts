@@ -146,6 +146,36 @@ test('every form of a query is tracked, on a client too', async () => {
   expect(await readAll()).toEqual(forms.map(() => 20))
 })
 
+test('a cursor that is closed at once has been sent by then', async () => {
+  const { cached, pool } = await open()
+  // `pg-cursor` ignores an earlier `close`, and would then keep its connection for ever.
+  class Cursor extends pg.Query {
+    isSent = false
+    submit(connection) {
+      this.isSent = true
+      return super.submit(connection)
+    }
+    close = async () => this.isSent
+  }
+  const closes = cached(() =>
+    withClient(pool, async (client) => {
+      const cursor = client.query(new Cursor(PRICE, [1]))
+      const [wasSent] = await Promise.all([cursor.close(), once(cursor, 'end')])
+      return wasSent
+    }),
+  )
+  expect(await closes()).toBe(true)
+})
+
+test('a pipelined client answers its queries before it ends', async () => {
+  const shop = await openTrackedShop(postgres)
+  const { cached, feed } = await shop.start()
+  const client = feed.track(new pg.Client({ connectionString: shop.url, pipeline: true }))
+  await client.connect()
+  const prices = cached(() => Promise.all([priceOn(client, 1), priceOn(client, 2), client.end()]))
+  expect((await prices()).slice(0, 2)).toEqual([10, 10])
+})
+
 test('loads that queue for one connection keep their own dependencies', async () => {
   const { cached, pool, write } = await open({ poolOptions: { max: 1 } })
   const loads = []

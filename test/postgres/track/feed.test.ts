@@ -1,7 +1,9 @@
 // What the feed owes to tracked values: unpublished tables, changed definitions, replicas and `caughtUp`.
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { createCache, memoryStore } from '../../../src/index.js'
+import { Database } from '../../../src/postgres/database.js'
 import { follow } from '../../../src/postgres/index.js'
+import { CHANGED_TABLE } from '../../../src/postgres/track/catalog.js'
 import { redisStore } from '../../../src/redis/index.js'
 import { cleanUp, committed, connect, startProxy, until } from '../../support/index.js'
 import { startPostgres } from '../server.js'
@@ -159,6 +161,29 @@ test('a function that was replaced while no feed ran invalidates tracked values 
   expect(
     await read(await restart(second, 'CREATE OR REPLACE FUNCTION one() RETURNS int IMMUTABLE RETURN 2')),
   ).toEqual([2, 1, 1])
+})
+
+test('a TRUNCATE is announced when it is read again after a failure', async () => {
+  const shop = await openTrackedShop(postgres)
+  const { query, feed } = await shop.start()
+  const counts = async () => [(await query('TABLE product')).length, (await query('TABLE review')).length]
+  await feed.caughtUp()
+  await shop.confirmed()
+  expect(await counts()).toEqual([6, 6])
+  const { rows } = Database.prototype as { rows: (...args) => Promise<never[]> }
+  let described = 0
+  const spy = vi.spyOn(Database.prototype, 'rows').mockImplementation(function (
+    this: Database,
+    text,
+    values,
+  ) {
+    const fails = text === CHANGED_TABLE && ++described === 2
+    return fails ? Promise.reject(new Error('The connection is lost.')) : rows.call(this, text, values)
+  })
+  cleanUp(() => spy.mockRestore())
+  await shop.sql('TRUNCATE product, review')
+  await feed.caughtUp({ deadline: '30s' })
+  expect(await counts()).toEqual([0, 0])
 })
 
 test("within a resource's `originLag` of a change, a value is fresh only until that is over", async () => {

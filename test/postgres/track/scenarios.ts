@@ -160,6 +160,34 @@ export const QUERIES = {
   view: (a) => ['SELECT * FROM summary WHERE id = $1', a],
   function: (a) => ['SELECT total($1)', a],
   limitFunction: (a) => ['SELECT id FROM flag ORDER BY id LIMIT coalesce(total($1), 0) % 3', a],
+  between: (_a, _b, n) => [`SELECT id, n FROM child WHERE id BETWEEN ${n} AND 4 AND 1.5 < n AND ${n} = id`],
+  rowComparison: (a, b, n) => ['SELECT * FROM parent WHERE (team, n) IN (($1, $3), ($2, 1))', a, b, n],
+  notIn: (a) => ['SELECT * FROM parent WHERE id NOT IN (SELECT team FROM flag WHERE team = $1)', a],
+  except: (a, b) => [
+    'SELECT id FROM parent WHERE team = $1 EXCEPT SELECT parent FROM child WHERE parent = $2',
+    a,
+    b,
+  ],
+  selfJoin: (a) => ['SELECT p.n, q.team FROM parent p JOIN parent q ON q.id = p.id WHERE p.team = $1', a],
+  unusedJoin: (a) => [
+    'SELECT c.id FROM child c LEFT JOIN parent p ON p.id = c.parent WHERE c.parent = $1',
+    a,
+  ],
+  rightJoin: (a, b) => [
+    'SELECT p.n, c.id FROM child c RIGHT JOIN parent p ON c.parent = p.id AND p.team = $1 WHERE p.id <> $2',
+    a,
+    b,
+  ],
+  rollup: (a, b) => [
+    `SELECT g.total, f.id FROM (SELECT team, sum(n) AS total FROM parent WHERE team IN ($1, $2) GROUP BY ROLLUP (team)) g
+     LEFT JOIN flag f ON f.team = g.team`,
+    a,
+    b,
+  ],
+  distinctOn: (a) => [
+    'SELECT * FROM (SELECT DISTINCT ON (n) n, parent FROM child ORDER BY n, id) first WHERE parent = $1',
+    a,
+  ],
   twoStatements: (a) => [`SELECT 1; SELECT * FROM parent WHERE id = ${literal(a)}`],
 }
 

@@ -26,7 +26,7 @@ export interface Relation {
   readonly published: boolean
   /** Nothing for a partition, whose root has them, if the planner has opened that too. */
   readonly columns: readonly Column[] | null
-  /** The SQL of a view, and of the policies. */
+  /** The SQL of a view, and of the policies that may apply. */
   readonly definition: string
 }
 
@@ -101,7 +101,9 @@ export const relationsSql = (source: Source): string => `(
     'columns', CASE WHEN c.oid = root.oid OR root.oid NOT IN (TABLE opened) THEN ${COLUMNS} END,
     'definition', concat_ws(' ',
       CASE WHEN c.relkind = 'v' THEN pg_get_viewdef(c.oid) END,
-      (SELECT string_agg(pg_get_expr(polqual, polrelid), ' ') FROM pg_policy WHERE polrelid = c.oid)))), '[]')
+      (SELECT string_agg(pg_get_expr(polqual, polrelid), ' ') FROM pg_policy WHERE polrelid = c.oid
+        -- A view reads its tables as its owner.
+        AND (row_security_active(c.oid) OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class IN (TABLE opened))))))), '[]')
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace ${ROOT}
   WHERE c.oid IN (TABLE opened) AND c.relkind IN ('r', 'p', 'v', 'm', 'f'))`
 

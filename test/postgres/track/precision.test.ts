@@ -182,6 +182,13 @@ test.each(['price > ?.5', 'price BETWEEN ? AND ?0', `tenant NOT BETWEEN 'a?' AND
   },
 )
 
+test('the function in a policy does not count for a role that bypasses it', async () => {
+  const schema = `${SCHEMA}; CREATE FUNCTION me() RETURNS text STABLE RETURN current_setting('app.tenant');
+    ALTER TABLE product ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON product USING (tenant = me())`
+  const { reloadedBy } = await (await openTrackedShop(postgres, { schema })).start()
+  expect(await reloadedBy(SET_PRICE, each(PRICE))).toEqual([1])
+})
+
 test('a number in the text that a cast rounds stands for its rounded value', async () => {
   const schema = 'CREATE TABLE rate (percent numeric PRIMARY KEY)'
   const { reloadedBy } = await (await openTrackedShop(postgres, { schema })).start()

@@ -12,6 +12,9 @@ import type { Statement, Template } from './statement.js'
 const LASTING_ERROR = /^(?:42|0A|22|23)/
 const REFUSAL_MS = 60_000
 
+export const isLasting = (error: unknown): boolean =>
+  LASTING_ERROR.test(String((error as { code?: unknown }).code))
+
 export interface Plan extends Reads {
   /** The count of definitions that had been seen when planning began. */
   readonly madeAt: number
@@ -48,7 +51,7 @@ export class Plans {
         })
         return { plan, template }
       } catch (error) {
-        if (!LASTING_ERROR.test(String((error as { code?: unknown }).code))) throw error
+        if (!isLasting(error)) throw error
         this.#refusedUntil.set(key, performance.now() + REFUSAL_MS)
       }
     }

@@ -5,7 +5,7 @@ import type { Relation } from './catalog.js'
 import type { Connection, Query, QueryOwner } from './connection.js'
 import type { Contexts, KnownContext } from './contexts.js'
 import { ANY_CHANGE } from './names.js'
-import type { Plan, Plans } from './plans.js'
+import { isLasting, type Plan, type Plans } from './plans.js'
 import { idsOf } from './reads.js'
 import type { PartRecords, Taken } from './records.js'
 import type { Statement } from './statement.js'
@@ -23,6 +23,7 @@ export interface LoadDeps {
   readonly records: PartRecords
   readonly plans: Plans
   readonly contexts: Contexts
+  readonly warn: (message: string) => void
   readonly statementOf: (text: unknown) => Statement
   readonly reportUnpublished: (tables: readonly Relation['root'][], isCertain: boolean) => void
 }
@@ -52,7 +53,14 @@ export class TrackedLoad implements QueryOwner {
 
   /** Whatever goes wrong here, the query runs. */
   prepare(connection: Connection, query: Query): Promise<void> {
-    return this.#prepare(connection, query).catch(() => this.loseTrack())
+    return this.#prepare(connection, query).catch((error: unknown) => {
+      this.loseTrack()
+      // The refusal of the application's own text ends earlier, so this one quotes nothing of it.
+      if (isLasting(error))
+        this.#deps.warn(
+          `Values with tracked SQL are not cached, because PostgreSQL refuses to describe their queries: ${(error as Error).message}`,
+        )
+    })
   }
 
   async #prepare(connection: Connection, { text, values }: Query): Promise<void> {
@@ -62,7 +70,7 @@ export class TrackedLoad implements QueryOwner {
     const begins = statement.begins && !connection.inTransaction
     if (snapshot === 'imported') return this.keepPrivate()
     if (records.isDisabled) return this.loseTrack()
-    // A query of ours between BEGIN and SET TRANSACTION would make that fail.
+    // A query of ours between BEGIN and SET TRANSACTION would make that fail, so none is made for either.
     if (kind !== 'control' && statement.setsTransaction && connection.inTransaction) return this.loseTrack()
     const needsContext = kind !== 'control' || begins
     const context = needsContext && (contexts.known(connection) ?? (await contexts.ask(connection)))

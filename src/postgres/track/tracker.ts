@@ -39,6 +39,7 @@ export class Tracker implements Observer {
       contexts,
       statementOf: knownStatement,
       reportUnpublished,
+      warn: (message) => core.runtime.telemetry.warn(message),
     }
     this.#foreignResults = new ForeignResults(core)
     // Not in `track`, which Sequelize first calls in the middle of a load.

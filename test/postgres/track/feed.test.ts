@@ -216,6 +216,21 @@ test('while `sql.<slot>` is disabled, every read loads, and its query is the onl
   expect([loads.length, answers]).toEqual([4, 3])
 })
 
+test('a role that may not read the catalogs gets its results, uncached, and one warning', async () => {
+  const schema = `${SCHEMA}; CREATE ROLE blind; GRANT SELECT ON product TO blind; REVOKE SELECT ON pg_publication FROM PUBLIC`
+  const shop = await openTrackedShop(postgres, { schema })
+  const { cache, query, loads } = await shop.start({ poolOptions: { options: '-c role=blind' } })
+  const warnings = []
+  cache.events$.subscribe(({ _tag, message }) => _tag === 'Warning' && warnings.push(message))
+  for (let reads = 1; reads <= 2; reads++) {
+    expect([await query(PRICE, 1), loads.length]).toEqual([[{ price: 10 }], reads])
+    await committed(cache)
+  }
+  expect(warnings.filter((text) => text.includes('tracked'))).toEqual([
+    expect.stringContaining('pg_publication'),
+  ])
+})
+
 test('after `caughtUp`, a process whose notices are slow reads its own write, each time', async () => {
   const shop = await openTrackedShop(postgres)
   await shop.start()

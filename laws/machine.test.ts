@@ -140,7 +140,7 @@ law(
     if (now < world.now) return
     const { effects } = step(after, { _tag: 'Tick', random: 0 }, { ...world, now })
     assert.deepEqual(
-      effects.filter(({ ask }) => ask?.take !== 'never'),
+      effects.filter(({ take }) => take !== 'never'),
       [],
     )
   }),

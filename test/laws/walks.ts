@@ -68,6 +68,7 @@ const event = fc.oneof(
   },
   { weight: 3, arbitrary: tagged('Released', { flight, status: fc.oneof(status, storeError) }) },
   { weight: 3, arbitrary: tagged(['Abandoned', 'Admitted', 'Admitted', 'Shed', 'Overtaken'], { flight }) },
+  { weight: 1, arbitrary: tagged(['Orphaned', 'Withheld'], { flight }) },
   {
     weight: 3,
     arbitrary: tagged('Heard', {

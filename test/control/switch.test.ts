@@ -147,6 +147,17 @@ describe('disable', () => {
     await clock.advance('2s')
     expect(await run(b.prices.get(7))).toBe(444)
   })
+
+  test('holds here from its call, although an earlier enable ends after that', async () => {
+    const { a, run, clock } = await outdated()
+    await run(a.cache.disable())
+    const enabling = a.cache.enable()
+    await clock.advance(1)
+    const disabling = a.cache.disable('price')
+    await run(enabling)
+    expect(a.cache.stats().disabled).toEqual({ all: false, resources: ['price'] })
+    await run(disabling)
+  })
 })
 
 describe('while a resource is disabled', () => {

@@ -86,7 +86,7 @@ export class Switch {
 
   async #turn(names: readonly string[], off: boolean): Promise<void> {
     const change = (stored: Positions, now: number) => this.#turned(stored, now, names, off)
-    this.#noteStored(orThrow(await changeRecord(this.#core, change)), names)
+    this.#noteStored(orThrow(await changeRecord(this.#core, change)), off ? names : [])
   }
 
   /** The store's clock may have gone back, so the change also comes after all that this process remembers. */
@@ -95,9 +95,9 @@ export class Switch {
     return merged(stored, [...this.#known.values(), ...names.map((resource) => ({ resource, off, at }))])
   }
 
-  #noteStored(stored: Positions, turned: readonly string[]): void {
-    if (turned.includes(EVERY_RESOURCE)) this.#owed.clear()
-    for (const name of turned) this.#owed.delete(name)
+  #noteStored(stored: Positions, turnedOff: readonly string[]): void {
+    if (turnedOff.includes(EVERY_RESOURCE)) this.#owed.clear()
+    for (const name of turnedOff) this.#owed.delete(name)
     this.#learn(stored)
   }
 

@@ -102,3 +102,15 @@ test('a malformed question, or one that would last too long, begins nothing', as
   await clock.advance(1)
   expect(begun).toHaveLength(1)
 })
+
+test('a process that is being asked says goodbye when it closes', async () => {
+  const { clock, core, join, round } = setUp()
+  const asking = new Asking(core, COUNT, { from: 0 })
+  const cache = join()
+  await round(asking)
+  const heard: unknown[] = []
+  asking.answers$.subscribe(({ problem }) => heard.push(problem))
+  await cache.close()
+  await clock.advance(1)
+  expect(heard).toEqual(['closed'])
+})

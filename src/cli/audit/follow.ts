@@ -16,7 +16,8 @@ export async function follow(core: Core, request: Request, show: (step: string) 
   const asking = new Asking(core, AUDIT, request)
   const runs = new Map<string, Run>()
   const unable = new Set<string>()
-  const subscription = asking.answers$.subscribe(({ from, round, answer }) => {
+  const subscription = asking.answers$.subscribe(({ from, round, answer, problem }) => {
+    if (problem === 'closed') return
     if (!answer) unable.add(from.id)
     else if (round > (runs.get(answer.run)?.round ?? 0))
       runs.set(answer.run, { process: from.id, round, progress: answer })

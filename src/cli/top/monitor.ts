@@ -1,6 +1,7 @@
 // Asks the fleet round after round, samples Redis now and then, and keeps what the screens show.
 import { setTimeout as sleep } from 'node:timers/promises'
-import { Asking } from '../../control/channel/asking.js'
+import { Asking, LASTS_MS } from '../../control/channel/asking.js'
+import { LONGEST_ROUND_MS } from '../../control/channel/question.js'
 import { REPORT, type Report } from '../../control/report/report.js'
 import { isOff, NO_POSITIONS, type Positions } from '../../control/switch/positions.js'
 import { readRecord } from '../../control/switch/record.js'
@@ -54,7 +55,7 @@ interface Settings {
 
 export class Monitor {
   readonly #core: Fleet['core']
-  readonly #target: Omit<Target, 'cluster'>
+  readonly #target: Target
   readonly #settings: Settings
   readonly #asking: Asking<object, Report>
   readonly #roster = new Roster()
@@ -63,11 +64,13 @@ export class Monitor {
   #positions: Positions = NO_POSITIONS
   #snapshot: Snapshot
 
-  constructor({ core }: Fleet, target: Omit<Target, 'cluster'>, settings: Settings) {
+  constructor({ core }: Fleet, target: Target, settings: Settings) {
     this.#core = core
     this.#target = target
     this.#settings = settings
-    this.#asking = new Asking(core, REPORT, { kinds: settings.kinds })
+    // A process says goodbye only while the question lasts.
+    const lastsMs = Math.min(LONGEST_ROUND_MS, LASTS_MS + (settings.everyMs ?? 0))
+    this.#asking = new Asking(core, REPORT, { kinds: settings.kinds }, lastsMs)
     this.#asking.answers$.subscribe((answer) => this.#roster.hear(answer, performance.now()))
     this.#snapshot = {
       server: new URL(target.url).host,

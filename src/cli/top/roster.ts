@@ -7,7 +7,7 @@ import { type Figures, figuresOf, type Interval, type Totals } from './figures.j
 /** The figures are averages over this many rounds, so that they can be read while they change. */
 const AVERAGED_ROUNDS = 5
 const SILENT_AFTER_ROUNDS = 3
-/** A process that has exited says no goodbye, and looks like one that is stuck. */
+/** A process that has exited without closing its cache looks like one that is stuck. */
 const FORGOTTEN_AFTER_MS = 300_000
 
 /** `unhealthy`: Redis fails it, or it owes writes. `unreadable`: it answers, but with no report that this release can read. */
@@ -87,8 +87,12 @@ const withoutKinds = (intervals: LineInterval[]): LineInterval[] =>
 
 export class Roster {
   readonly #members = new Map<string, Member>()
+  /** A last answer may arrive after the goodbye. */
+  readonly #closed = new Set<string>()
 
-  hear({ from, round, answer }: Answer<Report>, now: number): void {
+  hear({ from, round, answer, problem }: Answer<Report>, now: number): void {
+    if (problem === 'closed') this.#closed.add(from.id)
+    if (this.#closed.has(from.id)) return void this.#members.delete(from.id)
     const known = this.#members.get(from.id)
     if (known && round <= known.round) return
     const earlier = known?.readings.slice(-AVERAGED_ROUNDS) ?? []

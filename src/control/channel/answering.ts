@@ -7,6 +7,8 @@ import { type Problem, type Question, Reply, Round } from './question.js'
 import { senderOf } from './sender.js'
 
 const MOST_ASKINGS = 32
+/** The longest that `close` waits for its goodbyes. */
+const GOODBYE_MS = 500
 
 type Answer = () => unknown
 
@@ -80,11 +82,28 @@ export function answerQuestions(core: Core, handlers: readonly Handler[]): void 
   function hear(message: Round): void {
     const { asking, round, lastsMs } = message
     const isOld = round <= (askings.get(asking)?.round ?? -Infinity)
-    if (isOld || lifecycle.state !== 'open') return
+    if (isOld || lifecycle.state === 'closed') return
     if (lastsMs === 0) return end(asking)
     from ??= senderOf(core)
     // An asker learns of a lost answer by its absence.
     replies.post(`${asking}.${round}.${from.id}`, { from, round, ...answerTo(message) }).catch(() => {})
+  }
+
+  /** So that a deploy does not look like a failure. A process that is in trouble stays silent, since it is one. */
+  function sayGoodbye(): void {
+    const { health, pendingWrites } = core.gateway
+    const sender = from
+    if (!sender || askings.size === 0 || !health.healthy || pendingWrites.count > 0) return
+    const posts = Array.from(askings, ([asking, { round }]) =>
+      replies.post(`${asking}.closed.${sender.id}`, { from: sender, round, problem: 'closed' }),
+    )
+    lifecycle.beginWork()
+    let cancelTimer: () => void
+    const late = new Promise<void>((resolve) => (cancelTimer = clock.timer(resolve, GOODBYE_MS)))
+    void Promise.race([Promise.allSettled(posts), late]).then(() => {
+      cancelTimer()
+      lifecycle.endWork()
+    })
   }
 
   const stopListening = new Mailbox(core, ':questions', Round).listen('', (message) =>
@@ -92,6 +111,7 @@ export function answerQuestions(core: Core, handlers: readonly Handler[]): void 
   )
   lifecycle.onClosed(() => {
     stopListening()
+    sayGoodbye()
     for (const asking of askings.keys()) end(asking)
   })
 }

@@ -6,7 +6,7 @@ import { CacheError } from '../../machine/errors.js'
 import { Mailbox } from './mailbox.js'
 import { type Problem, type Question, Reply, Round, type Sender } from './question.js'
 
-const LASTS_MS = 5000
+export const LASTS_MS = 5000
 const GATHER_MS = 1000
 
 /** What one process said in one round. It has either an `answer` or a `problem`. */
@@ -60,7 +60,7 @@ export class Asking<Params, A> {
     let finish: () => void
     const finished = new Promise<void>((resolve) => (finish = resolve))
     const subscription = this.answers$.subscribe((answer) => {
-      if (answer.round !== round) return
+      if (answer.round !== round || answer.problem === 'closed') return
       bySender.set(answer.from.id, answer)
       if (until?.([...bySender.values()])) finish()
     })

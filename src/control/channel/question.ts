@@ -31,8 +31,8 @@ const Sender = t.type({
 })
 export type Sender = t.TypeOf<typeof Sender>
 
-/** Why a process gives no answer: it cannot read the question, it has too many, or its handler threw. */
-const Problem = t.keyof({ unknown: null, busy: null, failed: null })
+/** Why a process gives no answer: it cannot read the question, it has too many, its handler threw, or its cache is closed. */
+const Problem = t.keyof({ unknown: null, busy: null, failed: null, closed: null })
 export type Problem = t.TypeOf<typeof Problem>
 
 /** The id of its record begins with `<asking>.<round>.<sender>`. */

@@ -135,12 +135,13 @@ test('it fails, and says why, with a wrong prefix or a user without channels, an
   })
 })
 
-test('it follows a process that stops answering, and a Redis that goes away and returns', async () => {
+test('it follows a process that stops answering, one that closes, and a Redis that goes away and returns', async () => {
   const redis = await startRedis()
   const proxy = await startProxy(redis)
-  const [, leaving] = await Promise.all([busyProcess(redis), busyProcess(redis)])
+  const cutOff = await startProxy(redis)
+  const [, , closing] = await Promise.all([busyProcess(redis), busyProcess(cutOff), busyProcess(redis)])
   const { shows, rows } = start(urlOf(proxy))
-  await shows(/ 2 processes[^]*Every process is healthy[^]*›product +[▁-▇]{2}/)
+  await shows(/ 3 processes[^]*Every process is healthy[^]*›product +[▁-▇]{2}/)
 
   proxy.silence()
   await shows(/Cannot ask the processes[^]* unknown /)
@@ -148,8 +149,11 @@ test('it follows a process that stops answering, and a Redis that goes away and 
   proxy.heal()
   await shows(/Every process is healthy/)
 
-  await leaving.close()
+  await closing.close()
+  await shows(/· 2 processes[^]*Every process is healthy/)
+  cutOff.silence()
   await shows(/1 of 2 processes[^]*! Silent[^]* silent \d+s[^]* ok /)
+  cutOff.heal()
 })
 
 test('it shows what is disabled, also when no process is left to say so', async () => {

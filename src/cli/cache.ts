@@ -1,29 +1,30 @@
 import { buildCache } from '../control/create-cache.js'
 import type { Cache, CacheOptions } from '../index.js'
 import { redisStore } from '../redis/index.js'
-import { messageOf, UsageError } from './outcome.js'
+import { asUsage } from './outcome.js'
 
 /** The cache that a command works on. */
 export interface Target {
   readonly url: string
-  readonly cluster: boolean
   readonly prefix: string
   readonly keyPrefix: string | undefined
 }
 
+export interface ClusterTarget extends Target {
+  /** Whether to connect as to a Cluster. */
+  readonly cluster: boolean
+}
+
 /** Runs `work` with a real cache, and closes it. `problems` collects what the cache reports about its store. */
 export async function withCache<A>(
-  { url, cluster, prefix, keyPrefix }: Target,
+  { url, cluster, prefix, keyPrefix }: ClusterTarget,
   options: CacheOptions,
   work: (cache: Cache, problems: readonly string[]) => Promise<A>,
 ): Promise<A> {
-  let cache: Cache
-  try {
+  const cache = asUsage(() => {
     const store = redisStore({ ...(cluster ? { cluster: [url] } : { url }), keyPrefix })
-    cache = buildCache({ ...options, store, prefix }, 'command')
-  } catch (error) {
-    throw new UsageError(messageOf(error))
-  }
+    return buildCache({ ...options, store, prefix }, 'command')
+  })
   const problems: string[] = []
   cache.events$.subscribe((event) => {
     const message =

@@ -1,17 +1,11 @@
 import { Redis } from 'ioredis'
 import { isReply, messageOf as describeFailure } from '../redis/errors.js'
 import { parseUrl as parseRedisUrl } from '../redis/url.js'
-import { messageOf, UsageError } from './outcome.js'
+import { asUsage } from './outcome.js'
 
 const TIMEOUT_MS = 3000
 
-export function parseUrl(text: string): URL {
-  try {
-    return parseRedisUrl(text)
-  } catch (error) {
-    throw new UsageError(messageOf(error))
-  }
-}
+export const parseUrl = (text: string): URL => asUsage(() => parseRedisUrl(text))
 
 /** A connection for one command of the CLI: it never waits long and never reconnects. */
 export async function connectOnce(text: string): Promise<Redis> {
@@ -70,10 +64,4 @@ export async function slotsAt(client: Redis, url: string): Promise<SlotRange[] |
 export async function primariesAt(client: Redis, url: string): Promise<SlotRange[] | undefined> {
   const [ranges, role] = await Promise.all([slotsAt(client, url), client.role().catch(() => [])])
   return new Set(ranges?.map((range) => range.url)).size > (role[0] === 'slave' ? 0 : 1) ? ranges : undefined
-}
-
-/** Whether a cache must connect to the server as to a Cluster. */
-export async function isClusterNode(url: string): Promise<boolean> {
-  const client = await connectOnce(url)
-  return (await primariesAt(client, url).finally(() => client.disconnect())) !== undefined
 }

@@ -21,12 +21,12 @@ export function* pagesOf<A>(items: readonly A[], size = PAGE): Generator<A[]> {
 }
 
 export class Keyspace {
-  readonly #url: string
+  readonly url: string
   readonly #clients = new Map<string, Promise<Redis>>()
   #ranges: Promise<readonly SlotRange[] | undefined> | undefined
 
   constructor(url: string) {
-    this.#url = url
+    this.url = url
   }
 
   /** Sends one command about `key` to the node that has it. */
@@ -34,7 +34,7 @@ export class Keyspace {
     // A user who may not ask for the slots is redirected instead.
     const ranges = await this.#slots().catch(() => undefined)
     const slot = ranges ? slotOf(key) : 0
-    let url = ranges?.find(({ first, last }) => first <= slot && slot <= last)?.url ?? this.#url
+    let url = ranges?.find(({ first, last }) => first <= slot && slot <= last)?.url ?? this.url
     for (let redirects = 0, asking = false; ; redirects++) {
       const client = await this.#client(url)
       try {
@@ -65,13 +65,18 @@ export class Keyspace {
 
   /** It connects to each when its turn comes. */
   async *primaries(): AsyncGenerator<Redis> {
-    const urls = (await this.#slots())?.map(({ url }) => url) ?? [this.#url]
+    const urls = (await this.#slots())?.map(({ url }) => url) ?? [this.url]
     for (const url of new Set(urls)) yield await this.#client(url)
+  }
+
+  /** Whether a cache must connect as to a Cluster. */
+  async isCluster(): Promise<boolean> {
+    return (await this.#slots()) !== undefined
   }
 
   /** The node that the URL names. */
   first(): Promise<Redis> {
-    return this.#client(this.#url)
+    return this.#client(this.url)
   }
 
   async close(): Promise<void> {
@@ -80,7 +85,7 @@ export class Keyspace {
   }
 
   #slots(): Promise<readonly SlotRange[] | undefined> {
-    return (this.#ranges ??= this.first().then((client) => primariesAt(client, this.#url)))
+    return (this.#ranges ??= this.first().then((client) => primariesAt(client, this.url)))
   }
 
   #client(url: string): Promise<Redis> {

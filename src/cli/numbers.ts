@@ -1,7 +1,9 @@
-// Counts and durations for people.
+// Counts, lists and durations for people.
 
-export const counted = (count: number, noun: string): string =>
-  `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`
+export const counted = (count: number, one: string, many = `${one}s`): string =>
+  `${count.toLocaleString('en')} ${count === 1 ? one : many}`
+
+export const listed = (names: readonly string[]): string => new Intl.ListFormat('en').format(names)
 
 const UNITS = [
   ['d', 86_400_000],

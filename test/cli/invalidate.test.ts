@@ -97,13 +97,14 @@ describe.for(KINDS)('on %s', (kind) => {
 
   test('a mistaken prefix or resource fails, with the nearest name', async () => {
     const { product, getOrSet, invalidate, inspect, cache } = openApplication(servers, 'catalog')
-    await Promise.all([product.get(7), getOrSet('user:7')])
+    await Promise.all([product.get(7), getOrSet('user:7'), getOrSet(['cart', 7])])
     await committed(cache)
     const mistakes = [
       [invalidate(['prodcut', '7']), '"product"?'],
       [invalidate(['prodcut:7']), '"product"?'],
       [invalidate(['prodcut'], { all: true }), '"product"?'],
       [invalidate(['user', '7']), 'getOrSet user:7?'],
+      [invalidate(['cart:7']), "getOrSet ['cart', 7]?"],
       [invalidate(['product', '7'], { prefix: 'catlog' }), '--prefix catalog?'],
       [invalidate([], { tags: ['price:7'], prefix: 'catalogue' }), '--prefix catalog?'],
       [inspect(['prodcut', '7']), '"product"?'],
@@ -112,6 +113,7 @@ describe.for(KINDS)('on %s', (kind) => {
     for (const [outcome, meant] of mistakes)
       expect(await outcome).toMatchObject({ ok: false, text: expect.stringContaining(`you mean ${meant}`) })
     expect(await invalidate(['page', '7'])).toMatchObject({ ok: true, data: { found: 0 } })
+    expect((await invalidate(['product', 'all'])).text).toMatch(/product --prefix catalog\n.*write --all/)
   })
 
   test.for([

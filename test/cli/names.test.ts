@@ -7,7 +7,7 @@ import { connect, startCluster, startRedis } from '../support/index.js'
 
 function check(url: string, prefix: string, resource?: string, keyPrefix?: string) {
   const target = { url, prefix, keyPrefix }
-  return withFleet(target, (fleet) => checkNames(fleet, target, resource))
+  return withFleet(target, async (fleet) => (await checkNames(fleet, target, resource)).mistake)
 }
 
 test.for([

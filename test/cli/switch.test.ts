@@ -1,7 +1,9 @@
 import { describe, expect, test } from 'vitest'
+import { audit } from '../../src/cli/audit/command.js'
 import { disable } from '../../src/cli/disable/command.js'
 import { doctor } from '../../src/cli/doctor/command.js'
 import { enable } from '../../src/cli/enable/command.js'
+import { inspect } from '../../src/cli/inspect/command.js'
 import { UsageError } from '../../src/cli/outcome.js'
 import { redisStore } from '../../src/redis/index.js'
 import { fleetOn } from '../core/rig.js'
@@ -49,7 +51,7 @@ describe.each(places)('on $name', (place) => {
 
     origin.price = 555
     expect((await enable(target, undefined)).text).toMatch(
-      /^Invalidated and enabled "price"\.\n.*: nothing\.$/,
+      /^Invalidated and enabled "price"\.\nNothing is disabled under .*$/,
     )
     await until(() => app.disabled() === '')
     expect(await app.pages.get(7)).toBe(555)
@@ -98,8 +100,10 @@ test('a mistyped resource or prefix changes nothing, and names the nearest', asy
     disable(target, 'prcie'),
     enable(target, 'prcie'),
     disable({ ...target, prefix: `${target.prefix}x` }, undefined),
+    disable(target, 'all'),
   ])
-  expect(outcomes.map(({ ok }) => ok)).toEqual([false, false, false])
+  expect(outcomes.map(({ ok }) => ok)).toEqual([false, false, false, false])
+  expect(outcomes[3].text).toMatch(/For every resource, leave the name out\.$/)
   for (const { text } of outcomes.slice(0, 2)) expect(text).toContain('Did you mean "price"?')
   expect(await connect(server).keys(`${target.prefix}*:switch:*`)).toEqual([])
   expect(await app.pages.get(7)).toBe(100)
@@ -149,3 +153,12 @@ test.for(['one server', 'a Cluster'])(
     }
   },
 )
+
+test('disable says if no process answered, and audit and inspect say what is disabled', async () => {
+  const { app, target } = await shop()
+  expect((await disable(target, 'price')).text).not.toContain('no process answered')
+  await expect(audit(target, 'price', {}, () => {})).rejects.toThrow('Caching is disabled for "price"')
+  expect((await inspect(target.url, ['price'], target)).text).toMatch(/^ +7 +Disabled /m)
+  await app.cache.close()
+  expect((await disable(target, 'page')).text).toContain('But no process answered')
+})

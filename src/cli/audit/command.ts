@@ -1,10 +1,12 @@
 import { DEFAULT_RATE } from '../../control/audit/audit.js'
 import { HIGHEST_RATE, type Request } from '../../control/audit/question.js'
-import { toMs } from '../../options/duration.js'
+import { isOff } from '../../control/switch/positions.js'
 import type { Target } from '../cache.js'
+import { durationOf } from '../flags.js'
 import { withFleet } from '../fleet.js'
 import { checkNames } from '../names/check.js'
-import { messageOf, type Outcome, UsageError } from '../outcome.js'
+import { type Outcome, UsageError } from '../outcome.js'
+import { describeDisabled, disabledIn, readSwitch } from '../switch.js'
 import { follow } from './follow.js'
 import { outcomeOf } from './report.js'
 
@@ -16,13 +18,8 @@ export interface Flags {
   readonly repair?: boolean
 }
 
-function durationOf(text: string): number {
-  let ms: number
-  try {
-    ms = toMs(text, '--for')
-  } catch (error) {
-    throw new UsageError(messageOf(error))
-  }
+function lengthOf(text: string): number {
+  const ms = durationOf('--for', text)
   if (ms >= 1000 && ms < Infinity) return ms
   throw new UsageError('--for must be a second or more, and finite, such as 30s or 5m.')
 }
@@ -34,21 +31,29 @@ function rateOf(text: string): number {
 }
 
 export async function audit(
-  target: Omit<Target, 'cluster'>,
+  target: Target,
   resource: string | undefined,
   flags: Flags,
   progress: (step: string) => void,
 ): Promise<Outcome> {
   const request: Request = {
     resource: resource ?? null,
-    forMs: durationOf(flags.for ?? '30s'),
+    forMs: lengthOf(flags.for ?? '30s'),
     rate: flags.rate === undefined ? DEFAULT_RATE : rateOf(flags.rate),
     ignored: flags.ignore ?? [],
     values: flags.values ?? false,
     repair: flags.repair ?? false,
   }
   return withFleet(target, async (fleet) => {
-    const mistake = await checkNames(fleet, target, resource)
-    return mistake ?? outcomeOf(request, await follow(fleet.core, request, progress))
+    const { mistake } = await checkNames(fleet, target, resource)
+    if (mistake) return mistake
+    const positions = await readSwitch(fleet.keyspace, target)
+    const { all, except } = disabledIn(positions)
+    if (resource === undefined ? all && except.length === 0 : isOff(positions, resource))
+      throw new Error(
+        `Caching is disabled for ${describeDisabled(positions)}, so no stored value is served, and none can be checked. ` +
+          '`inspect --value` still shows them.',
+      )
+    return outcomeOf(request, await follow(fleet.core, request, progress), describeDisabled(positions))
   })
 }

@@ -1,14 +1,13 @@
 // The result of an audit, for people.
 import type { Difference, Request, Tally } from '../../control/audit/question.js'
 import { spelled } from '../keys/spelling.js'
-import { counted, span } from '../numbers.js'
+import { counted, listed, span } from '../numbers.js'
 import type { Outcome } from '../outcome.js'
 import { printable, quoted, shellWord } from '../printable.js'
 import { table } from '../table.js'
 import { type Findings, totalOf } from './findings.js'
 
-const processesText = (count: number): string => (count === 1 ? '1 process' : `${count} processes`)
-const listed = (names: readonly string[]): string => new Intl.ListFormat('en').format(names)
+const processesText = (count: number): string => counted(count, 'process', 'processes')
 
 function linesOf(resource: string, { key, ageMs, places, placeCount, repaired }: Difference): string[] {
   const paths = places.map(({ path, stored, loaded }) =>
@@ -44,7 +43,7 @@ function hintsOf({ resource, differences }: Tally): string[] {
 }
 
 /** What was left out, or cannot be judged. */
-function notesOf(request: Request, findings: Findings): string[] {
+function notesOf(request: Request, findings: Findings, disabled: string | undefined): string[] {
   const { resources, unable, lost, unfinished, refusing, defined } = findings
   const isWanted = (name: string): boolean => name === (request.resource ?? name)
   const unread = defined.filter(
@@ -66,6 +65,11 @@ function notesOf(request: Request, findings: Findings): string[] {
     unfinished > 0 && `${counted(unfinished, 'check')} did not finish.`,
     unread.length > 0 &&
       `Nothing was checked of ${listed(unread.map(quoted))}. An audit needs hits of fresh values, and a free load slot.`,
+    unread.length > 0 &&
+      request.resource !== null &&
+      'If only other loaders read it, leave the name out. It is then checked through the values that are built from it.',
+    disabled !== undefined &&
+      `Caching is disabled for ${disabled}, and for what is built from it, so that was not checked.`,
     refused.length > 0 && `\`audit: false\` leaves out ${listed(refused.map(quoted))}.`,
     unable > 0 && `${processesText(unable)} could not take part.`,
     lost > 0 && `${processesText(lost)} stopped answering.`,
@@ -80,13 +84,16 @@ function conclusionOf(request: Request, findings: Findings): string {
   const found = `${done} ${counted(differing, 'value')} ${differing === 1 ? 'differs' : 'differ'}.`
   if (!request.repair) return `${found} --repair invalidates what it finds.`
   const unrepaired = totalOf(findings, 'unrepaired')
-  return unrepaired > 0
-    ? `${found} ${unrepaired} could not be invalidated, because Redis did not take the write.`
+  if (unrepaired > 0)
+    return `${found} ${unrepaired} could not be invalidated, because Redis did not take the write.`
+  const listings = findings.resources.flatMap(({ differences }) => differences)
+  return listings.some(({ confirmed, repaired }) => confirmed && !repaired)
+    ? `${found} The repair did not finish. Invalidate the keys that are not marked as invalidated.`
     : `${found} The repair is done, but keys that were not checked may have the same fault.`
 }
 
 /** Throws if nothing was checked, since that shows nothing. */
-export function outcomeOf(request: Request, findings: Findings): Outcome {
+export function outcomeOf(request: Request, findings: Findings, disabled?: string): Outcome {
   const { processes, resources, unfinished } = findings
   if (processes === 0)
     throw new Error(
@@ -100,7 +107,7 @@ export function outcomeOf(request: Request, findings: Findings): Outcome {
       resources,
       false,
     ),
-    notesOf(request, findings).join('\n'),
+    notesOf(request, findings, disabled).join('\n'),
   ].filter(Boolean)
   if (totalOf(findings, 'checked') === 0) {
     const isDefined = request.resource === null || findings.defined.includes(request.resource)

@@ -1,7 +1,7 @@
-import type { Target } from '../cache.js'
+import type { ClusterTarget } from '../cache.js'
 import { connectOnce } from '../connection.js'
 import type { Outcome } from '../outcome.js'
-import { checkPrefix } from '../prefix.js'
+import { checkPrefix } from '../flags.js'
 import { table } from '../table.js'
 import { offSwitch } from './off-switch.js'
 import { channels, scripts } from './permissions.js'
@@ -9,9 +9,9 @@ import { roundTrip } from './round-trip.js'
 import * as server from './server.js'
 
 /** Checks that a server suits Freshet. It writes only keys of its own. It passes unless a check fails. */
-export async function doctor(target: Target): Promise<Outcome> {
+export async function doctor(target: ClusterTarget): Promise<Outcome> {
   const { url, prefix, keyPrefix = '' } = target
-  await checkPrefix(prefix)
+  checkPrefix(prefix)
   const client = await connectOnce(url)
   try {
     const info = await server.readInfo(client)

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Cache } from '../../index.js'
-import { type Target, withCache } from '../cache.js'
+import { type ClusterTarget, withCache } from '../cache.js'
 import { messageOf } from '../outcome.js'
 import { fail, type Finding, ok, skipped } from './finding.js'
 
@@ -10,7 +10,7 @@ const KEYS = Array.from({ length: 24 }, (_, key) => key)
 /** This is too soon for a copy to have been dropped for any other reason than a notice. */
 const NOTICE_WITHIN_MS = 1200
 
-export const roundTrip = (target: Target): Promise<Finding> =>
+export const roundTrip = (target: ClusterTarget): Promise<Finding> =>
   withCache(target, {}, (writer, ofWriter) =>
     withCache(target, {}, async (reader, ofReader) => {
       const failure = await failureOf(writer, reader)

@@ -1,14 +1,13 @@
 import { GET_OR_SET } from '../../cache/get-or-set.js'
 import type { Positions } from '../../control/switch/positions.js'
+import { checkPrefix } from '../flags.js'
 import { cacheOf, lookUp, adHocHint } from '../keys/look-up.js'
 import { type GivenKey, isOnlyName, meaningsOf } from '../keys/meanings.js'
 import { labelOf } from '../keys/spelling.js'
 import { type Keyspace, withKeyspace } from '../keyspace.js'
 import type { CacheName } from '../names/census.js'
-import { unknownName } from '../names/check.js'
+import { spellingAdvice, unknownName } from '../names/check.js'
 import { type Outcome, UsageError } from '../outcome.js'
-import { checkPrefix } from '../prefix.js'
-import { shellWord } from '../printable.js'
 import { keyAt, stemOf } from '../records.js'
 import { describeDisabled, readSwitch } from '../switch.js'
 import { Judge } from './judge.js'
@@ -35,7 +34,7 @@ export async function inspect(
 ): Promise<Outcome> {
   if (words.length > MOST_WORDS)
     throw new UsageError(`Give at most ${MOST_WORDS} keys, or only the resource to list them.`)
-  if (request.prefix !== undefined) await checkPrefix(request.prefix)
+  checkPrefix(request.prefix)
   return withKeyspace(url, async (keyspace) => {
     const cache = await cacheOf(keyspace, request, words[0])
     const positions = await readSwitch(keyspace, cache)
@@ -145,7 +144,7 @@ class Inspection {
     return failure(
       keyAt(this.#stem, likeliest),
       `${labelOf(likeliest)}: No record. A reader loads a new value.\n` +
-        `To check the spelling, list the keys: freshet-cache inspect <url> ${shellWord(likeliest.resource)}`,
+        spellingAdvice(this.#cache, likeliest.resource),
     )
   }
 

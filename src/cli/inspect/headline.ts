@@ -1,7 +1,7 @@
 // What a reader would get, and why, in a sentence or two.
 import { ANY_TAG } from '../../encoding/tags.js'
 import { labelOf } from '../keys/spelling.js'
-import { counted, span } from '../numbers.js'
+import { counted, listed, span } from '../numbers.js'
 import { quoted } from '../printable.js'
 import type { TagCheck } from './snapshot.js'
 import type { Summary, ValueSummary } from './summary.js'
@@ -29,7 +29,7 @@ function whyNotFresh({ damaged, tagCheck, changedParts, marked }: ValueSummary):
   const names = first
     .map(labelOf)
     .concat(count > first.length ? counted(count - first.length, 'more part') : [])
-  return `It was built from ${new Intl.ListFormat('en').format(names)}, which ${count > 1 ? 'have' : 'has'} changed since.`
+  return `It was built from ${listed(names)}, which ${count > 1 ? 'have' : 'has'} changed since.`
 }
 
 function whatHappens({ state, value, lease, backoff }: Summary): string {

@@ -32,7 +32,7 @@ async function rowsOf(judge: Judge, resource: string, ids: readonly string[]) {
   return records.map(({ id, entry }) => ({
     id,
     spelling: spelled(id),
-    state: (entry && states.get(entry)) ?? 'Expired',
+    state: judge.isDisabled(resource) ? 'Disabled' : ((entry && states.get(entry)) ?? 'Expired'),
     ageMs: entry?.ageMs ?? null,
   }))
 }

@@ -1,13 +1,13 @@
 import { isName } from '../../cache/api/settings.js'
 import { CacheError } from '../../index.js'
-import { withFleet } from '../fleet.js'
+import { checkPrefix, durationOf } from '../flags.js'
+import { withFleetIn } from '../fleet.js'
 import { cacheOf } from '../keys/look-up.js'
 import { isOnlyName } from '../keys/meanings.js'
 import { type Keyspace, withKeyspace } from '../keyspace.js'
 import type { CacheName } from '../names/census.js'
 import { askResources, otherSplit, unknownName, unknownPrefix } from '../names/check.js'
 import { type Outcome, UsageError } from '../outcome.js'
-import { checkPrefix } from '../prefix.js'
 import { shellWord } from '../printable.js'
 import { stemOf } from '../records.js'
 import { Parts } from './find.js'
@@ -49,13 +49,14 @@ export async function invalidate(
   progress: (step: string) => void = () => {},
 ): Promise<Outcome> {
   checkForm(words, request)
-  if (request.prefix !== undefined) await checkPrefix(request.prefix)
+  checkPrefix(request.prefix)
+  if (request.originLag !== undefined) durationOf('--origin-lag', request.originLag)
   try {
     return await withKeyspace(url, async (keyspace) => {
       const cache = await cacheOf(keyspace, request, words[0])
       const parts = request.deep ? new Parts(stemOf(cache)) : undefined
       const selection = await select({ keyspace, cache, parts, progress }, words, request)
-      return send(url, { keyspace, cache, parts, progress }, selection, request)
+      return send({ keyspace, cache, parts, progress }, selection, request)
     })
   } catch (error) {
     throw error instanceof CacheError && error._tag.startsWith('Invalid')
@@ -69,13 +70,14 @@ function select(search: Search, words: readonly string[], { jsonKeys = [], tags 
   return all ? selectAll(search, words[0] as string) : selectKeys(search, words, jsonKeys)
 }
 
-async function send(url: string, search: Search, selection: Selection, request: Request): Promise<Outcome> {
+async function send(search: Search, selection: Selection, request: Request): Promise<Outcome> {
   const { keyspace, cache } = search
   const parts = await search.parts?.read(keyspace)
   const partsToSend = parts ? [...parts.found, ...parts.absent] : []
   const resources = new Set([...selection.resources, ...partsToSend.map(({ resource }) => resource)])
-  return withFleet(
-    { url, ...cache },
+  return withFleetIn(
+    keyspace,
+    cache,
     async (fleet) => {
       const reported = await askResources(fleet, [...resources])
       // The records would be deleted, and no process would hear of it.

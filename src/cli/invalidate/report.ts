@@ -1,8 +1,9 @@
 import { labelOf } from '../keys/spelling.js'
 import type { CacheName } from '../names/census.js'
+import { meansAll, spellingAdvice } from '../names/check.js'
 import { counted } from '../numbers.js'
 import type { Outcome } from '../outcome.js'
-import { quoted, shellWord } from '../printable.js'
+import { quoted } from '../printable.js'
 import { type Address, keyAt, stemOf } from '../records.js'
 import type { Parts } from './find.js'
 import type { Sent } from './selections.js'
@@ -30,11 +31,8 @@ function countOf(found: number, among: number | undefined): string {
   return `Found ${count}${among ? ` among the first ${among.toLocaleString('en')}` : ''}.`
 }
 
-function aboutRecords(
-  { what, found, among, records, missing, ambiguous }: Sent,
-  { prefix }: CacheName,
-): string[] {
-  const under = `under the prefix ${quoted(prefix)}`
+function aboutRecords({ what, found, among, records, missing, ambiguous }: Sent, cache: CacheName): string[] {
+  const under = `under the prefix ${quoted(cache.prefix)}`
   if (what !== undefined) return [`Invalidated ${what} ${under}. ${countOf(found, among)}`]
   const lines = found > 0 ? [`Invalidated ${counted(found, 'record')} ${under}:`, ...listOf(records)] : []
   if (ambiguous) lines.push('What you wrote can mean each of these, so all were invalidated.')
@@ -44,7 +42,7 @@ function aboutRecords(
     `Found no record${found > 0 ? '' : ` ${under}`} of:`,
     ...listOf(missing),
     'The invalidation was sent all the same, for any copy in a process.',
-    `To check the spelling, list the keys: freshet-cache inspect <url> ${shellWord(missing[0].resource)}`,
+    spellingAdvice(cache, missing[0].resource),
   ]
 }
 
@@ -85,6 +83,7 @@ export function describeDone({ cache, sent, parts, mistake, lagUnknown }: Done):
   if (mistake) lines.push(mistake.text)
   const isPattern = sent.missing.some(({ id }) => id.includes('*'))
   if (isPattern) lines.push('A * in a key is no wildcard. To invalidate many keys, use --all or --tag.')
+  else if (sent.missing.some(({ id }) => meansAll(id))) lines.push('To invalidate every key, write --all.')
   const leftParts = parts !== undefined && sent.missing.length > 0
   return { ok: !mistake && !isPattern && !leftParts, data, text: lines.join('\n') }
 }

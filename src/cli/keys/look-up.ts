@@ -63,15 +63,15 @@ export async function adHocHint(
   [likeliest, ...others]: GivenKey,
 ): Promise<string | undefined> {
   if (likeliest.resource === GET_OR_SET) return undefined
-  if (others.some(({ resource }) => resource === GET_OR_SET))
-    return 'As a key of getOrSet it has no record either.'
   const readings = adHocKeysLike(words)
   const outlines = await reachableOutlinesOf(
     keyspace,
     readings.map((reading) => keyAt(stem, reading)),
   )
   const meant = readings.find((_, index) => isInUse(outlines[index]))
-  return meant && `Or did you mean ${labelOf(meant)}?`
+  if (meant) return `Or did you mean ${labelOf(meant)}?`
+  const wasTried = others.some(({ resource }) => resource === GET_OR_SET)
+  return wasTried ? 'As a key of getOrSet it has no record either.' : undefined
 }
 
 /** Every way in which a key can begin with a `keyPrefix` and a prefix, and still have a resource. The shortest is first. */

@@ -150,5 +150,9 @@ export function meaningsOf(
 /** The keys of `getOrSet` that a resource and its key, such as `user 7`, may have been meant for. */
 export const adHocKeysLike = (words: readonly string[]): Reading[] => [
   ...asKey(GET_OR_SET, words.join(':')),
+  ...asKey(
+    GET_OR_SET,
+    words.flatMap((word) => word.split(':')),
+  ),
   ...asKey(GET_OR_SET, words),
 ]

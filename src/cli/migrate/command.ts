@@ -1,7 +1,7 @@
 import { FORMAT } from '../../redis/records/format.js'
 import { parseUrl } from '../connection.js'
 import type { Outcome } from '../outcome.js'
-import { checkPrefix } from '../prefix.js'
+import { checkPrefix } from '../flags.js'
 import { currentId } from './format-1.js'
 import { inPlaceConverter } from './in-place.js'
 import { Renamer } from './renamed.js'
@@ -35,7 +35,7 @@ function currentName(key: string, stem: string): string | undefined {
 /** Converts a cache's records from format 1. It passes if none is left. */
 export async function migrate(url: string, options: MigrateOptions): Promise<Outcome> {
   const { prefix, keyPrefix = '', when } = options
-  await checkPrefix(prefix)
+  checkPrefix(prefix)
   const stem = `${keyPrefix}${prefix}:`
   const tally = new Tally()
   const startMs = performance.now()

@@ -1,9 +1,9 @@
 // Catches a mistyped prefix or resource, on which a command would do nothing and report success.
 import { REPORT, type ResourceReport } from '../../control/report/report.js'
 import { CacheError } from '../../index.js'
-import type { Target } from '../cache.js'
 import type { Fleet } from '../fleet.js'
-import { isForbidden, type Keyspace, withKeyspace } from '../keyspace.js'
+import { isForbidden, type Keyspace } from '../keyspace.js'
+import { listed } from '../numbers.js'
 import type { Outcome } from '../outcome.js'
 import { quoted, shellWord } from '../printable.js'
 import { stemOf } from '../records.js'
@@ -11,6 +11,8 @@ import { type CacheName, cachesIn, listeningCaches, resourcesIn } from './census
 import { nearestFirst } from './nearest.js'
 
 const SHOWN_NAMES = 8
+
+export const meansAll = (word: string): boolean => /^(all|\*)$/i.test(word)
 
 /** The resources of the running processes, or nothing if none answers. It waits only until all of `wanted` are known. */
 export async function askResources(
@@ -36,22 +38,33 @@ export async function askResources(
   }
 }
 
-/** The outcome of the command if neither Redis nor a running process knows the prefix, or the resource if one is given. */
+/**
+ * For a command whose resource is optional. The `mistake` is its outcome if neither Redis nor a running process knows the
+ * prefix, or the resource.
+ */
 export async function checkNames(
   fleet: Fleet,
-  target: Omit<Target, 'cluster'>,
+  cache: CacheName,
   resource?: string,
-): Promise<Outcome | undefined> {
+): Promise<{ mistake: Outcome | undefined; answered: boolean }> {
   const reported = await askResources(fleet, resource === undefined ? [] : [resource])
-  return withKeyspace(target.url, (keyspace) => unknownName(keyspace, target, resource, reported))
+  const mistake = await unknownName(
+    fleet.keyspace,
+    cache,
+    resource,
+    reported,
+    'For every resource, leave the name out.',
+  )
+  return { mistake, answered: reported !== undefined }
 }
 
-/** The same, given what the processes have reported, if any has. It only reads. */
+/** That outcome, given what the processes have reported, if any has. `forAll` is the advice for a name that means all. */
 export async function unknownName(
   keyspace: Keyspace,
   cache: CacheName,
   resource: string | undefined,
   reported: readonly { readonly name: string }[] | undefined,
+  forAll?: string,
 ): Promise<Outcome | undefined> {
   const known = new Set(reported?.map(({ name }) => name))
   if (reported && (resource === undefined || known.has(resource))) return undefined
@@ -68,7 +81,13 @@ export async function unknownName(
     if (!reported) return undefined
   }
   if (resource !== undefined && (reported || known.size > 0))
-    return unknownResource(cache, resource, known, reported !== undefined)
+    return unknownResource(
+      cache,
+      resource,
+      known,
+      reported !== undefined,
+      meansAll(resource) ? forAll : undefined,
+    )
   return unknownPrefix(cache, await nearestCache(keyspace, cache, resource))
 }
 
@@ -99,6 +118,13 @@ async function nearestCache(
 export const flagsOf = ({ prefix, keyPrefix }: CacheName): string =>
   `--prefix ${shellWord(prefix)}${keyPrefix ? ` --key-prefix ${shellWord(keyPrefix)}` : ''}`
 
+/** The URL is left out, since it may hold a password. */
+export const commandLine = (command: string, cache: CacheName, resource?: string): string =>
+  `freshet-cache ${command} <url> ${resource === undefined ? '' : `${shellWord(resource)} `}${flagsOf(cache)}`
+
+export const spellingAdvice = (cache: CacheName, resource: string): string =>
+  `To check the spelling, list the keys: ${commandLine('inspect', cache, resource)}`
+
 export function unknownPrefix({ prefix, keyPrefix }: CacheName, meant: CacheName | undefined): Outcome {
   const under = keyPrefix ? ` and the key prefix ${quoted(keyPrefix)}` : ''
   const advice = meant
@@ -113,13 +139,17 @@ function unknownResource(
   resource: string,
   known: ReadonlySet<string>,
   answered: boolean,
+  advice: string | undefined,
 ): Outcome {
   const [nearest, ...others] = nearestFirst(resource, known)
   const shown = others.slice(0, SHOWN_NAMES).map(quoted)
   if (others.length > SHOWN_NAMES) shown.push(`${others.length - SHOWN_NAMES} more`)
-  const error =
-    `Found no ${answered ? '' : 'record of a '}resource ${quoted(resource)} under the prefix ${quoted(prefix)}.` +
-    (nearest === undefined ? '' : ` Did you mean ${quoted(nearest)}?`)
-  const rest = shown.length > 0 ? `\nIt also has ${new Intl.ListFormat('en').format(shown)}.` : ''
+  const unknown = `Found no ${answered ? '' : 'record of a '}resource ${quoted(resource)} under the prefix ${quoted(prefix)}.`
+  if (advice) {
+    const error = `${unknown} ${advice}`
+    return { ok: false, data: { error, unknown: 'resource', suggestion: null }, text: error }
+  }
+  const error = unknown + (nearest === undefined ? '' : ` Did you mean ${quoted(nearest)}?`)
+  const rest = shown.length > 0 ? `\nIt also has ${listed(shown)}.` : ''
   return { ok: false, data: { error, unknown: 'resource', suggestion: nearest ?? null }, text: error + rest }
 }

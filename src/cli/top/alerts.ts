@@ -1,6 +1,7 @@
 // What an engineer must see first, wherever its row is.
 import { flagsOf } from '../names/check.js'
-import { amount, counted } from './format.js'
+import { counted } from '../numbers.js'
+import { amount } from './format.js'
 import type { Snapshot } from './monitor.js'
 import { sorted } from './order.js'
 import type { Health } from './roster.js'

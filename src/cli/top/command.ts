@@ -1,8 +1,7 @@
-import { toMs } from '../../options/duration.js'
 import type { Target } from '../cache.js'
+import { checkPrefix, durationOf } from '../flags.js'
 import { withFleet } from '../fleet.js'
-import { messageOf, type Outcome, UsageError } from '../outcome.js'
-import { checkPrefix } from '../prefix.js'
+import { type Outcome, UsageError } from '../outcome.js'
 import { showLive } from './live.js'
 import { Monitor } from './monitor.js'
 import { isSort, SORTS, sorted } from './order.js'
@@ -23,25 +22,20 @@ export interface Request {
 }
 
 function intervalOf(every: string): number {
-  let everyMs: number
-  try {
-    everyMs = toMs(every, '--every')
-  } catch (error) {
-    throw new UsageError(`--every needs a unit, as in 5s. ${messageOf(error)}`)
-  }
+  const everyMs = durationOf('--every', every)
   if (everyMs < SHORTEST_MS || everyMs > LONGEST_MS) throw new UsageError('--every must be from 100ms to 1m.')
   return everyMs
 }
 
 /** Live on a terminal, and else once. Once, it fails if no process answers. */
 export async function top(
-  target: Omit<Target, 'cluster'>,
+  target: Target,
   { filter, once, json, every, sort = 'reads', kinds = false }: Request,
   terminal: Terminal = process,
 ): Promise<Outcome> {
   if (!isSort(sort)) throw new UsageError(`--sort must be one of ${SORTS.join(', ')}.`)
   const everyMs = every === undefined ? undefined : intervalOf(every)
-  await checkPrefix(target.prefix)
+  checkPrefix(target.prefix)
   const { stdout } = terminal
   const colored = stdout.isTTY && stdout.hasColors()
 

@@ -52,7 +52,7 @@ export interface Contents {
   readonly otherCaches: readonly CacheName[]
 }
 
-type Place = Omit<Target, 'cluster'>
+type Place = Target
 
 const figure = (told: unknown): number | null => (told == null ? null : Number(told))
 

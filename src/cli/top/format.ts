@@ -43,9 +43,6 @@ export function age(ms: Figure): string {
   return `${Math.floor(ms / unitMs)}${unit}`
 }
 
-export const counted = (count: number, one: string, many: string): string =>
-  `${count.toLocaleString('en')} ${count === 1 ? one : many}`
-
 /** The latest figures, on a scale from 0 to `top` or their largest. Only 0 is the lowest level, and no figure is a gap. */
 export function sparkline(figures: readonly Figure[], cells: number, top?: number): string {
   const shown = figures.slice(-cells)

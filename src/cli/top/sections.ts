@@ -1,7 +1,8 @@
 // The parts that the screens and the printout are made of.
+import { counted, listed } from '../numbers.js'
 import { alertsOf } from './alerts.js'
 import type { Contents } from './contents.js'
-import { amount, counted, loadTime, size } from './format.js'
+import { amount, loadTime, size } from './format.js'
 import type { Grid } from './grid.js'
 import type { Series, Snapshot } from './monitor.js'
 import { byHealth, type Sort, sorted } from './order.js'
@@ -70,7 +71,7 @@ function denialOf({ denied, shares }: Contents): string {
       : denied.includes('MEMORY')
         ? ", so sizes are the records' lengths, without overhead"
         : ''
-  return `Redis denies ${new Intl.ListFormat('en').format(denied)}${effect}.`
+  return `Redis denies ${listed(denied)}${effect}.`
 }
 
 export function redisSection({ redis, redisError }: Snapshot, area: Area): Line[] {

@@ -391,7 +391,9 @@ test('values that only subscribers see are checked too, and a key that two proce
     ok: false,
     text: expect.stringContaining('2 processes. 1 value differs'),
   })
-  await audit({ repair: true })
+  expect(outcomeOf({ ...request, repair: true }, findings).text).toContain('The repair did not finish')
+  const repair = await audit({ repair: true })
+  expect(outcomeOf(repair.request, repair.findings).text).toContain('The repair is done')
   expect(seen).toEqual([1, 1, 2, 2])
 })
 
@@ -404,6 +406,9 @@ test('it does not succeed if no process answers, or none has a hit', async () =>
   const idle = await audit({ forMs: 1000 })
   expect(() => outcomeOf(idle.request, idle.findings)).toThrow(
     /No value was checked[^]*Nothing was checked of "price"/,
+  )
+  expect(() => outcomeOf({ ...idle.request, resource: 'price' }, idle.findings, '"stock"')).toThrow(
+    /leave the name out[^]*Caching is disabled for "stock"/,
   )
 })
 

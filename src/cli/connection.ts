@@ -1,5 +1,6 @@
 import { Redis } from 'ioredis'
 import { isReply, messageOf as describeFailure } from '../redis/errors.js'
+import { tlsTo } from '../redis/tls.js'
 import { parseUrl as parseRedisUrl } from '../redis/url.js'
 import { asUsage } from './outcome.js'
 
@@ -11,6 +12,7 @@ export const parseUrl = (text: string): URL => asUsage(() => parseRedisUrl(text)
 export async function connectOnce(text: string): Promise<Redis> {
   const url = parseUrl(text)
   const client = new Redis(url.href, {
+    ...(url.protocol === 'rediss:' && { tls: tlsTo(url.hostname) }),
     lazyConnect: true,
     retryStrategy: () => null,
     connectTimeout: TIMEOUT_MS,

@@ -2,7 +2,7 @@ import type { Cluster, Redis } from 'ioredis'
 import { Options } from '../options/options.js'
 import type { Store } from '../store/port.js'
 import { SILENCE_MS } from './connections/silence.js'
-import { type RedisAddress, type RedisStoreOptions, templateFor } from './options.js'
+import { type RedisAddress, type RedisStoreOptions, targetOf } from './options.js'
 import { redisSession } from './session.js'
 
 export type { RedisAddress, RedisStoreOptions }
@@ -22,8 +22,9 @@ export function redisStore(
 ): Store {
   const timeoutMs =
     new Options(given, 'redisStore', ['readTimeout']).finiteDuration('readTimeout', 1) ?? SILENCE_MS
-  const template = isClient(where) ? where : templateFor(where)
+  const target = isClient(where) ? { template: where } : targetOf(where)
   return {
-    open: ({ prefix }) => redisSession({ template, prefix, timeoutMs, keepsAlive: template !== where }),
+    open: ({ prefix }) =>
+      redisSession({ ...target, prefix, timeoutMs, keepsAlive: target.template !== where }),
   }
 }

@@ -1,15 +1,16 @@
 // What `redisStore` takes, and the ioredis client that stands for it.
-import { isIP } from 'node:net'
-import { checkServerIdentity, type ConnectionOptions } from 'node:tls'
+import type { ConnectionOptions } from 'node:tls'
 import { Cluster, type NatMap, Redis, type RedisOptions } from 'ioredis'
 import type { Duration } from '../options/duration.js'
 import { Options } from '../options/options.js'
 import { CacheError } from '../machine/errors.js'
+import type { PasswordSource, Target } from './connections/template.js'
+import { tlsTo, tlsToNode } from './tls.js'
 import { parseUrl } from './url.js'
 
 /** Where Redis is. Give one of `url`, `host`, `path`, `sentinels` and `cluster`. The other names are those of ioredis. */
 export interface RedisAddress {
-  /** `redis://[user:password@]host[:port][/db]`, or `rediss://` for TLS. */
+  /** `redis://[user:password@]host[:port][/db]`, or `rediss://` for TLS. `valkey://` and `valkeys://` are the same. */
   readonly url?: string | URL | undefined
   readonly host?: string | undefined
   readonly port?: number | string | undefined
@@ -26,7 +27,8 @@ export interface RedisAddress {
   /** One or more nodes of a Cluster. The user, the password and TLS of the first URL apply to all nodes. */
   readonly cluster?: readonly (string | URL | Node)[] | undefined
   readonly username?: string | undefined
-  readonly password?: string | undefined
+  /** A function is called for each new connection and once a minute, so the password can change. */
+  readonly password?: string | PasswordSource | undefined
   readonly db?: number | undefined
   /** `true`, or the options of `tls.connect`. */
   readonly tls?: boolean | ConnectionOptions | undefined
@@ -48,8 +50,10 @@ export interface RedisStoreOptions {
 }
 
 const PLACES = ['url', 'host', 'path', 'sentinels', 'cluster']
-const TEXTS = 'host path name sentinelUsername sentinelPassword username password keyPrefix'.split(' ')
-const NAMES = [...new Set([...PLACES, ...TEXTS, 'port', 'family', 'db', 'tls', 'sentinelTLS', 'natMap'])]
+const TEXTS = 'host path name sentinelUsername sentinelPassword username keyPrefix'.split(' ')
+const NAMES = [
+  ...new Set([...PLACES, ...TEXTS, 'password', 'port', 'family', 'db', 'tls', 'sentinelTLS', 'natMap']),
+]
 
 const invalid = (message: string): CacheError => new CacheError('InvalidOption', message)
 
@@ -82,6 +86,8 @@ function checked(address: unknown): RedisAddress {
       throw options.refusal(name, 'must be text')
   if (/[/@]/.test(given.host ?? ''))
     throw options.refusal('host', 'must be a name or an address. Give a URL as `url`')
+  if (!['string', 'function', 'undefined'].includes(typeof given.password))
+    throw options.refusal('password', 'must be text, or a function that returns it')
   options.get('port', 'a port number', (port) => /^[1-9]\d*$/.test(String(port)) && Number(port) < 2 ** 16)
   options.get('family', '0, 4 or 6', (family) => [0, 4, 6].includes(family as number))
   options.get('tls', 'true, false or an object', (tls) => ['boolean', 'object'].includes(typeof tls))
@@ -96,35 +102,35 @@ function checked(address: unknown): RedisAddress {
   return given
 }
 
-/** A client that never connects. The store copies its options. */
-export function templateFor(address: unknown): Redis | Cluster {
+/** Its template is a client that never connects. */
+export function targetOf(address: unknown): Target {
   const { url, cluster, tls: givenTls, natMap, ...rest } = checked(address)
   const nodes = (cluster ?? (url === undefined ? [] : [url])).map((node): RedisOptions =>
     isUrl(node) ? optionsIn(node) : node,
   )
-  const own = Object.fromEntries(Object.entries(rest).filter(([, setting]) => setting !== undefined))
+  const passwordSource = typeof rest.password === 'function' ? rest.password : undefined
+  const own = Object.fromEntries(
+    Object.entries(rest).filter(([, setting]) => setting !== undefined && setting !== passwordSource),
+  )
   const { tls: urlTls, ...merged }: RedisOptions = { ...nodes[0], ...own }
   const { host = '' } = merged
-  // Some services choose the database by the name in the TLS handshake, and Node does not send one by itself.
-  const named = !cluster && host !== '' && isIP(host) === 0 && { servername: host }
-  // Some Clusters name their nodes by address, and give all of them the certificate of the name that clients start from.
-  const either: ConnectionOptions | undefined = cluster && {
-    checkServerIdentity: (node, cert) => checkServerIdentity(node, cert) && checkServerIdentity(host, cert),
-  }
-  const tls =
-    (givenTls ?? urlTls)
-      ? { tls: { ...named, ...either, ...(typeof givenTls === 'object' && givenTls) } }
-      : undefined
+  const isSecure = Boolean(givenTls ?? urlTls)
+  const ownTls = typeof givenTls === 'object' ? givenTls : {}
   const shared = { lazyConnect: true, ...(natMap && { natMap }) }
-  if (!cluster)
-    return new Redis({ ...merged, ...tls, ...shared, enableTLSForSentinelMode: tls !== undefined } as never)
-  return new Cluster(
+  if (!cluster) {
+    const tls = isSecure && { tls: { ...tlsTo(host), ...ownTls } }
+    const template = new Redis({ ...merged, ...tls, ...shared, enableTLSForSentinelMode: isSecure } as never)
+    return { template, passwordSource }
+  }
+  const template = new Cluster(
     nodes.map(({ host, port }) => ({ host, port })),
     {
       ...shared,
-      redisOptions: { ...merged, ...tls } as never,
+      redisOptions: { ...merged, ...(isSecure && { tls: ownTls }) } as never,
       // A certificate is for the node's name, which ioredis would replace with its address.
-      ...(tls && { dnsLookup: (name, found) => found(null, name) }),
+      ...(isSecure && { dnsLookup: (name, found) => found(null, name) }),
     },
   )
+  const tlsOfNode = (node: string): ConnectionOptions => ({ ...tlsToNode(node, host), ...ownTls })
+  return { template, passwordSource, tlsOfNode: isSecure ? tlsOfNode : undefined }
 }

@@ -30,6 +30,8 @@ function isRedisUrl({ protocol, username, password, hostname, pathname, searchPa
 /** Refuses anything but a Redis URL. The message never repeats the text, which may hold a password. */
 export function parseUrl(given: unknown): URL {
   const url = URL.canParse(String(given)) ? new URL(String(given)) : undefined
+  // ioredis knows only Redis's schemes.
+  if (url) url.protocol = url.protocol.replace(/^valkey/, 'redis')
   if (url && isRedisUrl(url)) return url
   throw new CacheError(
     'InvalidOption',

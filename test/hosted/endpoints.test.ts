@@ -84,6 +84,7 @@ describe('redisStore', () => {
     [{ cluster: [] }, /list of URLs/],
     [{ host: 'redis://:secret@host' }, /as `url`/],
     [{ host: 'a', tls: 'false' }, /`tls`/],
+    [{ host: 'a', password: Promise.resolve('secret') }, /`password`.*a function/],
     [{ host: 'a', port: 'six' }, /`port`/],
     [{ host: 'a', port: 65_536 }, /`port`/],
     ['redis://:secret@host?db=', /`db` number/],

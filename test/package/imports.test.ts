@@ -49,7 +49,7 @@ test.each([
       ['session.ts', 'index.ts', 'options.ts'],
       ['records'],
       ['connections'],
-      ['scripts', 'errors.ts', 'url.ts'],
+      ['scripts', 'errors.ts', 'tls.ts', 'url.ts'],
     ],
   ],
 ])('the folders of src/%s import only downwards', (folder, layers) => {

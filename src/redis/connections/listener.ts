@@ -36,6 +36,7 @@ export class Listener {
       channel === this.#echoChannel ? this.#echoes.get(message)?.() : host.onMessage(channel, message)
     this.subscriber = new ReconnectingClient({
       create: (failures) => topology.clientOf(primary.address, failures),
+      signIn: (client) => topology.credentials.signIn(client),
       prepare: (client) => client.on('message', onMessage).subscribe(...channels, ...primary.channels),
       isRefusal: (reason) => topology.classify(reason)._tag === 'StoreRefused',
       onChange: (reason) => {

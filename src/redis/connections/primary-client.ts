@@ -18,6 +18,7 @@ export interface PrimaryHost {
   /** How long a request may go without any reply, besides two round trips. */
   readonly timeoutMs: number
   create(failures: number): Redis
+  signIn(client: Redis): Promise<void>
   /** Checks the server behind a new connection, before any request uses it. */
   verify(commands: Commands): Promise<void>
   /** A command has failed with `error`. This rejects if the server no longer works as a primary at all. */
@@ -86,6 +87,7 @@ export class PrimaryClient {
     let verified: Commands | undefined
     this.#host = host
     this.#client = new ReconnectingClient({
+      signIn: (client) => host.signIn(client),
       create: (failures) => host.create(failures),
       prepare: (client) => host.verify((verified = new Commands(client))),
       isRefusal: () => false,

@@ -39,6 +39,8 @@ const detached = new AsyncResource('FreshetConnection')
 export interface ClientHost {
   /** Makes a client with `OWN_OPTIONS`. It throws if there is no server to connect to. */
   create(failures: number): Redis
+  /** Gives it credentials, before it connects. */
+  signIn?(client: Redis): Promise<void>
   /** What a connection must do before it counts as ready. */
   prepare(client: Redis): Promise<unknown>
   /** Whether the server has refused, so that another attempt is of no use for a while. */
@@ -113,16 +115,20 @@ export class ReconnectingClient {
     client.on('error', fail)
     client.on('close', () => fail(new Error('it closed the connection.')))
     client.on('connect', () => client.stream.unref())
-    client
-      .connect()
-      .then(() => this.#host.prepare(client))
-      .then(() => {
-        if (this.#client !== client) return
-        clearTimeout(this.#timer)
-        this.#timeouts = 0
-        this.#readyAt = performance.now()
-        this.ready = client
-        this.#host.onChange()
-      }, fail)
+    this.#open(client).then(() => {
+      if (this.#client !== client) return
+      clearTimeout(this.#timer)
+      this.#timeouts = 0
+      this.#readyAt = performance.now()
+      this.ready = client
+      this.#host.onChange()
+    }, fail)
+  }
+
+  async #open(client: Redis): Promise<void> {
+    await this.#host.signIn?.(client)
+    if (this.#client !== client) return
+    await client.connect()
+    await this.#host.prepare(client)
   }
 }

@@ -1,30 +1,28 @@
 import type { Cluster, ClusterOptions, Redis } from 'ioredis'
+import type { Credentials } from './credentials.js'
 import { OWN_OPTIONS } from './reconnecting-client.js'
 import { FIRST_CONNECTION_MS } from './silence.js'
-import { assertOpen, copyOf } from './template.js'
+import { assertOpen, copyOf, type Target } from './template.js'
 
 const addressOf = ({ options }: Redis): string => `${options.host}:${options.port}`
-
-function setUp(node: Redis): void {
-  node.on('connect', () => node.stream.unref())
-  // ioredis does not handle a failure of the ASKING that it sends before a redirected command, which would end the process.
-  const asking = node.asking.bind(node)
-  node.asking = () => asking().catch(() => 'OK')
-}
 
 /** Which primary of a Cluster has each slot. A copy of the user's Cluster finds that out, and follows redirections. */
 export class SlotMap {
   /** It is replaced when none of the nodes that it knows answers. */
   cluster: Cluster | undefined
   readonly #template: Cluster
+  readonly #tlsOfNode: Target['tlsOfNode']
+  readonly #credentials: Credentials
   readonly #onRefresh: () => void
   #refreshing: Promise<unknown> | undefined
   #candidate: Cluster | undefined
   #failure: unknown
   #closed = false
 
-  constructor(template: Cluster, onRefresh: () => void) {
-    this.#template = template
+  constructor({ template, tlsOfNode }: Target, credentials: Credentials, onRefresh: () => void) {
+    this.#template = template as Cluster
+    this.#tlsOfNode = tlsOfNode
+    this.#credentials = credentials
     this.#onRefresh = onRefresh
   }
 
@@ -58,19 +56,34 @@ export class SlotMap {
 
   async #read(): Promise<void> {
     assertOpen(this.#template)
+    await this.#credentials.renew()
     const known = this.cluster
     if (known?.status === 'ready' && !(await new Promise((done) => known.refreshSlotsCache(done)))) return
     if (this.#closed) return
     const cluster = (this.#candidate = this.#template.duplicate([], this.#options() as never))
     let nodeError: unknown
     cluster.on('error', () => {})
-    cluster.on('node error', (error) => (nodeError = error))
-    cluster.on('+node', setUp)
+    const onNodeError = (error: unknown): void => void (nodeError ??= error)
+    cluster.on('node error', onNodeError)
+    cluster.on('+node', (node) => this.#setUp(node, onNodeError))
     await cluster.connect().catch((reason: unknown) => Promise.reject(nodeError ?? reason))
     if (this.#closed) return cluster.disconnect()
     known?.disconnect()
     this.cluster = cluster.on('refresh', this.#onRefresh)
     this.#onRefresh()
+  }
+
+  /** ioredis has made the client, and has not connected it yet. */
+  #setUp(node: Redis, onError: (error: unknown) => void): void {
+    if (this.#tlsOfNode) node.options.tls = this.#tlsOfNode(node.options.host as string)
+    this.#credentials.keepCurrent(node)
+    node.on('connect', () => node.stream.unref())
+    // ioredis asks for the slots through a copy, and drops its errors, such as a certificate that does not match.
+    const duplicate = node.duplicate.bind(node)
+    node.duplicate = ((options: never) => duplicate(options).on('error', onError)) as Redis['duplicate']
+    // ioredis does not handle a failure of the ASKING that it sends before a redirected command, which would end the process.
+    const asking = node.asking.bind(node)
+    node.asking = () => asking().catch(() => 'OK')
   }
 
   #options(): ClusterOptions {

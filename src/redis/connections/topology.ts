@@ -5,11 +5,12 @@ import type { Cluster, Redis } from 'ioredis'
 import type { CacheError } from '../../machine/errors.js'
 import { fromRejection, isRedirection, unavailable } from '../errors.js'
 import { Commands } from './commands.js'
+import { Credentials } from './credentials.js'
 import { LOGGING_SENDER, noticeChannel } from './notices.js'
 import { PrimaryClient } from './primary-client.js'
 import { Sentinels } from './sentinels.js'
 import { SlotMap } from './slot-map.js'
-import { assertOpen, copyOf, type Template } from './template.js'
+import { assertOpen, copyOf, type Target } from './template.js'
 
 const SLOTS = 16_384
 /** A Cluster has a channel for each run of this many slots, so that a subscriber hears only its own node's notices. */
@@ -35,8 +36,7 @@ export interface TopologyHost {
   onNewPrimary(): void
 }
 
-export interface Settings {
-  readonly template: Template
+export interface Settings extends Target {
   readonly prefix: string
   readonly timeoutMs: number
   /** Whether the session keeps the process alive, since no client of the user's does. */
@@ -47,6 +47,7 @@ export class Topology {
   /** Only a Cluster has one. */
   readonly slots: SlotMap | undefined
   readonly sentinels: Sentinels
+  readonly credentials: Credentials
   /** Whether keys may be in different shards, so that a command takes only one. A single endpoint can hide several. */
   sharded: boolean
   /** Cleared for good once a plain read has been answered by a replica that lags. */
@@ -68,7 +69,10 @@ export class Topology {
   constructor(settings: Settings, host: TopologyHost) {
     const { template, prefix } = settings
     const { condition, options } = template as Redis
-    this.slots = template.isCluster ? new SlotMap(template as Cluster, () => host.onSlotsRead()) : undefined
+    this.credentials = new Credentials(template, settings.passwordSource)
+    this.slots = template.isCluster
+      ? new SlotMap(settings, this.credentials, () => host.onSlotsRead())
+      : undefined
     this.sentinels = new Sentinels(template as Redis, () => host.onNewPrimary())
     this.sharded = template.isCluster
     this.keyPrefix = options.keyPrefix ?? ''
@@ -100,6 +104,7 @@ export class Topology {
     const node = new PrimaryClient({
       timeoutMs: this.#settings.timeoutMs,
       create: (failures) => this.clientOf(address, failures),
+      signIn: (client) => this.credentials.signIn(client),
       verify: (commands) => this.#host.verify(address, commands),
       check: (commands, error) => this.#host.check(address, commands, error),
       classify: (rejection) => this.classify(rejection),
@@ -205,6 +210,7 @@ export class Topology {
     for (const node of this.#nodes.values()) node.close()
     this.slots?.close()
     this.sentinels.close()
+    this.credentials.close()
   }
 
   #slotChannel(slot: number): string {

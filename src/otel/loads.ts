@@ -6,7 +6,7 @@ import {
   trace,
   type Tracer,
 } from '@opentelemetry/api'
-import type { CacheError, LoadWrapper } from '../index.js'
+import { CacheError, type LoadWrapper } from '../index.js'
 
 /** The SDK's default buckets are made for milliseconds. These end at the default `loadTimeout`. */
 const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30]
@@ -15,6 +15,13 @@ const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5
 const outcomeOf = ({ aborted, reason }: AbortSignal): string => {
   if (!aborted) return 'failed'
   return (reason as CacheError)._tag === 'LoadTimedOut' ? 'timedOut' : 'aborted'
+}
+
+/** A name from a small set, as OpenTelemetry asks. Many subclasses of Error do not set `name`. */
+const errorTypeOf = (error: unknown): string => {
+  if (error instanceof CacheError) return error._tag
+  if (!(error instanceof Error)) return '_OTHER'
+  return error.name === 'Error' ? error.constructor.name || error.name : error.name
 }
 
 /** A watched key loads in its first subscriber's context for ever, and that one trace must not grow with it. */
@@ -51,6 +58,7 @@ export const traceLoads = (tracer: Tracer, meter: Meter, common: Attributes): Lo
           span.recordException(
             error instanceof Error ? error : 'The loader threw something other than an Error.',
           )
+          span.setAttribute('error.type', outcome === 'timedOut' ? 'LoadTimedOut' : errorTypeOf(error))
           span.setStatus({ code: SpanStatusCode.ERROR })
         }
         throw error

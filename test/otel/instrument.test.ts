@@ -190,11 +190,26 @@ test("a failed load marks its span, and the caller still gets the loader's error
   expect(await scrape()).toMatchObject({ 'load_duration_count{resource="item",outcome="failed"}': 1 })
 })
 
+test.for([
+  [new RangeError('no'), 'RangeError'],
+  [new (class QueryFailed extends Error {})('no'), 'QueryFailed'],
+  [new DOMException('no', 'TimeoutError'), 'TimeoutError'],
+  ['no', '_OTHER'],
+])('the span of a load that fails with %s has the error.type %s', async ([error, type]) => {
+  const { cache, spans } = await telemetry()
+  const items = cache().define('item', { load: () => Promise.reject(error), freshFor: '1h' })
+  await expect(items.get(1)).rejects.toBe(error)
+  expect(spans('load item')[0].attributes['error.type']).toBe(type)
+})
+
 test('the span of a loader that never settles ends at loadTimeout', async () => {
   const { cache, spans } = await telemetry()
   const items = cache().define('item', { load: held().load, freshFor: '1h', loadTimeout: 20 })
   await expect(items.get(1, { deadline: '10s' })).rejects.toMatchObject({ _tag: 'LoadTimedOut' })
-  expect((await until(() => spans('load item')[0], 2000)).attributes['freshet.outcome']).toBe('timedOut')
+  expect((await until(() => spans('load item')[0], 2000)).attributes).toMatchObject({
+    'freshet.outcome': 'timedOut',
+    'error.type': 'LoadTimedOut',
+  })
 })
 
 test('a loader that passes on the abort of a read of its own has failed, and one that is given up was aborted', async () => {

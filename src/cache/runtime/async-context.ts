@@ -62,7 +62,12 @@ export class AsyncValue<A> {
   }
 
   end(): void {
-    if (--this.#inUse === 0) this.#storage?.disable()
+    if (--this.#inUse > 0) return
+    try {
+      this.#storage?.disable()
+    } catch {
+      // workerd cannot switch it off, and has no need to.
+    }
   }
 }
 

@@ -9,7 +9,7 @@ import {
   switchMap,
   throwError,
 } from 'rxjs'
-import { keyId } from '../encoding/key.js'
+import { browserKeyId } from '../encoding/key.js'
 import { unshare } from '../encoding/shared.js'
 import type { Types } from '../encoding/types.js'
 import { CacheError } from '../machine/errors.js'
@@ -66,7 +66,7 @@ export const remoteResource = (
   /** The key's id in the session, or the reason why it cannot be watched. */
   const idOf = (key: unknown): string | CacheError => {
     try {
-      return closed() ?? JSON.stringify(name) + keyId(key, options.types)
+      return closed() ?? JSON.stringify(name) + browserKeyId(key, options.types)
     } catch (error) {
       if (error instanceof CacheError) return error
       throw error

@@ -13,8 +13,8 @@ const HIDES_PARAMETERS = /[(,=]\s*arguments\b|\.\.\.arguments\b|\[native code\]\
 const INDEXES_ARGUMENTS = /\barguments\s*(?:\[|\.length)/
 
 /** How many arguments the function can see, or `undefined` if its source does not tell. */
-function parameterCount(text: string): number | undefined {
-  const source = text.replace(ARGUMENTS_PROPERTY, '_')
+export function parameterCountOf(fn: object): number | undefined {
+  const source = Function.prototype.toString.call(fn).replace(ARGUMENTS_PROPERTY, '_')
   if (INDEXES_ARGUMENTS.test(source)) return Infinity
   if (HIDES_PARAMETERS.test(source)) return undefined
   const code = source.replace(COMMENTS_AND_STRINGS, ' ')
@@ -61,7 +61,7 @@ const hasIndex = (args: Args): boolean =>
  * if `f` takes one argument. Other arguments that it does not declare stay, since a caller may add one to tell calls apart.
  */
 export function keyArgumentsOf(fn: (...args: never[]) => unknown): (args: Args) => Args {
-  const count = parameterCount(Function.prototype.toString.call(fn))
+  const count = parameterCountOf(fn)
 
   function countOf(args: Args): number {
     // `length` leaves out parameters with defaults, so a lone index could be one of those.

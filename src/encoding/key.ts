@@ -1,8 +1,9 @@
 // The id of a key, which is its canonical text. Text and numbers stand for themselves, and the rest starts with `~`.
 import { CacheError } from '../machine/errors.js'
+import { explain, type Refused } from './advice.js'
 import { byteLength } from './bytes.js'
 import { classOf, HOLES, MAX_DEPTH, showPath, unkeyedPartOf, unusualKindOf, usualKindOf } from './kinds.js'
-import { registryOf, type TypeRegistry, unregistered } from './registry.js'
+import { registryOf, type TypeRegistry } from './registry.js'
 import { type Shape, shapeOf } from './shapes.js'
 import { isSortOrder } from './sort-order.js'
 
@@ -14,14 +15,22 @@ const NEEDS_ESCAPING = /[^ !#-[\]-z]/
 const BRACES = /[{}]/g
 
 /** Throws `InvalidKey`. */
-export function keyId(key: unknown, types: TypeRegistry = registryOf()): string {
+export const keyId = (key: unknown, types: TypeRegistry = registryOf()): string => idOf(key, types, explain)
+
+/** The same with shorter refusals, which keeps the advice out of a browser's bundle. */
+export const browserKeyId = (key: unknown, types: TypeRegistry): string => idOf(key, types, explainBriefly)
+
+const explainBriefly: typeof explain = ({ path, problem }) =>
+  `${showPath('key', path)} ${typeof problem === 'string' ? problem : `is an instance of ${classOf(problem)}, which is not in \`types\``}`
+
+function idOf(key: unknown, types: TypeRegistry, describe: typeof explain): string {
   if (typeof key === 'number' && Number.isFinite(key)) return String(key)
-  if (key === null) throw new KeyText(types).refusal('is null')
+  if (key === null) throw new KeyText(key, types, describe).refusal('is null')
   const text = typeof key === 'bigint' ? String(key) : key
   const plain = typeof text === 'string' && !NEEDS_QUOTING.test(within(text))
   let id: string
   try {
-    id = plain ? text : new KeyText(types).append('~', key)
+    id = plain ? text : new KeyText(key, types, describe).append('~', key)
   } catch (cause) {
     if (cause instanceof CacheError) throw cause
     throw new CacheError('InvalidKey', 'Reading the key threw an error; see the cause.', cause)
@@ -39,11 +48,15 @@ export const isProbablyOwnId = (key: unknown): key is string =>
 
 /** The text so far is passed down, so that the limit ends the walk of a huge key at any depth. */
 class KeyText {
+  readonly #key: unknown
   readonly #types: TypeRegistry
+  readonly #describe: typeof explain
   readonly #path: (string | number)[] = []
   #depth = 0
 
-  constructor(types: TypeRegistry) {
+  constructor(key: unknown, types: TypeRegistry, describe: typeof explain) {
+    this.#key = key
+    this.#describe = describe
     this.#types = types
   }
 
@@ -72,10 +85,11 @@ class KeyText {
     }
   }
 
-  refusal(problem: string): CacheError {
+  refusal(problem: Refused['problem']): CacheError {
+    const refused: Refused = { place: 'key', root: this.#key, path: this.#path, problem }
     return new CacheError(
       'InvalidKey',
-      `${showPath('key', this.#path)} ${problem}. Keys are strings, finite numbers, bigints, booleans, Dates and ` +
+      `${this.#describe(refused, this.#types)}. Keys are strings, finite numbers, bigints, booleans, Dates and ` +
         'registered types, or arrays and plain objects of them.',
     )
   }
@@ -85,7 +99,7 @@ class KeyText {
     const type = usual ? undefined : this.#types.of(part)
     if (type) return this.append(`${before}<${quote(type.name)}>`, type.encode(part))
     const kind = usual ?? unusualKindOf(part)
-    if (kind === 'instance') throw this.refusal(unregistered(part, this.#types, 'key'))
+    if (kind === 'instance') throw this.refusal(part)
     if (kind !== 'object' && kind !== 'array' && kind !== 'Date')
       throw this.refusal(`is an instance of ${classOf(part)}`)
     if (kind === 'array' && (part as unknown[]).length > MAX_KEY_BYTES) throw tooLong()

@@ -56,10 +56,14 @@ export function unusualKindOf(node: object): Kind {
 /** Listing the properties of a byte array lists every index too, which is too slow for one longer than this. */
 const MOST_CHECKED_BYTES = 256
 
+/** It only says how to print the object. Prisma adds it to a result that has computed fields. */
+const INSPECT = Symbol.for('nodejs.util.inspect.custom')
+
 /** Says what a copy of the object would lack, if anything. Properties that are not enumerable are not data. */
 export function uncopiedPartOf(node: object, kind: Kind): string | undefined {
   for (const symbol of Object.getOwnPropertySymbols(node))
-    if (Object.prototype.propertyIsEnumerable.call(node, symbol)) return `has the property ${String(symbol)}`
+    if (symbol !== INSPECT && Object.prototype.propertyIsEnumerable.call(node, symbol))
+      return `has the property ${String(symbol)}`
   if (kind === 'object' || kind === 'array') {
     if (typeof (node as { toJSON?: unknown }).toJSON === 'function') return 'has a toJSON method'
     if (kind === 'object') return undefined
@@ -85,15 +89,18 @@ export function unkeyedPartOf(node: object, kind: Kind): string | undefined {
   if (hasOnlyData(node, kind)) return undefined
   const uncopied = uncopiedPartOf(node, kind)
   if (uncopied) return `${uncopied}, which a key cannot hold`
-  const names = Reflect.ownKeys(node)
-  const hidden = names.findLast((name) => !Object.prototype.propertyIsEnumerable.call(node, name))
+  const isHidden = (name: string | symbol): boolean =>
+    name !== INSPECT && !Object.prototype.propertyIsEnumerable.call(node, name)
+  // The first of an array's is its length.
+  const hidden = Reflect.ownKeys(node).filter(isHidden)[kind === 'array' ? 1 : 0]
+  if (hidden === undefined) return undefined
   const label = typeof hidden === 'string' ? `"${hidden.slice(0, 60)}"` : String(hidden)
   return `has the property ${label}, which is not enumerable. Make it enumerable, or use a copy without it`
 }
 
 export const HOLES = 'is an array with holes'
 
-const SHOWN_STEPS = 12
+export const SHOWN_STEPS = 12
 
 /** A path as one would write it in code, such as `value.items[2].price`. */
 export function showPath(root: string, path: Path): string {

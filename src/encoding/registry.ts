@@ -1,11 +1,12 @@
 // The `types` option: which class instances a cache can carry, and how.
 import { CacheError } from '../machine/errors.js'
-import { classOf, usualKindOf } from './kinds.js'
 import type { Options } from '../options/options.js'
 import type { Types } from './types.js'
 
 export interface RegisteredType {
   readonly name: string
+  /** Whether it was given as a class alone, so that its data are its own properties. */
+  readonly isClass?: true
   is(value: object): boolean
   encode(value: object): unknown
   /** `data` is a copy that nobody else holds. */
@@ -24,22 +25,30 @@ const URL_TYPE: RegisteredType = {
 /** Private fields as they are written, or as compilers rewrite them, and the internals of built-in classes. */
 const UNREACHABLE_STATE = /\.#[\p{L}_$]|_(classPrivateField|private)(Get|Set|Add|Init)|\[native code\]/u
 
-function hasUnreachableState(prototype: object | null): boolean {
+export function hasUnreachableState(prototype: object | null): boolean {
   if (prototype === null || Object.getPrototypeOf(prototype) === null) return false
   const own = Object.hasOwn(prototype, 'constructor') && UNREACHABLE_STATE.test(String(prototype.constructor))
   return own || hasUnreachableState(Object.getPrototypeOf(prototype) as object | null)
 }
 
-const codecExample = (name: string): string =>
+export const codecExample = (name: string): string =>
   `\`${name}: { is: (x) => x instanceof ${name}, encode: (x) => data, decode: (data) => instance }\``
+
+/** TypeORM puts a lazy relation's getter on the class and on each entity. To call it would start a query. */
+const repeatsGetter = (instance: object, field: string | symbol): boolean =>
+  !('value' in (Object.getOwnPropertyDescriptor(instance, field) as PropertyDescriptor)) &&
+  field in Object.getPrototypeOf(instance)
 
 /** Its data is an object of its own properties, or a pair of the enumerable ones and the others. */
 const classType = (name: string, prototype: object): RegisteredType => ({
   name,
+  isClass: true,
   is: (value) => Object.getPrototypeOf(value) === prototype,
   encode(value) {
     const shown = { ...value }
-    const hidden = Reflect.ownKeys(value).filter((field) => !Object.hasOwn(shown, field))
+    const hidden = Reflect.ownKeys(value).filter(
+      (field) => !Object.hasOwn(shown, field) && !repeatsGetter(value, field),
+    )
     if (hidden.length === 0) return shown
     return [shown, Object.fromEntries(hidden.map((field) => [field, Reflect.get(value, field)]))]
   },
@@ -115,29 +124,4 @@ export function typesIn(options: Options): Types | undefined {
     typeof setting === 'object' && setting !== null && !Array.isArray(setting)
   const types = options.get<Types>('types', 'an object of classes by name, such as `{ Order }`', isRecord)
   return types && Object.freeze({ ...types })
-}
-
-/** A library's internals, such as `_options`. They hold caches and handles, and change between its releases. */
-const INTERNAL_NAME = /^[_$](?!id$)/
-
-/** Says what to add to `types`. It offers the class alone only if that would bring the instance back whole. */
-export function unregistered(instance: object, types: TypeRegistry, place: 'key' | 'value'): string {
-  const name = classOf(instance)
-  if (types.find(name))
-    return `is an instance of ${name} that \`types.${name}\` does not match. There may be two copies of the class`
-  const label = /^[\w$]+$/.test(name) && name !== 'Object' ? name : 'Name'
-  const fields = Reflect.ownKeys(instance)
-  const isData = (field: string | symbol): boolean => {
-    const part: unknown = Object.getOwnPropertyDescriptor(instance, field)?.value
-    if (typeof field === 'symbol' || INTERNAL_NAME.test(field) || typeof part === 'function') return false
-    // A key cannot hold bytes, and an inner instance may fill a cache of its own, which would make it another key.
-    return place === 'value' || typeof part !== 'object' || part === null || usualKindOf(part) !== undefined
-  }
-  const isPlain =
-    label === name &&
-    fields.length > 0 &&
-    fields.every(isData) &&
-    !hasUnreachableState(Object.getPrototypeOf(instance) as object | null)
-  const advice = isPlain ? `\`types: { ${name} }\`, or for a form of your own ` : ''
-  return `is an instance of ${name}. Register it in the \`types\` option: ${advice}${codecExample(label)}`
 }

@@ -1,8 +1,9 @@
 // The one walk over a caller's value. It checks that all of it can come back, and writes its text.
 import { CacheError } from '../machine/errors.js'
+import { explain, type Refused } from './advice.js'
 import { byteLength, type Bytes, bytesToText } from './bytes.js'
-import { HOLES, MAX_DEPTH, showPath, uncopiedPartOf, unusualKindOf, usualKindOf } from './kinds.js'
-import { type TypeRegistry, unregistered } from './registry.js'
+import { HOLES, MAX_DEPTH, uncopiedPartOf, unusualKindOf, usualKindOf } from './kinds.js'
+import type { TypeRegistry } from './registry.js'
 import { shapeOf } from './shapes.js'
 import { LONGEST_SHORT_TEXT, MAX_VALUE_BYTES, SHORT_TEXT } from './tokens.js'
 
@@ -107,7 +108,7 @@ export class Serializer {
       throw this.#refusal(`is nested deeper than the limit of ${MAX_DEPTH} levels`)
     if (kind !== 'object' && kind !== 'array') this.isJson = false
     if (type) return `*${this.#value(type.name, undefined)}${this.#value(type.encode(value), undefined)}`
-    if (kind === 'instance') throw this.#refusal(unregistered(value, this.#types, 'value'))
+    if (kind === 'instance') throw this.#refusal(value)
     const leastSize =
       kind === 'array' ? (value as unknown[]).length : kind === 'bytes' ? (value as Bytes).byteLength : 0
     if (leastSize > MAX_VALUE_BYTES) throw tooLarge()
@@ -118,11 +119,11 @@ export class Serializer {
       case 'object':
         return this.#record(value as Record<string, unknown>)
       case 'array':
-        return this.#list('<', value as unknown[], 1)
+        return this.#list('<', value as unknown[])
       case 'Set':
-        return this.#list(';', [...(value as Set<unknown>)], 1)
+        return this.#list(';', [...(value as Set<unknown>)])
       case 'Map':
-        return this.#list(':', [...(value as Map<unknown, unknown>)].flat(), 2)
+        return this.#list(':', [...(value as Map<unknown, unknown>)].flat())
       case 'Date':
         return `%${this.#value((value as Date).getTime(), undefined)}`
       case 'bytes': {
@@ -156,15 +157,14 @@ export class Serializer {
     return text + run
   }
 
-  /** `perStep` items in a row share a step of the path. */
-  #list(token: string, items: readonly unknown[], perStep: 1 | 2): string {
+  #list(token: string, items: readonly unknown[]): string {
     const { length } = items
     let text = ''
     let run = `${token}${length},`
     for (let index = 0; index < length; index++) {
       const item = items[index]
       if (item === undefined && !(index in items)) throw this.#refusal(`${HOLES}, which cannot be stored`)
-      run += this.#value(item, index >> (perStep - 1))
+      run += this.#value(item, index)
       if (run.length < LONGEST_RUN) continue
       text = withRun(text, run)
       run = ''
@@ -172,8 +172,9 @@ export class Serializer {
     return text + run
   }
 
-  #refusal(problem: string): CacheError {
+  #refusal(problem: Refused['problem']): CacheError {
     const path = this.#path.slice(0, this.#depth).filter((step) => step !== undefined)
-    return new CacheError('InvalidValue', `${showPath('value', path)} ${problem}.`)
+    const refused: Refused = { place: 'value', root: this.#ancestors[0], path, problem }
+    return new CacheError('InvalidValue', `${explain(refused, this.#types)}.`)
   }
 }

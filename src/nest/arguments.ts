@@ -1,4 +1,5 @@
 // The arguments of a call, as a key and as a copy. Nest's pipes make instances of DTO classes, which a key cannot hold.
+import { isLive } from '../encoding/advice.js'
 import { classOf, MAX_DEPTH, unkeyedPartOf, unusualKindOf, usualKindOf } from '../encoding/kinds.js'
 import { TypeRegistry } from '../encoding/registry.js'
 import { CacheError } from '../index.js'
@@ -29,7 +30,7 @@ function classKindOf(prototype: object): ClassKind {
 function kindOf(part: object, types: TypeRegistry) {
   const usual = usualKindOf(part)
   if (usual) return usual
-  if (types.of(part)) return 'opaque'
+  if (types.of(part) || isLive(part)) return 'opaque'
   const kind = unusualKindOf(part)
   if (kind !== 'instance') return kind
   const prototype = Object.getPrototypeOf(part) as object

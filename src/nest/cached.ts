@@ -33,7 +33,7 @@ const OPTIONS = (
 export function Cached<This, M extends AsyncMethod, K = Parameters<M>>(
   given: CachedOptions<NoInfer<This>, NoInfer<M>, K>,
 ): Decorator<This, M> {
-  return decorator('@Cached', (decorated, prototype) => {
+  return decorator('@Cached', (decorated) => {
     const checked = new Options(given, `@Cached on ${decorated.label}`, OPTIONS)
     const { name: _name, key: _key, frozen = false, ...rest } = { ...given }
     const method: CachedMethod = {
@@ -42,7 +42,7 @@ export function Cached<This, M extends AsyncMethod, K = Parameters<M>>(
       key: checked.callback<Method>('key'),
       options: { ...rest, frozen },
     }
-    declaredOn(prototype).cached.set(method.property, method)
+    declaredOn(method.prototype).cached.set(method.property, method)
 
     return function (...args) {
       const binding = bindingOf(this)

@@ -4,6 +4,7 @@ import type { Returns } from './results.js'
 export type Method = (this: object, ...args: unknown[]) => unknown
 
 export interface DecoratedMethod {
+  readonly prototype: object
   readonly property: string | symbol
   /** `Class.method`, for messages. */
   readonly label: string

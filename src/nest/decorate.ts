@@ -4,6 +4,7 @@ import { CacheError } from '../index.js'
 import { APPLICATION, type Application } from './application.js'
 import { bindingOf, logger } from './binding.js'
 import type { DecoratedMethod, Method } from './declarations.js'
+import { metadata } from './handlers.js'
 import { returnsOf } from './results.js'
 
 /** A decorator for the method `M` of the class `This`. */
@@ -12,13 +13,6 @@ export type Decorator<This, M> = (
   property: string | symbol,
   descriptor: TypedPropertyDescriptor<M>,
 ) => void
-
-/** Nest loads `reflect-metadata`. */
-const metadata = Reflect as unknown as {
-  getMetadata(key: unknown, target: object, property?: string | symbol): unknown
-  getOwnMetadataKeys(target: object): unknown[]
-  defineMetadata(key: unknown, value: unknown, target: object): void
-}
 
 /** Nest sets this property on each instance that it constructs, in any scope. */
 function injectApplication(prototype: object): void {
@@ -33,7 +27,7 @@ function injectApplication(prototype: object): void {
 
 export function decorator<This, M>(
   name: string,
-  replace: (method: DecoratedMethod, prototype: object) => Method,
+  replace: (method: DecoratedMethod) => Method,
 ): Decorator<This, M> {
   return (prototype, property, descriptor) => {
     if (typeof prototype !== 'object' || prototype === null || typeof descriptor?.value !== 'function')
@@ -44,7 +38,7 @@ export function decorator<This, M>(
     const original = descriptor.value as Method
     const label = `${prototype.constructor.name}.${String(property)}`
     const returns = returnsOf(original, metadata.getMetadata('design:returntype', prototype, property))
-    const call = replace({ property, label, original, returns }, prototype)
+    const call = replace({ prototype, property, label, original, returns })
     let warned = false
     function replacement(this: object, ...args: unknown[]): unknown {
       if (!warned && !bindingOf(this)) {

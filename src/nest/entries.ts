@@ -8,6 +8,7 @@ import { inResource } from '../machine/errors.js'
 import { DEFINED_BY } from '../options/defined-by.js'
 import { asKey, copyOf } from './arguments.js'
 import type { CachedMethod } from './declarations.js'
+import { assertReturnsItsResponse, mostArgumentsOf } from './handlers.js'
 import { onlyValueOf } from './results.js'
 
 /** One call of the method, which may be made later, or never. */
@@ -15,6 +16,8 @@ export interface Call {
   readonly key: unknown
   readonly load: () => unknown
 }
+
+const USE_KEY = 'The option `key` can pick what identifies the call.'
 
 export class Entries {
   readonly resource: Resource<unknown, unknown>
@@ -27,6 +30,7 @@ export class Entries {
   readonly #reading = new Set<Call>()
 
   constructor(cache: Cache, name: string, method: CachedMethod) {
+    assertReturnsItsResponse(method)
     const define = cache.define as (name: string, options: object) => Resource<unknown, unknown>
     this.resource = define(name, {
       ...method.options,
@@ -34,20 +38,31 @@ export class Entries {
       [DEFINED_BY]: method.key ? '@Cached with key' : '@Cached',
     })
     this.#method = method
-    this.#keyArguments = keyArgumentsOf(method.original)
+    const keyArguments = keyArgumentsOf(method.original)
+    const most = mostArgumentsOf(method)
+    this.#keyArguments = (args) => keyArguments(args.length > most ? args.slice(0, most) : args)
     this.#types = registryOf(this.resource.codecs.types)
   }
 
   keyOf(instance: object, args: unknown[]): unknown {
     const { key } = this.#method
     const data = key ? key.apply(instance, args) : this.#keyArguments(args)
-    return this.#named(() => asKey(data, this.#types))
+    try {
+      return asKey(data, this.#types)
+    } catch (error) {
+      throw error instanceof CacheError ? inResource(this.resource.name, error) : error
+    }
   }
 
   /** Throws `InvalidKey`. */
   idOf(key: unknown): string {
     if (key === undefined) throw this.#refusal('`key` returned undefined.')
-    return this.#named(() => keyId(key, this.#types))
+    try {
+      return keyId(key, this.#types)
+    } catch (error) {
+      const { message, cause } = error as CacheError
+      throw this.#refusal(this.#method.key ? message : `${message} ${USE_KEY}`, cause)
+    }
   }
 
   /** The method runs later than its call, and the caller may change an argument meanwhile. */
@@ -76,6 +91,10 @@ export class Entries {
     this.#reading.add(own)
     try {
       return await this.resource[how](call.key, { load: call.load, signal })
+    } catch (error) {
+      // If this key is at fault, and not one that the method has read, `idOf` says so with more advice.
+      if (error instanceof CacheError && error._tag === 'InvalidKey') this.idOf(call.key)
+      throw error
     } finally {
       this.#reading.delete(own)
     }
@@ -103,15 +122,7 @@ export class Entries {
     )
   }
 
-  #refusal(problem: string): CacheError {
-    return inResource(this.resource.name, new CacheError('InvalidKey', problem))
-  }
-
-  #named<A>(make: () => A): A {
-    try {
-      return make()
-    } catch (error) {
-      throw error instanceof CacheError ? inResource(this.resource.name, error) : error
-    }
+  #refusal(problem: string, cause?: unknown): CacheError {
+    return inResource(this.resource.name, new CacheError('InvalidKey', problem, cause))
   }
 }

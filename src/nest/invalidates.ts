@@ -36,7 +36,7 @@ type ArgumentsOf<This, Name> = This[Name & keyof This] extends infer M
 export function Invalidates<This, M extends AsyncMethod, Name extends string = string>(
   given: InvalidatesOptions<NoInfer<This>, NoInfer<M>, Name>,
 ): Decorator<This, M> {
-  return decorator('@Invalidates', ({ label, original, returns }, prototype) => {
+  return decorator('@Invalidates', ({ prototype, label, original, returns }) => {
     const options = new Options(given, `@Invalidates on ${label}`, ['method', 'args', 'tags'])
     const property = options.get<string>('method', 'the name of a method', (name) => typeof name === 'string')
     const argsOf = options.callback<Method>('args')

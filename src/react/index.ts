@@ -3,7 +3,7 @@
 import { useMemo, useState, useSyncExternalStore } from 'react'
 import { NEVER } from 'rxjs'
 import type { NoInfer } from '../encoding/no-infer.js'
-import { keyId } from '../encoding/key.js'
+import { browserKeyId } from '../encoding/key.js'
 import { registryOf } from '../encoding/registry.js'
 import type { Types } from '../encoding/types.js'
 import { CacheError } from '../machine/errors.js'
@@ -14,7 +14,7 @@ export type { Reading, UseResourceOptions, Watchable }
 /** Keys are compared by content, so a component may build one while it renders. */
 const identify = (key: unknown, types: Types | undefined): string | CacheError | undefined => {
   try {
-    return key === undefined ? undefined : keyId(key, registryOf(types))
+    return key === undefined ? undefined : browserKeyId(key, registryOf(types))
   } catch (error) {
     if (error instanceof CacheError) return error
     throw error

@@ -181,3 +181,47 @@ describe('the error for an unregistered class', () => {
     expect(await adviceFor(order(), { Order: class {} })).toContain('`types.Order` does not match')
   })
 })
+
+describe("a refusal's path is that of the user's value", () => {
+  const bad = () => 1
+  class Box {
+    constructor(readonly item: unknown) {
+      Object.defineProperty(this, 'secret', { value: { item } })
+    }
+  }
+  class Hidden {
+    constructor(item: unknown) {
+      Object.defineProperty(this, 'secret', { value: [item] })
+    }
+  }
+  class Coded {}
+  class Entity {
+    _manager = { run: bad }
+  }
+  const Codec = { is: (x) => x instanceof Coded, encode: () => [1, bad], decode: () => new Coded() }
+  const known = { Box, Hidden, Coded: Codec, Entity }
+
+  test.for([
+    [[new Box({ a: bad })], '$[0].item.a is a function'],
+    [{ a: new Hidden(bad) }, '$.a.secret[0] is a function'],
+    [{ a: new Coded() }, 'types.Coded.encode($.a)[1] is a function'],
+    [[new Entity()], "If $[0]._manager is a library's own, the class Entity alone cannot work"],
+    [[Promise.resolve()], '$[0] is an instance of Promise. Await it first'],
+  ] as const)('%#: %s', async ([part, text]) => {
+    const { items } = define({ load: () => part }, { types: known })
+    await expect(items.get(1)).rejects.toThrow(text.replace('$', 'value'))
+    await expect(items.get(part)).rejects.toThrow(text.replace('$', 'key'))
+  })
+
+  test('in a Map and a Set', async () => {
+    const value = {
+      byId: new Map([
+        [1, new Set()],
+        [2, new Set([0, 1, { bad }])],
+      ]),
+    }
+    await expect(define({ load: () => value }).items.get(1)).rejects.toThrow(
+      '[...[...value.byId][1][1]][2].bad is a function',
+    )
+  })
+})

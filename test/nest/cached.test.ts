@@ -167,7 +167,7 @@ describe('keys', () => {
   circular.self = circular
   test.each([
     [new Secret(), /instance of Secret/],
-    [new Decimal(1), /instance of Decimal. Register it/],
+    [new Decimal(1), /instance of Decimal. Use plain data in the key, or register `Decimal: /],
     [() => 1, /is a function/],
     [circular, /circular. Use `key`/],
   ])('what a key cannot hold is refused: %#', async (arg, message) => {

@@ -1,11 +1,14 @@
 import { fileURLToPath } from 'node:url'
 import { defineConfig } from 'vitest/config'
 
+const installed = (path: string) => fileURLToPath(new URL(`node_modules/${path}`, import.meta.url))
+
 export default defineConfig({
-  // An application has one copy of pg, and Prisma's adapter knows a pool by its class.
+  // An application has one copy of each. Prisma's adapter knows a pool by its class, and Nest a provider.
   resolve: {
     alias: [
-      { find: /^pg$/, replacement: fileURLToPath(new URL('node_modules/pg/esm/index.mjs', import.meta.url)) },
+      { find: /^pg$/, replacement: installed('pg/esm/index.mjs') },
+      { find: /^@nestjs\/(common|core)$/, replacement: installed('@nestjs/$1/index.js') },
     ],
   },
   test: {

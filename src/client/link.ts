@@ -33,8 +33,7 @@ const unavailable = (why: string, cause?: unknown): Ending => ({
   error: new CacheError('StoreUnavailable', `No connection to the server: ${why}.`, cause),
 })
 
-export const timedOut = (): Ending =>
-  unavailable('it did not answer in time (does a proxy buffer the stream?)')
+export const timedOut = (): Ending => unavailable('it did not answer in time')
 
 /** The header holds seconds or a date. A date is compared with the server's clock, since the user's may be wrong. */
 const retryAfterMs = (headers: Headers): number => {

@@ -2,6 +2,8 @@
 //
 // Keys cannot be added to an open stream, because a second request might reach another server. So each change
 // opens a new link that names all keys, and the old link stays open until the new one has reported every key.
+//
+// A proxy that buffers holds back a stream, or its last part, until the response ends. A poll ends at once, so it passes.
 import { CacheError } from '../machine/errors.js'
 import type { Message, Refusal, Wanted } from '../sse/protocol.js'
 import { systemClock } from '../time/clock.js'
@@ -20,7 +22,9 @@ const LINGER_MS = 1000
 const TURN_MS = 100
 const POLL_MS = 1000
 const HIDDEN_POLL_MS = 10_000
-/** How often a polling tab asks again for refused keys. A stream does so when the server renews it. */
+/** A stream that has not reported every key by then may be held back. */
+const HELD_BACK_MS = 2000
+/** How often a polling tab asks again for refused keys, and tries a stream. A stream does so when the server renews it. */
 const POLL_RENEW_MS = 60_000
 
 interface Link {
@@ -41,7 +45,7 @@ export class Session {
   reconnects = 0
   readonly #endpoint: Endpoint
   readonly #inTurn: InTurn
-  readonly #timers: Timers<'open' | 'poll' | 'renew' | 'sweep' | 'askAgain' | 'timeout'>
+  readonly #timers: Timers<'open' | 'poll' | 'renew' | 'sweep' | 'askAgain' | 'timeout' | 'heldBack'>
   readonly #tabs: Tabs
   readonly #backoff = new Backoff()
   /** Oldest first. There are two while one replaces the other. */
@@ -53,6 +57,8 @@ export class Session {
   #outage: CacheError | undefined
   /** The server's limit, once a request has exceeded it. */
   #maxKeys = Infinity
+  /** Whether streams get through. It is unknown again after a failure, since the network may have changed. */
+  #canStream: boolean | undefined
 
   constructor(endpoint: Endpoint, inTurn: InTurn) {
     this.#endpoint = endpoint
@@ -185,7 +191,7 @@ export class Session {
     }
     const use = this.#tabs.claim()
     if (!use) return this.#replaceLinks(TURN_MS * (0.5 + Math.random()))
-    const poll = use === 'poll'
+    const poll = use === 'poll' || this.#canStream === false
     const watch = watches.map(({ resource, key, held }): Wanted =>
       held ? [resource, key, held.digest] : [resource, key],
     )
@@ -201,10 +207,20 @@ export class Session {
       }),
     }
     this.#links.push(link)
+    this.#timers.stop('heldBack')
+    if (!poll) this.#timers.start('heldBack', HELD_BACK_MS, () => this.#pollBeside(link))
     for (const one of excess) {
       one.link = id
       one.fail(new CacheError('InvalidKey', `A client can watch at most ${this.#maxKeys} keys (maxKeys).`))
     }
+  }
+
+  /** The stream stays open until the poll is answered. If it reports first, the server was only slow. */
+  #pollBeside(stream: Link): void {
+    if (this.#canStream || stream !== this.#links.at(-1)) return
+    this.#canStream = false
+    this.#closeLinks(this.#links.length - 1)
+    this.#open()
   }
 
   #hear(link: Link, message: Message): void {
@@ -221,6 +237,7 @@ export class Session {
       if (watch === undefined) return
       if (message.value) link.held[message.at] = watch.decode(message.value)
       if (link.unheard.delete(watch) && link.unheard.size === 0) {
+        if (!link.poll) this.#canStream = true
         this.#closeLinks(this.#links.indexOf(link))
         this.#openWhenFree()
       }
@@ -240,6 +257,7 @@ export class Session {
       this.#outage = undefined
       return this.#reopen()
     }
+    this.#canStream = undefined
     // An older link was opened with credentials that are no longer valid.
     if (error._tag === 'StoreRefused') this.#closeLinks()
     if (link.openedAt !== undefined) {
@@ -258,7 +276,10 @@ export class Session {
     this.#backoff.reset()
     this.#openWhenFree()
     this.#timers.start('poll', isHidden() ? HIDDEN_POLL_MS : POLL_MS, () => this.#reopen())
-    this.#timers.start('renew', POLL_RENEW_MS, () => this.#forgetRefusals())
+    this.#timers.start('renew', POLL_RENEW_MS, () => {
+      this.#forgetRefusals()
+      this.#canStream ||= undefined
+    })
   }
 
   /** Marks the keys that no open link has reported as disconnected. */

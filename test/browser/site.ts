@@ -78,7 +78,7 @@ export async function startSite(browser, { host = '127.0.0.1', http2 = false, ..
   /** The users whose requests have been open for a second, which no poll is. */
   const streams = () => [...open].filter(({ at }) => performance.now() - at > 1000).map(({ user }) => user)
   const signIn = (user) => context.addCookies([{ name: 'user', value: user, url }])
-  return Object.assign(site, { context, open, streams, signIn })
+  return Object.assign(site, { url, context, open, streams, signIn })
 }
 
 export const statesOf = (page) => page.evaluate(() => states)

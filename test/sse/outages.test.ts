@@ -129,7 +129,7 @@ describe('on fake time', () => {
   })
 
   test.each([
-    ['holds the stream back', () => new Promise(() => {}), /does a proxy buffer/],
+    ['never answers', () => new Promise(() => {}), /did not answer in time/],
     ['answers with a page', () => new Response('<html>'), /not an event stream/],
     [
       'garbles the stream',

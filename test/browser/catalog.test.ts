@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
-import type { Page } from 'playwright-core'
+import type { Locator, Page } from 'playwright-core'
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import { startFleet } from '../../docs/examples/catalog/fleet.js'
 import { parseCents } from '../../docs/examples/catalog/page/money.js'
@@ -24,7 +24,8 @@ describe('the catalogue in Chromium', () => {
   })
 
   const card = (page: Page, name: string) => page.getByRole('article', { name })
-  const allShow = (page: Page, badge: RegExp) => page.locator('.badge', { hasText: badge }).nth(11).waitFor()
+  const allShow = (page: Page, badge: RegExp) =>
+    page.locator('article .badge', { hasText: badge }).nth(11).waitFor()
   const shows = (page: Page, name: string, price: string) =>
     card(page, name).and(page.locator('[data-state=Fresh]')).locator('.price', { hasText: price }).waitFor()
   const field = (page: Page, name: string) => card(page, name).getByRole('textbox')
@@ -127,21 +128,85 @@ describe('the catalogue in Chromium', () => {
     expect(await focused(page)).toBe('Edit the price of Yirgacheffe')
   })
 
-  test('an open form does not overwrite a newer price until the user has been told', async () => {
+  /** Clicks twice at one spot, slowly enough for the page to change in between. */
+  async function doubleClick(page: Page, target: Locator, between: () => Promise<unknown>) {
+    await target.hover()
+    for (const clickCount of [1, 2]) {
+      await page.mouse.down({ clickCount })
+      await page.mouse.up({ clickCount })
+      if (clickCount === 1) await between()
+    }
+  }
+
+  const priceAt = async (name: string) => {
+    const { products } = await (await fetch(`${fleet.a.url}/api/catalog`)).json()
+    return products.find((product) => product.name === name)
+  }
+
+  const put = (id: number, change: object) =>
+    fetch(`${fleet.b.url}/api/products/${id}/price`, {
+      method: 'PUT',
+      headers: { 'content-type': 'application/json' },
+      body: JSON.stringify(change),
+    })
+
+  test("replacing another's price takes a button of its own", async () => {
     const a = await open(fleet.a.url)
     const b = await open(fleet.b.url)
+    const sent = []
+    a.page.on('response', (response) => response.url().endsWith('/price') && sent.push(response.status()))
     await button(a.page, 'Nyeri', 'Edit').click()
+    await a.page.keyboard.type('20')
     await edit(b.page, 'Nyeri', '30')
     await says(a.page, 'Nyeri', 'status', 'changed to €30.00')
-    await a.page.keyboard.down('Enter')
-    await says(a.page, 'Nyeri', 'alert', 'Not saved: the price is now €30.00')
-    // The key is still held down.
-    await a.page.keyboard.down('Enter')
-    await a.page.keyboard.up('Enter')
-    await shows(b.page, 'Nyeri', '€30.00')
-    expect(await field(a.page, 'Nyeri').inputValue()).toBe('18.25')
+    const refused = (price = '€30.00') =>
+      says(a.page, 'Nyeri', 'alert', `Not saved: the price is now ${price}`)
+    await doubleClick(a.page, button(a.page, 'Nyeri', 'Save'), refused)
     await a.page.keyboard.press('Enter')
-    await shows(b.page, 'Nyeri', '€18.25')
+    await until(() => sent.length === 2)
+    await refused()
+    expect([sent, (await priceAt('Nyeri')).cents]).toEqual([[409, 409], 3000])
+
+    await edit(b.page, 'Nyeri', '31')
+    await refused('€31.00')
+    await button(a.page, 'Nyeri', 'Replace €31.00').click()
+    await shows(b.page, 'Nyeri', '€20.00')
+  })
+
+  test('saving an unchanged price is no conflict, for either person', async () => {
+    const { page } = await open(fleet.a.url)
+    await button(page, 'Sencha', 'Edit').click()
+    const { id, version } = await priceAt('Sencha')
+    expect((await put(id, { cents: 1200, version })).status).toBe(200)
+    await page.keyboard.type('13')
+    await page.keyboard.press('Enter')
+    await shows(page, 'Sencha', '€13.00')
+
+    await button(page, 'Sencha', 'Edit').click()
+    expect((await put(id, { cents: 1400, version: version + 2 })).status).toBe(200)
+    await page.keyboard.press('Enter')
+    await says(page, 'Sencha', 'status', 'Nothing to save.')
+    await shows(page, 'Sencha', '€14.00')
+  })
+
+  test('a double-click presses only the button that it began on', async () => {
+    const { page } = await open(fleet.a.url)
+    const [opened, closed] = [field(page, 'Dong Ding'), button(page, 'Dong Ding', 'Edit')]
+    await doubleClick(page, closed, () => opened.waitFor())
+    expect(await focused(page)).toBe('Price of Dong Ding in euros')
+    await doubleClick(page, button(page, 'Dong Ding', 'Cancel'), () => closed.waitFor())
+    expect(await focused(page)).toBe('Edit the price of Dong Ding')
+  })
+
+  test('the message about a bad price goes when the price is corrected, and 12€50 is 12.50', async () => {
+    const { page } = await open(fleet.a.url)
+    await edit(page, 'Darjeeling', '12€5')
+    await says(page, 'Darjeeling', 'alert', 'Enter a price like')
+    await page.keyboard.press('End')
+    await page.keyboard.type('0')
+    expect(await card(page, 'Darjeeling').getByRole('alert').textContent()).toBe('')
+    await page.keyboard.press('Enter')
+    await shows(page, 'Darjeeling', '€12.50')
   })
 
   test('a save shows that it is pending, keeps the input if its answer is lost, and can be repeated', async () => {
@@ -152,10 +217,14 @@ describe('the catalogue in Chromium', () => {
     await button(page, 'Hand grinder', 'Saving').waitFor()
     await page.keyboard.press('Enter')
     await page.keyboard.press('Escape')
-    await (await until(() => held[0])).fetch()
-    await held[0].abort()
+    await (await until(() => held[0])).abort()
     await says(page, 'Hand grinder', 'alert', 'may not be saved')
     expect([held.length, await field(page, 'Hand grinder').inputValue()]).toEqual([1, '99,9'])
+
+    // The request did arrive, so the doubt goes once the stream brings the price.
+    await put((await priceAt('Hand grinder')).id, held[0].request().postDataJSON())
+    await says(page, 'Hand grinder', 'status', 'changed to €99.90')
+    expect(await card(page, 'Hand grinder').getByRole('alert').textContent()).toBe('')
 
     await page.unroute('**/price')
     await page.keyboard.press('Enter')
@@ -175,11 +244,11 @@ describe('the catalogue in Chromium', () => {
     }
   })
 
-  test('a catalogue that did not load can be tried again', async () => {
+  test('a catalogue that did not load is tried again', async () => {
     const { page } = await open(fleet.a.url)
     await page.route('**/catalog', (route) => route.abort(), { times: 1 })
     await page.reload()
-    await page.getByRole('button', { name: 'Try again' }).click()
+    await page.getByRole('alert').filter({ hasText: 'did not load' }).waitFor()
     await allShow(page, /Fresh|efreshing/)
   })
 
@@ -210,6 +279,28 @@ describe('the catalogue in Chromium', () => {
     for (const { page } of [a, b]) await page.getByText('€7.00 to €22.00').waitFor()
   })
 
+  test('while Redis is down the price ranges are marked, and the marks and messages go when it is back', async () => {
+    const { page } = await open(fleet.a.url)
+    const section = page.getByRole('region', { name: 'Equipment' })
+    const [mark, alert] = [section.locator('.range .badge'), section.getByRole('alert')]
+    await section.getByText(/€.* to €/).waitFor()
+    expect(await mark.count()).toBe(0)
+    await redis.kill()
+    await allShow(page, /Stale, offline/)
+    await until(
+      async () => (await page.locator('.range .badge', { hasText: 'Stale, offline' }).count()) === 3,
+    )
+    await section.getByRole('button', { name: 'Invalidate' }).click()
+    await alert.filter({ hasText: 'Redis is unavailable' }).waitFor()
+    await page.waitForTimeout(5000)
+    expect([await mark.textContent(), await alert.textContent()]).toEqual([
+      'Stale, offline',
+      expect.stringContaining('Redis is unavailable'),
+    ])
+    await redis.restart()
+    await until(async () => (await mark.count()) === 0 && (await alert.textContent()) === '', 30_000)
+  })
+
   test.each([
     ['SIGTERM', 0, 'Scale', '€45.00', '47.00'],
     ['SIGKILL', null, 'Dripper', '€24.00', '26.50'],
@@ -231,7 +322,7 @@ describe('the catalogue in Chromium', () => {
 })
 
 test.each([
-  [1250, ['12.50', '12,50', '12,5', ' € 12.50 ', '12,50 €', '012.50']],
+  [1250, ['12.50', '12,50', '12,5', ' € 12.50 ', '12,50 €', '012.50', '12€50', '12 € 50']],
   [125_000, ['1250', '1250.', '1,250.00', '1.250,00', '1 250', '1\u202f250,00']],
   [50, ['.5', '0,50']],
   [1_000_000, ['10,000.00']],
@@ -239,6 +330,7 @@ test.each([
     undefined,
     ['', '.', '1,250', '1.250', '12.505', '1,25.00', '1.250.00', '12 50', '-1', '1e3', '$5', '10000.01'],
   ],
+  [undefined, ['1€250', '12€5', '1€2.50', '12.5€0', '1.25€50', '€€12', '€12€50€', '€12€50']],
 ])('the example reads %s cents from %j', (cents, texts) =>
   expect(texts.map(parseCents)).toEqual(texts.map(() => cents)),
 )

@@ -1,25 +1,19 @@
-import type { State } from 'freshet-cache/client'
 import { useResource } from 'freshet-cache/react'
-import { useEffect, useRef, useState } from 'react'
+import { type MouseEvent, useEffect, useRef, useState } from 'react'
 import { flushSync } from 'react-dom'
 import type { Price, Product } from '../catalog.js'
 import { products } from './api.js'
+import { Badge } from './badge.js'
 import { formatCents } from './money.js'
 import { PriceForm } from './price-form.js'
 
 const MESSAGE_MS = 8000
 
-function describe(state: State<unknown>): string {
-  switch (state._tag) {
-    case 'Fresh':
-      return 'Fresh'
-    case 'Stale':
-      return state.reason === 'disconnected' ? 'Stale, offline' : 'Stale'
-    case 'Refreshing':
-      return state.by === 'self' ? 'Refreshing' : 'Peer refreshing'
-    case 'Expired':
-      return state.error ? 'Unavailable' : 'Loading'
-  }
+/** The first click may put another button under the pointer, which the second click of a double-click must not press. */
+function ignoreSecondClick(event: MouseEvent) {
+  if (event.detail < 2 || !(event.target instanceof HTMLButtonElement)) return
+  event.preventDefault()
+  event.stopPropagation()
 }
 
 /** A product that was added after the page had loaded. */
@@ -62,7 +56,14 @@ export function Card({ listed }: { listed: Product }) {
   }
 
   return (
-    <article ref={card} className="card" data-state={state._tag} aria-label={name}>
+    <article
+      ref={card}
+      className="card"
+      data-state={state._tag}
+      aria-label={name}
+      onMouseDownCapture={ignoreSecondClick}
+      onClickCapture={ignoreSecondClick}
+    >
       <h3>{name}</h3>
       <p className="note">{note}</p>
       {editing ? (
@@ -79,7 +80,7 @@ export function Card({ listed }: { listed: Product }) {
       )}
       <p role="status">{message}</p>
       <footer>
-        <span className="badge">{describe(state)}</span>
+        <Badge state={state} />
         {product && <span title="The server that queried the database, and when">{product.loaded}</span>}
       </footer>
     </article>

@@ -1,9 +1,13 @@
 import { useResource } from 'freshet-cache/react'
-import { useState } from 'react'
+import { useEffect, useState } from 'react'
 import type { Category } from '../catalog.js'
 import { invalidateCategory, type Listing, priceRanges } from './api.js'
+import { Badge } from './badge.js'
 import { Card, NewCard } from './card.js'
 import { formatCents } from './money.js'
+
+/** How long a problem is still shown once the category is fresh. */
+const PROBLEM_MS = 4000
 
 function PriceRange({ category }: { category: string }) {
   const { value: range, state, error } = useResource(priceRanges, category, { keepPrevious: true })
@@ -11,6 +15,7 @@ function PriceRange({ category }: { category: string }) {
   return (
     <p className="range" aria-busy={state._tag === 'Expired'}>
       {range ? `${formatCents(range.lowest)} to ${formatCents(range.highest)}` : missing}
+      {range && state._tag === 'Stale' && <Badge state={state} />}
     </p>
   )
 }
@@ -18,6 +23,14 @@ function PriceRange({ category }: { category: string }) {
 export function CategorySection({ name, ids, listing }: Category & { listing: Listing }) {
   const [pending, setPending] = useState(false)
   const [problem, setProblem] = useState('')
+
+  // A fresh value shows that the server and Redis can be reached.
+  const isFresh = useResource(priceRanges, name).state._tag === 'Fresh'
+  useEffect(() => {
+    if (!problem || !isFresh) return
+    const timer = setTimeout(setProblem, PROBLEM_MS, '')
+    return () => clearTimeout(timer)
+  }, [problem, isFresh])
 
   async function invalidate() {
     if (pending) return

@@ -27,20 +27,22 @@ function Catalog({ listing }: { listing: Listing }) {
 
 const root = createRoot(document.getElementById('root')!)
 
+const RETRY_MS = 3000
+
 async function load() {
-  root.render(<main>Loading the catalogue…</main>)
   const page = await getCatalog().then(
     (listing) => <Catalog listing={listing} />,
-    (error: Error) => (
-      <main>
-        <p role="alert">The catalogue did not load. {error.message}</p>
-        <button autoFocus onClick={() => void load()}>
-          Try again
-        </button>
-      </main>
-    ),
+    (error: Error) => {
+      setTimeout(() => void load(), RETRY_MS)
+      return (
+        <main>
+          <p role="alert">The catalogue did not load. {error.message} Trying again…</p>
+        </main>
+      )
+    },
   )
   root.render(<StrictMode>{page}</StrictMode>)
 }
 
+root.render(<main>Loading the catalogue…</main>)
 await load()

@@ -13,15 +13,46 @@ interface Props {
   onClose: (message: string) => void
 }
 
+/** How the last attempt to save went wrong. Its message is shown only while that still holds. */
+type Failure =
+  | { readonly kind: 'unreadable' | 'conflict' }
+  | { readonly kind: 'unanswered'; readonly cents: number; readonly message: string }
+
+function messageFor(
+  failure: Failure | undefined,
+  cents: number | undefined,
+  seen: Price,
+  price: Price,
+): string {
+  if (failure?.kind === 'unreadable')
+    return `Enter a price like 12.50 or 12,50, up to ${formatCents(MAX_CENTS)}.`
+  if (failure?.kind === 'conflict' && price.cents !== seen.cents && price.cents !== cents)
+    return `Not saved: the price is now ${formatCents(price.cents)}.`
+  if (failure?.kind === 'unanswered' && (price.version === seen.version || price.cents !== failure.cents))
+    return `${failure.message} The price may not be saved. Try again.`
+  return ''
+}
+
+/** Sets the price if it is still `replaced`. Saving the same price raises the version too, and is no conflict. */
+async function replacePrice(id: number, cents: number, replaced: Price) {
+  const answer = await setPrice(id, { cents, version: replaced.version })
+  const isUnchanged = answer.conflict && answer.price.cents === replaced.cents
+  return isUnchanged ? setPrice(id, { cents, version: answer.price.version }) : answer
+}
+
 export function PriceForm({ id, name, price, onPrice, onClose }: Props) {
   // The price that the user means to replace. It does not follow `price`, or a save could undo a change unseen.
   const [seen, setSeen] = useState(price)
   const [text, setText] = useState((price.cents / 100).toFixed(2))
   const [saving, setSaving] = useState(false)
-  const [problem, setProblem] = useState('')
+  const [failure, setFailure] = useState<Failure>()
+  const hasSent = useRef(false)
   const form = useRef<HTMLFormElement>(null)
   const input = useRef<HTMLInputElement>(null)
   const problemId = useId()
+
+  const cents = parseCents(text)
+  const problem = messageFor(failure, cents, seen, price)
 
   useEffect(() => input.current?.select(), [])
   useEffect(() => {
@@ -30,35 +61,37 @@ export function PriceForm({ id, name, price, onPrice, onClose }: Props) {
       form.current.scrollIntoView({ block: 'nearest' })
   }, [problem])
 
-  async function save(event: SubmitEvent) {
-    event.preventDefault()
+  async function save(replaced: Price) {
     if (saving) return
     input.current?.focus()
-    const cents = parseCents(text)
-    if (cents === undefined)
-      return setProblem(`Enter a price like 12.50 or 12,50, up to ${formatCents(MAX_CENTS)}.`)
-    setProblem('')
+    if (cents === undefined) return setFailure({ kind: 'unreadable' })
+    if (cents === replaced.cents && !hasSent.current) return onClose('Nothing to save.')
+    hasSent.current = true
+    setSeen(replaced)
     setSaving(true)
     try {
-      const answer = await setPrice(id, { cents, version: seen.version })
+      const answer = await replacePrice(id, cents, replaced)
       onPrice(answer.price)
-      if (answer.conflict) {
-        setSeen(answer.price)
-        setProblem(
-          `Not saved: the price is now ${formatCents(answer.price.cents)}. Save again to replace it.`,
-        )
-      } else {
-        onClose(
-          answer.delayed
-            ? 'Saved. Redis is unavailable or behind, so other pages may update late.'
-            : 'Saved.',
-        )
-      }
+      if (answer.conflict) return setFailure({ kind: 'conflict' })
+      onClose(
+        answer.delayed ? 'Saved. Redis is unavailable or behind, so other pages may update late.' : 'Saved.',
+      )
     } catch (error) {
-      setProblem(`${(error as Error).message} The price may not be saved. Try again.`)
+      setFailure({ kind: 'unanswered', cents, message: (error as Error).message })
     } finally {
       setSaving(false)
     }
+  }
+
+  function submit(event: SubmitEvent) {
+    event.preventDefault()
+    void save(seen)
+  }
+
+  function type(next: string) {
+    setText(next)
+    // The next unfinished number is no mistake.
+    if (failure?.kind === 'unreadable' && parseCents(next) !== undefined) setFailure(undefined)
   }
 
   // A request that has been sent cannot be taken back.
@@ -66,7 +99,7 @@ export function PriceForm({ id, name, price, onPrice, onClose }: Props) {
 
   function onKeyDown(event: KeyboardEvent) {
     if (event.key === 'Escape') cancel()
-    // Holding Enter down must not save again after a conflict.
+    // Enter may still be held down from the button that opened the form.
     if (event.key === 'Enter' && event.repeat) event.preventDefault()
   }
 
@@ -74,19 +107,19 @@ export function PriceForm({ id, name, price, onPrice, onClose }: Props) {
 
   // The buttons use `aria-disabled`, because `disabled` would drop the keyboard focus.
   return (
-    <form ref={form} onSubmit={(event) => void save(event)} onKeyDown={onKeyDown}>
+    <form ref={form} onSubmit={submit} onKeyDown={onKeyDown}>
       <div className="row">
         <input
           ref={input}
           aria-label={`Price of ${name} in euros`}
           aria-describedby={problemId}
-          aria-invalid={problem !== '' && parseCents(text) === undefined}
+          aria-invalid={failure?.kind === 'unreadable'}
           inputMode="decimal"
           autoComplete="off"
           autoFocus
           readOnly={saving}
           value={text}
-          onChange={({ target }) => setText(target.value)}
+          onChange={({ target }) => type(target.value)}
         />
         <button className="primary" aria-disabled={saving}>
           {saving ? 'Saving…' : 'Save'}
@@ -98,7 +131,14 @@ export function PriceForm({ id, name, price, onPrice, onClose }: Props) {
       <p role="alert" id={problemId}>
         {problem}
       </p>
-      <p role="status">{changed && !saving && `The price has changed to ${formatCents(price.cents)}.`}</p>
+      {problem && failure?.kind === 'conflict' && (
+        <button type="button" className="replace" aria-disabled={saving} onClick={() => void save(price)}>
+          Replace {formatCents(price.cents)} with my price
+        </button>
+      )}
+      <p role="status">
+        {changed && !saving && !problem && `The price has changed to ${formatCents(price.cents)}.`}
+      </p>
     </form>
   )
 }

@@ -153,17 +153,17 @@ describe('what goes in comes back whole, or is refused with its path', () => {
       runInNewContext('new (class Money { cents = 1 })()'),
     )
     const step = fc.constantFrom(
-      ['[1]', (part, other) => [other, part]],
-      ['.b', (part, other) => ({ a: other, b: part })],
-      ['.__proto__', (part) => ({ ['__proto__']: part })],
-      ['[0]', (part, other) => new Map([[other, part]])],
-      ['.cents', (part) => new Money(part)],
+      ['$[1]', (part, other) => [other, part]],
+      ['$.b', (part, other) => ({ a: other, b: part })],
+      ['$.__proto__', (part) => ({ ['__proto__']: part })],
+      ['[...$][0][1]', (part, other) => new Map([[other, part]])],
+      ['$.cents', (part) => new Money(part)],
     )
     const check = (part, steps, other) => {
       const given = steps.reduceRight((inner, [, wrap]) => wrap(inner, other), part)
-      const path = steps.map(([text]) => text).join('')
+      const path = steps.reduce((before, [text]) => text.replace('$', before), 'value')
       expect(() => serialize(given, types)).toThrow(
-        expect.objectContaining({ _tag: 'InvalidValue', message: expect.stringContaining(`value${path} `) }),
+        expect.objectContaining({ _tag: 'InvalidValue', message: expect.stringContaining(`${path} `) }),
       )
     }
     fc.assert(fc.property(odd, fc.array(step, { maxLength: 5 }), value, check), seeded)

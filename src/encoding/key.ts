@@ -21,7 +21,7 @@ export const keyId = (key: unknown, types: TypeRegistry = registryOf()): string 
 export const browserKeyId = (key: unknown, types: TypeRegistry): string => idOf(key, types, explainBriefly)
 
 const explainBriefly: typeof explain = ({ path, problem }) =>
-  `${showPath('key', path)} ${typeof problem === 'string' ? problem : `is an instance of ${classOf(problem)}, which is not in \`types\``}`
+  `${showPath('key', path)} ${typeof problem === 'string' ? problem : `is an instance of ${classOf(problem)}`}`
 
 function idOf(key: unknown, types: TypeRegistry, describe: typeof explain): string {
   if (typeof key === 'number' && Number.isFinite(key)) return String(key)

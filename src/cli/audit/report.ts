@@ -92,7 +92,7 @@ function conclusionOf(request: Request, findings: Findings): string {
     : `${found} The repair is done, but keys that were not checked may have the same fault.`
 }
 
-/** Throws if nothing was checked, since that shows nothing. */
+/** Throws if nothing was checked, or no process stayed to the end, since that shows nothing. */
 export function outcomeOf(request: Request, findings: Findings, disabled?: string): Outcome {
   const { processes, resources, unfinished } = findings
   if (processes === 0)
@@ -114,6 +114,11 @@ export function outcomeOf(request: Request, findings: Findings, disabled?: strin
     const reason = isDefined ? '' : ` No running process has defined ${quoted(request.resource ?? '')}.`
     throw new Error([`No value was checked.${reason}`, ...details].join('\n\n'))
   }
+  // An equal value has its verdict at once, so the checks that were lost are those that found a difference.
+  if (totalOf(findings, 'differing') === 0 && findings.lost === processes)
+    throw new Error(
+      ['The audit was cut short, and may have missed a difference. Run it again.', ...details].join('\n\n'),
+    )
   const rows = resources.map(({ resource, checked, differing }) => [
     printable(resource),
     String(checked),

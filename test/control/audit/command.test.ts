@@ -446,3 +446,17 @@ test('a field that names the loading process gets a hint, and --ignore leaves it
   expect(pathsByKey(of('price'))).toEqual({ 2: ['value.price'] })
   expect((await b.getMany(range(4))).map(({ by }) => by.host)).toEqual(['a', 'a', 'b', 'a'])
 })
+
+test('it does not succeed if every process stops answering while a difference awaits its second load', async () => {
+  const { spawn, serve, audit, clock } = auditedFleet()
+  const { cache } = spawn()
+  const origin = [1, 1]
+  const prices = cache.define('price', { load: (id: number) => origin[id], freshFor: '1h' })
+  await prices.getMany([0, 1])
+  origin[1] = 2
+  const stop = serve(() => prices.getMany([0, 1]))
+  clock.timer(() => (stop(), void cache.close()), 2500)
+  const { request, findings, of } = await audit()
+  expect(of('price')).toMatchObject({ checked: 1, differing: 0 })
+  expect(() => outcomeOf(request, findings)).toThrow(/cut short[^]*1 check did not finish/)
+})

@@ -31,6 +31,8 @@ export interface Command<Flags extends Record<string, Flag> = Record<string, Fla
 export const command = <const Flags extends Record<string, Flag>>(declared: Command<Flags>): Command<Flags> =>
   declared
 
+export const DEFAULT_PREFIX = 'freshet'
+
 /** The flags that say which cache a command works on. */
 export const CACHE_FLAGS = {
   prefix: { value: '<prefix>', help: "The cache's prefix (default: freshet)" },
@@ -42,6 +44,6 @@ export const targetOf = (
   flags: { readonly prefix?: string; readonly 'key-prefix'?: string },
 ) => ({
   url,
-  prefix: flags.prefix ?? 'freshet',
+  prefix: flags.prefix ?? DEFAULT_PREFIX,
   keyPrefix: flags['key-prefix'],
 })

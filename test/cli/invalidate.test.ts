@@ -116,6 +116,16 @@ describe.for(KINDS)('on %s', (kind) => {
     expect((await invalidate(['product', 'all'])).text).toMatch(/product --prefix catalog\n.*write --all/)
   })
 
+  test('it names --deep if parts stay, and only then', async () => {
+    const { cache, product, invalidate } = openApplication(servers)
+    await product.getMany([1, 2, 3])
+    await committed(cache)
+    expect((await invalidate(['product', '1'])).text).toContain('add --deep')
+    expect((await invalidate(['product', '2'], { deep: true })).text).not.toContain('add --deep')
+    expect((await invalidate(['product'], { all: true })).text).toContain('add --deep')
+    expect((await invalidate(['price', '1'])).text).not.toContain('add --deep')
+  })
+
   test.for([
     { words: ['page', '2'], request: {}, found: 1 },
     { words: ['page'], request: { all: true }, found: 1 },

@@ -10,6 +10,10 @@ const entriesOf = ({ outline }: FoundRecord): Entry[] => outline.versions.flatMa
 export const hasTag = (record: FoundRecord, tags: ReadonlySet<string>): boolean =>
   entriesOf(record).some(({ tagging }) => tagging?.tags.some((tag) => tag !== ANY_TAG && tags.has(tag)))
 
+/** Whether it was built from other cached values. */
+export const isWhole = (record: FoundRecord): boolean =>
+  entriesOf(record).some(({ parts }) => parts?.some(({ valueless }) => !valueless))
+
 /** Gathers the values that records were built from. The parts of tracked SQL are left out: they are widely shared, and hold no value. */
 export class Parts {
   readonly #stem: string

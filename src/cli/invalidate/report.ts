@@ -78,6 +78,8 @@ export function describeDone({ cache, sent, parts, mistake, lagUnknown }: Done):
   if (mistake && sent.found === 0)
     return { ok: false, data, text: mistake.text + (sent.hint ? `\n${sent.hint}` : '') }
   const lines = [...aboutRecords(sent, cache), ...(parts ? aboutParts(parts, sent) : [])]
+  if (!parts && sent.hasWholes)
+    lines.push('The cached values that went into it stay. If the old value comes back, add --deep.')
   if (lagUnknown)
     lines.push('No process answered. If the resource has an originLag, run this again with --origin-lag.')
   if (mistake) lines.push(mistake.text)

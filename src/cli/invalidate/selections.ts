@@ -6,7 +6,7 @@ import type { CacheName } from '../names/census.js'
 import { counted } from '../numbers.js'
 import { quoted } from '../printable.js'
 import { type Address, type FoundRecord, reachableOutlinesOf, recordsIn, stemOf } from '../records.js'
-import { hasTag, type Parts } from './find.js'
+import { hasTag, isWhole, type Parts } from './find.js'
 import type { Sender } from './sender.js'
 
 /** Redis has no index of tags, so counting their records means reading all records. */
@@ -33,6 +33,8 @@ export interface Sent {
   /** The same for people, unless it is keys. */
   readonly what?: string
   readonly found: number
+  /** Whether some of those were built from other cached values. */
+  readonly hasWholes: boolean
   /** Set if the count stopped after this many records. */
   readonly among?: number | undefined
   /** The records of keys. */
@@ -86,6 +88,7 @@ export async function selectKeys(
         ambiguous,
         hint: missing[0] && (await adHocHint(keyspace, stemOf(cache), words, missing[0])),
         found: found.length,
+        hasWholes: found.some(isWhole),
         records: found,
         missing: [...taken, ...calls.filter(({ resource }) => sender.takesCalls(resource))],
         unconfirmed: resources.filter((resource) => !confirmed.has(resource)),
@@ -101,22 +104,23 @@ async function count(
   isWanted: (record: FoundRecord) => boolean,
   most = Infinity,
 ) {
-  let [read, found] = [0, 0]
+  let [read, found, hasWholes] = [0, 0, false]
   for await (const page of recordsIn(keyspace, stemOf(cache), resource)) {
-    if (read >= most) return { read, found, among: read }
+    if (read >= most) return { read, found, hasWholes, among: read }
     for (const record of page.filter(isWanted)) {
       parts?.addThoseOf(record)
+      hasWholes ||= isWhole(record)
       found++
     }
     if ((read % PROGRESS_EVERY) + page.length >= PROGRESS_EVERY)
       progress(`Found ${counted(found, 'record')} so far`)
     read += page.length
   }
-  return { read, found, among: undefined }
+  return { read, found, hasWholes, among: undefined }
 }
 
 export async function selectAll(search: Search, resource: string): Promise<Selection> {
-  const { found } = await count(search, resource, () => true)
+  const { found, hasWholes } = await count(search, resource, () => true)
   return {
     resources: [resource],
     async send(sender) {
@@ -126,6 +130,7 @@ export async function selectAll(search: Search, resource: string): Promise<Selec
         request: { resource, all: true },
         what,
         found,
+        hasWholes,
         records: [],
         missing: [],
         unconfirmed: found > 0 ? [] : [resource],
@@ -136,7 +141,7 @@ export async function selectAll(search: Search, resource: string): Promise<Selec
 
 /** The invalidation of a tag needs no SCAN, so it stands even if the count is forbidden. */
 const uncounted = (error: unknown) =>
-  isForbidden(error) ? { read: 0, found: 0, among: 0 } : Promise.reject(error)
+  isForbidden(error) ? { read: 0, found: 0, hasWholes: false, among: 0 } : Promise.reject(error)
 
 export async function selectTags(search: Search, tags: readonly string[]): Promise<Selection> {
   const wanted = new Set(tags)
@@ -148,12 +153,13 @@ export async function selectTags(search: Search, tags: readonly string[]): Promi
     resources: [],
     async send(sender) {
       await sender.tags(tags)
-      const { read, found, among } = early ?? (await counting().catch(uncounted))
+      const { read, found, hasWholes, among } = early ?? (await counting().catch(uncounted))
       const what = counted(tags.length, 'tag')
       return {
         request: { tags },
         what,
         found,
+        hasWholes,
         among,
         records: [],
         missing: [],

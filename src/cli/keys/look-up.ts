@@ -1,12 +1,11 @@
 // Decides what the words of a command mean by what Redis holds.
 import { GET_OR_SET } from '../../cache/get-or-set.js'
+import { DEFAULT_PREFIX } from '../command.js'
 import type { Keyspace } from '../keyspace.js'
 import { type CacheName, listeningCaches } from '../names/census.js'
 import { type FoundRecord, isInUse, keyAt, outlinesOf, reachableOutlinesOf, stemOf } from '../records.js'
 import { adHocKeysLike, type GivenKey, type Meaning, type Reading } from './meanings.js'
 import { labelOf } from './spelling.js'
-
-export const DEFAULT_PREFIX = 'freshet'
 
 export interface LookUp {
   /** The records of the meanings that explain the most. */

@@ -5,7 +5,7 @@ import type { Sender } from './question.js'
 export const RELEASE = '0.3.0'
 
 /** A browser has none. */
-export const hostProcess = (globalThis as Partial<typeof globalThis>).process
+const hostProcess = (globalThis as Partial<typeof globalThis>).process
 
 export const senderOf = ({ gateway }: Core): Sender => ({
   id: gateway.token(),

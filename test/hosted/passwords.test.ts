@@ -76,17 +76,20 @@ describe.each(drivers)("a client's renewed options are used, with $name", (drive
   test.for(['Redis', 'Cluster'])('for a %s', async (kind) => {
     const cluster = kind === 'Cluster' ? await startCluster() : undefined
     const server = cluster ? undefined : await startRedis()
-    const { token, rotate, disconnect } = await account(
-      cluster?.primaries.map(({ admin }) => admin) ?? [connect(server)],
-    )
+    const admins = cluster?.primaries.map(({ admin }) => admin) ?? [connect(server)]
+    const { token, rotate, disconnect } = await account(admins)
     const login = { username: 'app', password: token() }
-    const client = cluster?.connect({ redisOptions: login }, driver) ?? connect(server, login, driver)
+    const client =
+      cluster?.connect({ redisOptions: login, lazyConnect: true }, driver) ??
+      connect(server, { ...login, lazyConnect: true }, driver)
     const shops = pairOn(client)
     await expectConnected(shops)
     await rotate()
     ;(client.options.redisOptions ?? client.options).password = token()
     await disconnect()
     await expectConnected(shops)
+    // It lists every attempt with a wrong password.
+    for (const admin of admins) expect(await admin.call('ACL', 'LOG')).toEqual([])
   })
 })
 
@@ -119,6 +122,20 @@ test('a function that takes longer than a connection may still gets the cache go
   const password = vi.fn(() => sleep(3000).then(token))
   await openShop({ ...address, username: 'app', password }, new Database()).recovered()
   expect(password.mock.calls.length).toBeLessThan(3)
+})
+
+test("open connections also sign in again with a client's new password", async () => {
+  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] })
+  cleanUp(() => vi.useRealTimers())
+  const server = await startRedis()
+  const admin = connect(server)
+  const { token, rotate } = await account([admin])
+  const client = connect(server, { username: 'app', password: token() })
+  await openShop(client, new Database()).prices.get('k')
+  await rotate()
+  client.options.password = token()
+  await vi.advanceTimersByTimeAsync(60_000)
+  await until(async () => /cmdstat_auth:calls=2,.*failed_calls=0/.test(await admin.info('commandstats')))
 })
 
 describe.each(['one server', 'a Cluster'])('on %s', (place) => {

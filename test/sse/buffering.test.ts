@@ -61,6 +61,7 @@ test('the client streams again within a minute when the proxy is gone', async ()
   const { net, write, remote } = site()
   const seen = record(remote.state$(1))
   await pass(5000)
+  expect(net.kinds.at(-1)).toBe('poll')
   net.bufferBytes = 0
   await pass(60_000)
   const requests = net.kinds.length

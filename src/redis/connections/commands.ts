@@ -13,6 +13,27 @@ function encode(name: string, args: readonly string[]): string {
   return text
 }
 
+/** Takes the place of a client's socket, as a pipeline's does, and gathers what is written until `end`. */
+class Gathering {
+  readonly #client: Redis
+  #text: string | undefined = ''
+
+  constructor(client: Redis) {
+    this.#client = client
+  }
+
+  /** A command that the client has held back comes after the end. */
+  write(text: string): void {
+    if (this.#text === undefined) this.#client.stream.write(text)
+    else this.#text += text
+  }
+
+  end(): void {
+    if (this.#text) this.#client.stream.write(this.#text)
+    this.#text = undefined
+  }
+}
+
 export class Commands<Client extends Redis | Cluster = Redis> {
   readonly client: Client
   /** Gives the client's own kind of command, unsent. */
@@ -20,6 +41,7 @@ export class Commands<Client extends Redis | Cluster = Redis> {
   readonly #slot: number | undefined
   /** The hash of each script that has been sent. */
   readonly #hashes = new Map<string, string>()
+  #gathering: Gathering | undefined
 
   /** A Cluster needs the `slot` to send them to. */
   constructor(client: Client, slot?: number) {
@@ -34,8 +56,19 @@ export class Commands<Client extends Redis | Cluster = Redis> {
     // The arguments hold cached values. They stay out of `command.args`, which tracing libraries copy into spans.
     command.toWritable = () => encode(name, args)
     if (this.#slot !== undefined) command.getSlot = () => this.#slot as number
-    this.client.sendCommand(command)
+    this.client.sendCommand(command, this.#gathering as never)
     return command.promise
+  }
+
+  /** Writes the commands that `send` sends as one text. A socket is slow to take many short ones, even when it is corked. */
+  together(this: Commands, send: () => void): void {
+    const gathering = (this.#gathering = new Gathering(this.client))
+    try {
+      send()
+    } finally {
+      this.#gathering = undefined
+      gathering.end()
+    }
   }
 
   /**

@@ -171,7 +171,6 @@ export class PrimaryClient {
       return fail(request, unavailable(`one request has broken ${MOST_SENDS} connections in a row.`))
     }
     const sentAt = performance.now()
-    const { stream } = commands.client
     const arrive = (result: unknown, index: number): void => {
       // What an earlier connection still delivers may be from a server that has been replaced.
       if (this.commands !== commands) return
@@ -184,8 +183,7 @@ export class PrimaryClient {
       pending.request = undefined
       request.settle?.(request.results)
     }
-    if (request.due > 1) stream.cork()
-    request.results.forEach((result, index) => {
+    const sendIfDue = (result: unknown, index: number): void => {
       if (result !== DUE) return
       request.send(commands, index).then(
         (reply) => {
@@ -199,8 +197,8 @@ export class PrimaryClient {
           else this.#client.fail(commands.client, rejection)
         },
       )
-    })
-    if (request.due > 1) stream.uncork()
+    }
+    commands.together(() => request.results.forEach(sendIfDue))
   }
 
   /** One key can be unavailable while the server works, when its shard is down or it is moving. A new connection would not help. */

@@ -14,8 +14,9 @@ const NEEDS_QUOTING = /^~|[{}]|\p{Surrogate}/u
 const NEEDS_ESCAPING = /[^ !#-[\]-z]/
 const BRACES = /[{}]/g
 
-/** Throws `InvalidKey`. */
-export const keyId = (key: unknown, types: TypeRegistry = registryOf()): string => idOf(key, types, explain)
+/** Throws `InvalidKey`. With `isCall`, the key is a list of arguments, of which a function sees only the items. */
+export const keyId = (key: unknown, types: TypeRegistry = registryOf(), isCall = false): string =>
+  idOf(key, types, explain, isCall)
 
 /** The same with shorter refusals, which keeps the advice out of a browser's bundle. */
 export const browserKeyId = (key: unknown, types: TypeRegistry): string => idOf(key, types, explainBriefly)
@@ -23,14 +24,14 @@ export const browserKeyId = (key: unknown, types: TypeRegistry): string => idOf(
 const explainBriefly: typeof explain = ({ path, problem }) =>
   `${showPath('key', path)} ${typeof problem === 'string' ? problem : `is an instance of ${classOf(problem)}`}`
 
-function idOf(key: unknown, types: TypeRegistry, describe: typeof explain): string {
+function idOf(key: unknown, types: TypeRegistry, describe: typeof explain, isCall = false): string {
   if (typeof key === 'number' && Number.isFinite(key)) return String(key)
   if (key === null) throw new KeyText(key, types, describe).refusal('is null')
   const text = typeof key === 'bigint' ? String(key) : key
   const plain = typeof text === 'string' && !NEEDS_QUOTING.test(within(text))
   let id: string
   try {
-    id = plain ? text : new KeyText(key, types, describe).append('~', key)
+    id = plain ? text : new KeyText(key, types, describe, isCall).append('~', key)
   } catch (cause) {
     if (cause instanceof CacheError) throw cause
     throw new CacheError('InvalidKey', 'Reading the key threw an error; see the cause.', cause)
@@ -51,10 +52,12 @@ class KeyText {
   readonly #key: unknown
   readonly #types: TypeRegistry
   readonly #describe: typeof explain
+  readonly #isCall: boolean
   readonly #path: (string | number)[] = []
   #depth = 0
 
-  constructor(key: unknown, types: TypeRegistry, describe: typeof explain) {
+  constructor(key: unknown, types: TypeRegistry, describe: typeof explain, isCall = false) {
+    this.#isCall = isCall
     this.#key = key
     this.#describe = describe
     this.#types = types
@@ -103,7 +106,8 @@ class KeyText {
     if (kind !== 'object' && kind !== 'array' && kind !== 'Date')
       throw this.refusal(`is an instance of ${classOf(part)}`)
     if (kind === 'array' && (part as unknown[]).length > MAX_KEY_BYTES) throw tooLong()
-    const unkeyed = unkeyedPartOf(part, kind)
+    const isArguments = this.#isCall && this.#depth === 1 && kind === 'array'
+    const unkeyed = isArguments ? undefined : unkeyedPartOf(part, kind)
     if (unkeyed) throw this.refusal(unkeyed)
     if (kind === 'array') return this.#appendArray(before, part as unknown[])
     if (kind === 'object') return this.#appendRecord(before, part as Record<string, unknown>)

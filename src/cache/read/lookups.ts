@@ -2,6 +2,7 @@
 import { isProbablyOwnId, keyId } from '../../encoding/key.js'
 import { unshare } from '../../encoding/shared.js'
 import { CacheError, inResource, thrownFor } from '../../machine/errors.js'
+import { takesCalls } from '../../options/defined-by.js'
 import type { ReadSettings } from '../api/settings.js'
 import type { CallTerms } from '../entry/call-terms.js'
 import { NO_HIT } from '../local/copies.js'
@@ -30,13 +31,14 @@ export function lookupsOf(reads: ReadDeps) {
   const { settings, types, copies, runtime, sampling } = reads
   /** `get()` without a key is refused if there is only `loadMany`, or if `load` declares exactly one parameter. */
   const needsKey = settings.load === undefined || settings.load.length === 1
+  const isCall = takesCalls(settings.definedBy)
 
   /** Throws `InvalidKey`. */
   function idOf(key: unknown): string {
     try {
       if (key === undefined && needsKey)
         throw new CacheError('InvalidKey', 'key is undefined, and the loader takes a key.')
-      return keyId(key, types)
+      return keyId(key, types, isCall)
     } catch (error) {
       throw inResource(settings.name, error as CacheError)
     }

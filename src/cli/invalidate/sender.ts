@@ -2,14 +2,11 @@
 import type { ResourceCore } from '../../cache/resource-core.js'
 import { KeyWrite } from '../../cache/write/key-writes.js'
 import type { ResourceReport } from '../../control/report/report.js'
+import { takesCalls } from '../../options/defined-by.js'
 import type { Fleet } from '../fleet.js'
 import type { Reading } from '../keys/meanings.js'
 import { pagesOf } from '../keyspace.js'
 import type { Address } from '../records.js'
-
-/** Whether its keys are lists of arguments. */
-const takesCalls = ({ definedBy }: ResourceReport): boolean =>
-  definedBy === 'memoize' || definedBy === '@Cached'
 
 export class Sender {
   readonly #fleet: Fleet
@@ -22,14 +19,15 @@ export class Sender {
   }
 
   takesCalls(resource: string): boolean {
-    return this.#reports.get(resource)?.some(takesCalls) ?? false
+    return this.#reports.get(resource)?.some(({ definedBy }) => takesCalls(definedBy)) ?? false
   }
 
   /** Whether the resource can have this key, as far as the processes tell. */
   fits({ resource, id, asCall }: Reading): boolean {
     return (
-      this.#reports.get(resource)?.some((report) => (takesCalls(report) ? id.startsWith('~[') : !asCall)) ??
-      true
+      this.#reports
+        .get(resource)
+        ?.some((report) => (takesCalls(report.definedBy) ? id.startsWith('~[') : !asCall)) ?? true
     )
   }
 

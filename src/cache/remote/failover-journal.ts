@@ -19,9 +19,6 @@ interface PastWrite extends Pick<Invalidation, 'kind' | 'resource'> {
 
 const ALL = ['']
 
-const invalidationsOf = ({ kind, resource, names, at }: PastWrite): Invalidation[] =>
-  names.map((name) => ({ kind, resource, name, before: at }))
-
 /** The writes of the last two minutes that this process made or heard of. A failover may lose them. */
 export class FailoverJournal {
   /** How many there have been. */
@@ -79,8 +76,14 @@ export class FailoverJournal {
     if (restored && restored.to < restored.heardFrom)
       this.add('all', EVERY_RESOURCE, ALL, restored.heardFrom, false)
     const lost = [...this.#keptAfter(since), ...this.#droppedAfter(since, restored)]
-    for (const write of lost) write.appliedAt = Infinity
-    return lost.flatMap(invalidationsOf)
+    const repeats: Invalidation[] = []
+    // Reads wait for this, and `flatMap` takes several times as long.
+    for (const write of lost) {
+      const { kind, resource, names, at } = write
+      write.appliedAt = Infinity
+      for (const name of names) repeats.push({ kind, resource, name, before: at })
+    }
+    return repeats
   }
 
   /** Every repeat has been applied, by the store's time `at`. */

@@ -46,9 +46,10 @@ export class InvalidationSet<I extends Invalidation> {
   }
 
   values(): I[] {
-    return Object.values(this.#byKind).flatMap((byResource) =>
-      [...byResource.values()].flatMap((byName) => [...byName.values()]),
-    )
+    const items: I[] = []
+    for (const byResource of Object.values(this.#byKind))
+      for (const byName of byResource.values()) byName.forEach((item) => items.push(item))
+    return items
   }
 
   /** It replaces an earlier one, and covers that too. */

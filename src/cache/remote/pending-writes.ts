@@ -11,7 +11,7 @@ import {
   type Outcome,
   sendInvalidations,
 } from './invalidations.js'
-import { batchesOf, repeatOnce } from './repeat-leases.js'
+import { batchesOf, type RepeatBatch, repeatOnce } from './repeat-leases.js'
 import type { StoreHealth } from './store-health.js'
 
 /** Beyond this many failed writes of a resource's keys, or of tags, whole resources are invalidated instead. */
@@ -176,11 +176,11 @@ export class PendingWrites {
     const repeats = this.#unsent.values().sort((a, b) => a.before - b.before || (a.name < b.name ? -1 : 1))
     const scans = this.#send(repeats.filter(({ kind }) => kind === 'all'))
     const named = repeats.filter(({ kind }) => kind !== 'all')
-    let batches = batchesOf(named).reverse()
+    let batches: Iterable<RepeatBatch<Pending>> = batchesOf(named)
     // Another process's repeats count only from this time on, since the store may have lost earlier ones too.
     const reconnectedAt = await this.#send(named.slice(-REPEATED_AT_ONCE))
-    while (typeof reconnectedAt === 'number' && batches.length > 0) {
-      const held: typeof batches = []
+    while (typeof reconnectedAt === 'number') {
+      const held: RepeatBatch<Pending>[] = []
       for (const batch of batches) {
         const { id, items } = batch
         if (!isCurrent()) return
@@ -190,8 +190,9 @@ export class PendingWrites {
         if (outcome === 'held') held.push(batch)
         else for (const item of items) this.#applied(item, outcome)
       }
+      if (held.length === 0) break
       batches = held
-      if (held.length > 0) await this.#wait()
+      await this.#wait()
     }
     await scans
   }

@@ -14,20 +14,28 @@ export interface RepeatBatch<I> {
   readonly items: readonly I[]
 }
 
-/** A batch ends where an item's hash says so. A process that knows a few writes more still gets the same other batches. */
-export function batchesOf<I extends Invalidation>(sorted: readonly I[]): RepeatBatch<I>[] {
-  const batches: RepeatBatch<I>[] = []
-  let start = 0
+/**
+ * A batch ends where an item's hash says so. A process that knows a few writes more still gets the same other batches. The
+ * newest comes first, and each is cut only when it is wanted, so that reads go on between them.
+ */
+export function* batchesOf<I extends Invalidation>(sorted: readonly I[]): Generator<RepeatBatch<I>> {
+  let end = sorted.length
   let digest = 0
-  sorted.forEach(({ kind, resource, name, before }, index) => {
-    const hash = hashOf(`${kind}:${resource}:${name}:${before}`)
-    digest += hash
-    if (hash % MEAN_BATCH !== 0 && index + 1 < sorted.length) return
-    batches.push({ id: `${before}-${digest}`, items: sorted.slice(start, index + 1) })
-    start = index + 1
-    digest = 0
+  const batchFrom = (start: number): RepeatBatch<I> => ({
+    id: `${sorted[end - 1]?.before}-${digest}`,
+    items: sorted.slice(start, end),
   })
-  return batches
+  for (let index = end - 1; index >= 0; index--) {
+    const { kind, resource, name, before } = sorted[index] as I
+    const hash = hashOf(`${kind}:${resource}:${name}:${before}`)
+    if (hash % MEAN_BATCH === 0 && index + 1 < end) {
+      yield batchFrom(index + 1)
+      end = index + 1
+      digest = 0
+    }
+    digest += hash
+  }
+  if (end > 0) yield batchFrom(0)
 }
 
 /**

@@ -16,6 +16,7 @@ const DEFAULTS = {
   codec: false,
   tagged: false,
   parts: 0,
+  partKind: 'shared',
   keyCount: 1000,
   held: 10_000,
   callers: 256,
@@ -157,6 +158,29 @@ const withParts = (must) => ({
   targets: [against('baseline', must)],
 })
 
+/** The peers cannot follow parts, so theirs is a plain hit. */
+const wholeHits = (partKind, label) =>
+  ['redis', 'cluster'].map((store) =>
+    cell(
+      `parts/${partKind}${store === 'cluster' ? '/cluster' : ''}`,
+      `Redis hit, ${label}${store === 'cluster' ? ', Cluster' : ''}`,
+      REDIS_HIT,
+      { store, parts: 3, partKind, others: PEERS, targets: [peers(1, 1.5)] },
+    ),
+  )
+
+/** Fewer keys and callers, so that a round holds several reads by each. */
+const manyParts = (parts, settings) => {
+  const label = `${parts.toLocaleString('en')} parts`
+  return [
+    cell(`parts/redis/${parts}`, `Redis hit, ${label}`, REDIS_HIT, withParts(), { parts }, settings),
+    cell(`parts/cold/${parts}`, `Cold fill, ${label}`, COLD_FILL, withParts(), {
+      parts,
+      callers: settings.callers,
+    }),
+  ]
+}
+
 const reconfirmed = (store) => ({
   ...LOCAL_HIT,
   store,
@@ -273,6 +297,14 @@ const GROUPS = {
       metric: 'p50Us',
     }),
     cell('parts/cold', 'Cold fill, 10 parts', COLD_FILL, withParts()),
+    ...wholeHits('own', '3 parts of its own'),
+    ...wholeHits('tracked', 'a tracked row'),
+    cell('parts/tracked/cold', 'Cold fill, a tracked row', COLD_FILL, withParts(), {
+      parts: 3,
+      partKind: 'tracked',
+    }),
+    ...manyParts(100, { keyCount: 500, held: 125, callers: 32 }),
+    ...manyParts(2000, { keyCount: 64, held: 16, callers: 4 }),
   ],
   reads: [
     ...vary('local-hit', 'Local hit', LOCAL_HIT, 'string-key object-key 50B 100KB 5MB codec memory cluster'),

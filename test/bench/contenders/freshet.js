@@ -2,6 +2,7 @@ import { createCache, memoryStore } from '../../../dist/cjs/src/index.js'
 import { redisStore } from '../../../dist/cjs/src/redis/index.js'
 import { connect } from '../connect.js'
 import { Money, productCodec, tagsOf } from '../rows.js'
+import { PART_READERS } from './parts.js'
 
 export async function open(settings) {
   const { ports, prefix, held, stored, origin, door, data, frozen, codec, tagged, freshMs, staleMs } =
@@ -17,10 +18,8 @@ export async function open(settings) {
     store: client ? redisStore(client) : memoryStore({ maxEntries: stored }),
   })
   const loadMany = async (keys) => new Map((await origin.loadMany(keys)).map((row, i) => [keys[i], row]))
-  // Each whole reads `parts` of 1,000 small values.
-  const part = settings.parts > 0 && cache.define('part', { load: (id) => id, freshFor: freshMs })
-  const partsOf = (key) => Array.from({ length: settings.parts }, (_, n) => (key * 7 + n * 97) % 1000)
-  const load = part ? (key) => part.getMany(partsOf(key)).then(() => origin.load(key)) : origin.load
+  const readParts = settings.parts > 0 && PART_READERS[settings.partKind](cache, settings)
+  const load = readParts ? (key) => readParts(key).then(() => origin.load(key)) : origin.load
   const resource = cache.define('product', {
     ...(door === 'getMany' ? { loadMany } : { load }),
     ...(door === 'sse' && { key: (await import('io-ts')).number }),

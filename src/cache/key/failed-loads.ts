@@ -1,9 +1,10 @@
+import { type Labelled, labelsOf } from '../../machine/parts.js'
 import type { Lease } from '../../machine/protocol.js'
 import type { LabelIndex } from '../local/label-index.js'
 import type { StoreClient } from '../remote/store-client.js'
 
 interface FailedLoad {
-  readonly labels: readonly string[]
+  readonly labelled: Labelled
   /** The lease under which it failed, if it had one. */
   readonly lease: Lease | undefined
 }
@@ -19,15 +20,16 @@ export class FailedLoads {
     this.#client = client
   }
 
-  add(id: string, labels: readonly string[], lease: Lease | undefined): void {
+  add(id: string, labelled: Labelled, lease: Lease | undefined): void {
     this.forget(id)
-    if (labels.length === 0) return
-    this.#byId.set(id, { labels, lease })
-    this.#index.add(id, labels)
+    if (!labelled.tags?.length && !labelled.parts?.length) return
+    this.#byId.set(id, { labelled, lease })
+    this.#index.add(id, labelled)
   }
 
   labelsOf(id: string): readonly string[] {
-    return this.#byId.get(id)?.labels ?? []
+    const failed = this.#byId.get(id)
+    return failed ? labelsOf(failed.labelled) : []
   }
 
   idsOf(label: string): string[] {
@@ -43,7 +45,7 @@ export class FailedLoads {
 
   forget(id: string): void {
     if (this.#byId.size === 0) return
-    this.#index.remove(id, this.#byId.get(id)?.labels)
+    this.#index.remove(id, this.#byId.get(id)?.labelled)
     this.#byId.delete(id)
   }
 }

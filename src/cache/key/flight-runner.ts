@@ -3,7 +3,7 @@ import { hashOf } from '../../collections/hash.js'
 import { ANY_TAG } from '../../encoding/tags.js'
 import { CacheError } from '../../machine/errors.js'
 import type { Answer, Copy, Effect, EncodedValue, KeyEvent, Shortened } from '../../machine/model.js'
-import { labelsOf, labelsOfEntry } from '../../machine/parts.js'
+import { type Labelled, labelledBy, labelledOf } from '../../machine/parts.js'
 import type { Lease, LeaseStatus } from '../../machine/protocol.js'
 import { type LimitedLoad, type LoadBatch, PRIORITIES, type Priority } from '../load/batches.js'
 import { isOrphan, type LoadCaller } from '../load/caller-context.js'
@@ -99,7 +99,7 @@ export class FlightRunner implements LimitedLoad {
   #loadBeganAt = 0
   #lease: Lease | undefined
   /** The tags and parts of its load, if that has failed. */
-  #failedLabels: readonly string[] | undefined
+  #failed: Labelled | undefined
   /** With the position of the log of writes when the commit began. */
   #committing: { readonly encoded: EncodedValue; readonly position: number } | undefined
 
@@ -212,13 +212,13 @@ export class FlightRunner implements LimitedLoad {
     this.mixed = lineage?.mixed ?? false
     if (encoded instanceof CacheError) {
       this.#noteFailure(lineage)
-      if (!this.#lease) this.#catchUp(this.#failedLabels)
+      if (!this.#lease) this.#catchUp(this.#failed)
       return this.#owner.dispatch({ _tag: 'Failed', flight, error: encoded, random })
     }
     encoded = this.#deps.client.capped(this.id, encoded, this.#lease)
     if (encoded.tags) encoded = { ...encoded, checkpoint: this.#checkpoint }
     if (lineage?.overtaken) this.#owner.dispatch({ _tag: 'Overtaken', flight })
-    else this.#catchUp(labelsOf(encoded))
+    else this.#catchUp(encoded)
     this.#owner.dispatch({ _tag: 'Loaded', flight, encoded, early: this.#mayAnswerEarly(), random })
   }
 
@@ -226,7 +226,7 @@ export class FlightRunner implements LimitedLoad {
   catchUpOnCommit(): void {
     if (!this.#committing) return
     const { encoded, position } = this.#committing
-    this.#catchUp(labelsOf(encoded))
+    this.#catchUp(encoded)
     this.#catchUpOnLoads(position, encoded.parts)
   }
 
@@ -322,7 +322,7 @@ export class FlightRunner implements LimitedLoad {
     this.#checkpoint = checkpoint
     if (typeof found === 'number') this.endedStamp = found
     this.#lease = reply._tag === 'Granted' ? reply.lease : undefined
-    this.#catchUp(reply.entry && labelsOfEntry(reply.entry))
+    this.#catchUp(reply.entry && labelledOf(reply.entry))
     this.#catchUpOnLoads(this.#logPosition, reply.entry?.parts)
     if (reply._tag === 'Denied') this.#deps.runtime.telemetry.warn(reply.error.message)
     if (!(found instanceof CacheError)) return typeof found === 'number' ? 'tagEnded' : found
@@ -346,16 +346,16 @@ export class FlightRunner implements LimitedLoad {
 
   /** Without a value, the load has the tags of the copy that it was to replace, or else any tag, as a missing value does. */
   #noteFailure(lineage: Lineage | undefined): void {
-    const tags = this.definition.entries.tagged ? (this.previous?.meta.tags ?? [ANY_TAG]) : undefined
-    const labels = [...(labelsOf({ tags, parts: lineage?.parts }) ?? []), ...(lineage?.failedLabels ?? [])]
-    this.#failedLabels = labels
-    this.#deps.failedLoads.add(this.id, labels, this.#lease)
+    const tags = this.definition.entries.tagged ? (this.previous?.meta.tags ?? [ANY_TAG]) : []
+    const lacked = labelledBy(lineage?.failedLabels ?? [])
+    this.#failed = { tags: [...tags, ...lacked.tags], parts: [...(lineage?.parts ?? []), ...lacked.parts] }
+    this.#deps.failedLoads.add(this.id, this.#failed, this.#lease)
   }
 
   /** A failure that a write of a tag or a part has overtaken counts no more than one that a write of the key has. */
   #released(status: LeaseStatus | CacheError): void {
     const { gateway, failedLoads } = this.#deps
-    const overtaken = gateway.recentWrites.writtenSince(this.#logPosition, this.#failedLabels)
+    const overtaken = this.#failed && gateway.recentWrites.writtenSince(this.#logPosition, this.#failed)
     if (overtaken) {
       failedLoads.endBackoff(this.id)
       this.#owner.dispatch({ _tag: 'Heard', change: 'retry' })
@@ -364,8 +364,8 @@ export class FlightRunner implements LimitedLoad {
   }
 
   /** Dispatches `Overtaken` if one of these tags or parts was written since `#logPosition`. */
-  #catchUp(labels: readonly string[] | undefined): void {
-    if (this.#deps.gateway.recentWrites.writtenSince(this.#logPosition, labels))
+  #catchUp(labelled: Labelled | undefined): void {
+    if (labelled && this.#deps.gateway.recentWrites.writtenSince(this.#logPosition, labelled))
       this.#owner.dispatch({ _tag: 'Overtaken', flight: this.flight })
   }
 

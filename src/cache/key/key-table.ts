@@ -2,7 +2,7 @@ import { Subject } from 'rxjs'
 import { fallbackOf } from '../../machine/copy.js'
 import type { CacheError } from '../../machine/errors.js'
 import type { Change, Copy, KeyState, NoticeStatus, Policy, StepContext } from '../../machine/model.js'
-import { keyLabel, labelsOf, resourceLabel } from '../../machine/parts.js'
+import { keyLabel, resourceLabel } from '../../machine/parts.js'
 import { atRest, UNKNOWN } from '../../machine/step.js'
 import type { Copies } from '../local/copies.js'
 import type { LabelIndex } from '../local/label-index.js'
@@ -12,8 +12,6 @@ import { InvalidatedKeys } from './invalidated-keys.js'
 
 /** Keys whose backoff is remembered while they are at rest. Beyond it the store's own memory of it takes over. */
 const MOST_BACKOFFS = 10_000
-
-const labelsOfCopy = (copy: Copy | undefined): readonly string[] | undefined => copy && labelsOf(copy.meta)
 
 /** The keys of one resource in this process: the active ones, and the copies and backoffs of the rest. */
 export class KeyTable implements KeyHolder {
@@ -92,7 +90,7 @@ export class KeyTable implements KeyHolder {
     if (key) return key
     key = new ActiveKey(id, this.#restingState(id), this, this.#deps)
     this.#active.add(id, key)
-    this.#activeLabels.add(id, labelsOfCopy(key.state.copy))
+    this.#activeLabels.add(id, key.state.copy?.meta)
     this.#deps.runtime.lifecycle.beginWork()
     this.touched$.next(id)
     return key
@@ -100,8 +98,8 @@ export class KeyTable implements KeyHolder {
 
   copyChanged(id: string, before: Copy | undefined, after: Copy | undefined): void {
     if (before?.meta.tags !== after?.meta.tags || before?.meta.parts !== after?.meta.parts) {
-      this.#activeLabels.remove(id, labelsOfCopy(before))
-      this.#activeLabels.add(id, labelsOfCopy(after))
+      this.#activeLabels.remove(id, before?.meta)
+      this.#activeLabels.add(id, after?.meta)
     }
     this.#copies.put(id, after)
   }
@@ -111,7 +109,7 @@ export class KeyTable implements KeyHolder {
     const { copy, loadBackoff, decodeBackoff } = key.state
     if (this.#active.get(id) !== key) return
     this.#active.delete(id)
-    this.#activeLabels.remove(id, labelsOfCopy(copy))
+    this.#activeLabels.remove(id, copy?.meta)
     if (this.#backoffs.size > 0) this.#backoffs.delete(id)
     if (!loadBackoff) this.#deps.failedLoads.forget(id)
     if (loadBackoff ?? decodeBackoff) {

@@ -1,6 +1,5 @@
 import { isPlainHit } from '../../machine/copy.js'
 import type { Copy, NoticeStatus, Policy } from '../../machine/model.js'
-import { labelsOf } from '../../machine/parts.js'
 import type { Segment } from '../../collections/sieve.js'
 import { type CallTerms, fits } from '../entry/call-terms.js'
 import type { Runtime } from '../runtime/runtime.js'
@@ -38,7 +37,7 @@ export class Copies {
     this.#meter = meter
     this.#segment = tier.segment((handle, meta, evicted) => {
       if (evicted) meter.note('Eviction', handle)
-      if (meta.tags ?? meta.parts) this.#labels.remove(String(handle), labelsOf(meta))
+      if (meta.tags ?? meta.parts) this.#labels.remove(String(handle), meta)
     })
   }
 
@@ -90,8 +89,8 @@ export class Copies {
     const handle = handleOf(id)
     if (!copy || this.#runtime.lifecycle.state !== 'open') return this.#tier.delete(this.#segment, handle)
     const row = this.#labels.isEmpty ? undefined : this.#segment.rows.get(handle)
-    if (row !== undefined) this.#labels.remove(id, labelsOf(this.#tier.viewAt(row).meta))
-    if (this.#tier.put(this.#segment, handle, copy)) this.#labels.add(id, labelsOf(copy.meta))
+    if (row !== undefined) this.#labels.remove(id, this.#tier.viewAt(row).meta)
+    if (this.#tier.put(this.#segment, handle, copy)) this.#labels.add(id, copy.meta)
   }
 
   dropAll(): void {

@@ -1,4 +1,4 @@
-import { broadLabel, isKeyLabel, keyLabel, resourceLabel } from '../../machine/parts.js'
+import { type Labelled, namedBy, resourceLabel } from '../../machine/parts.js'
 
 /** Sets by key. A set of one, the usual kind, needs no `Set`. */
 class SetMap<A> {
@@ -31,19 +31,26 @@ class SetMap<A> {
     const items = this.#sets.get(key)
     return items === undefined ? [] : items instanceof Set ? [...items] : [items]
   }
+
+  /** The items of every key. */
+  all(): A[] {
+    return [...this.#sets.keys()].flatMap((key) => this.get(key))
+  }
 }
 
 /** Which of a cache's indexes have each tag, or parts from each resource, so that a write need not ask all of them. */
 export class LabelDirectory extends SetMap<LabelIndex> {
   hasWholesOf(resource: string, id: string): boolean {
-    return (
-      !this.isEmpty && this.get(resourceLabel(resource)).some((index) => index.has(keyLabel(resource, id)))
-    )
+    return !this.isEmpty && this.get(resourceLabel(resource)).some((index) => index.hasPart(resource, id))
   }
 
   /** The names of the resources that may have one of the labels. */
   resourcesOf(labels: readonly string[]): Set<string> {
-    const indexes = [...new Set(labels.map(broadLabel))].flatMap((label) => this.get(label))
+    const listed = labels.map((label) => {
+      const named = namedBy(label)
+      return named ? resourceLabel(named.resource) : label
+    })
+    const indexes = [...new Set(listed)].flatMap((label) => this.get(label))
     return new Set(indexes.map(({ resource }) => resource))
   }
 }
@@ -52,7 +59,9 @@ export class LabelDirectory extends SetMap<LabelIndex> {
 export class LabelIndex {
   readonly resource: string
   readonly #directory: LabelDirectory
-  readonly #ids = new SetMap<string>()
+  readonly #byTag = new SetMap<string>()
+  /** By the part's resource, and then by its id. */
+  readonly #byPart = new Map<string, SetMap<string>>()
 
   constructor(resource: string, directory: LabelDirectory) {
     this.resource = resource
@@ -60,26 +69,58 @@ export class LabelIndex {
   }
 
   get isEmpty(): boolean {
-    return this.#ids.isEmpty
+    return this.#byTag.isEmpty && this.#byPart.size === 0
   }
 
-  has(label: string): boolean {
-    return this.#ids.has(label)
+  hasPart(resource: string, id: string): boolean {
+    return this.#byPart.get(resource)?.has(id) ?? false
   }
 
-  add(id: string, labels: readonly string[] | undefined): void {
-    if (!labels) return
-    for (const label of labels)
-      if (this.#ids.add(label, id) && !isKeyLabel(label)) this.#directory.add(label, this)
+  add(id: string, labelled: Labelled | undefined): void {
+    if (labelled?.tags) this.#addTags(id, labelled.tags)
+    if (!labelled?.parts) return
+    for (const part of labelled.parts) {
+      const wholes = this.#byPart.get(part.resource) ?? this.#addResource(part.resource)
+      wholes.add(part.id, id)
+      if (part.tagging) this.#addTags(id, part.tagging.tags)
+    }
   }
 
-  remove(id: string, labels: readonly string[] | undefined): void {
-    if (!labels) return
-    for (const label of labels)
-      if (this.#ids.remove(label, id) && !isKeyLabel(label)) this.#directory.remove(label, this)
+  remove(id: string, labelled: Labelled | undefined): void {
+    if (labelled?.tags) this.#removeTags(id, labelled.tags)
+    if (!labelled?.parts) return
+    for (const part of labelled.parts) {
+      const wholes = this.#byPart.get(part.resource)
+      if (wholes?.remove(part.id, id) && wholes.isEmpty) this.#removeResource(part.resource)
+      if (part.tagging) this.#removeTags(id, part.tagging.tags)
+    }
   }
 
+  /** An id may come more than once. */
   idsOf(label: string): string[] {
-    return this.#ids.get(label)
+    const named = namedBy(label)
+    if (!named) return this.#byTag.get(label)
+    const wholes = this.#byPart.get(named.resource)
+    return (named.id === undefined ? wholes?.all() : wholes?.get(named.id)) ?? []
+  }
+
+  #addTags(id: string, tags: readonly string[]): void {
+    for (const tag of tags) if (this.#byTag.add(tag, id)) this.#directory.add(tag, this)
+  }
+
+  #removeTags(id: string, tags: readonly string[]): void {
+    for (const tag of tags) if (this.#byTag.remove(tag, id)) this.#directory.remove(tag, this)
+  }
+
+  #addResource(resource: string): SetMap<string> {
+    const wholes = new SetMap<string>()
+    this.#byPart.set(resource, wholes)
+    this.#directory.add(resourceLabel(resource), this)
+    return wholes
+  }
+
+  #removeResource(resource: string): void {
+    this.#byPart.delete(resource)
+    this.#directory.remove(resourceLabel(resource), this)
   }
 }

@@ -2,7 +2,7 @@
 import type { EntryFormat } from '../entry/entry-format.js'
 import { copyOfEntry, isPlainHit, isServable } from '../../machine/copy.js'
 import type { Copy, Need, NoticeStatus, Policy, Seen } from '../../machine/model.js'
-import { labelsOfEntry } from '../../machine/parts.js'
+import { labelledOf } from '../../machine/parts.js'
 import type { KeyTable } from '../key/key-table.js'
 import type { Copies } from '../local/copies.js'
 import { type Found, isOpened } from '../remote/open-entries.js'
@@ -87,7 +87,7 @@ export class StoreReads {
     const usable =
       current &&
       isOpened(found) &&
-      !recentWrites.writtenSince(logPosition, labelsOfEntry(found.entry)) &&
+      !recentWrites.writtenSince(logPosition, labelledOf(found.entry)) &&
       !recentWrites.refreshedSince(logPosition, found.entry.parts)
     const copy = usable ? copyOfEntry(found, found.entry, sent, policy) : undefined
     if (copy && isPlainHit(copy, policy, notices, now)) {

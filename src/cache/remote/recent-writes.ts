@@ -1,28 +1,36 @@
-import { keyLabel } from '../../machine/parts.js'
-import type { Part } from '../../machine/protocol.js'
+import { PairMap } from '../../collections/pair-map.js'
+import type { Labelled, LabelledPart } from '../../machine/parts.js'
+import { EVERY_RESOURCE } from '../../store/port.js'
 
 const LOGGED = 10_000
+/** A key's group is its resource. Tags and resources have none. */
+const NO_GROUP = ''
 
-/** The position of the last write of each of the latest labels. */
-class Recent {
+/** The position of the last write of each of the latest things that were written. */
+class Log {
   /** Anything may have been written up to here. */
   forgotten = 0
-  #recent = new Map<string, number>()
-  #older = new Map<string, number>()
+  #last = 0
+  #recent = new PairMap<number>()
+  #older = new PairMap<number>()
   #rotatedAt = 0
 
-  add(label: string, position: number): void {
+  add(group: string, name: string, position: number): void {
     if (this.#recent.size >= LOGGED) {
       this.forgotten = Math.max(this.forgotten, this.#rotatedAt)
       this.#rotatedAt = position - 1
       this.#older = this.#recent
-      this.#recent = new Map()
+      this.#recent = new PairMap()
     }
-    this.#recent.set(label, position)
+    this.#recent.set(group, name, position)
+    this.#last = position
   }
 
-  positionOf(label: string): number {
-    return Math.max(this.forgotten, this.#recent.get(label) ?? this.#older.get(label) ?? 0)
+  hasSince(position: number, group: string, name: string): boolean {
+    if (this.forgotten > position) return true
+    return (
+      this.#last > position && (this.#recent.get(group, name) ?? this.#older.get(group, name) ?? 0) > position
+    )
   }
 }
 
@@ -33,15 +41,20 @@ class Recent {
 export class RecentWrites {
   position = 0
   /** They are apart, so that a flood of writes of keys casts no doubt on values that only have tags. */
-  readonly #tags = new Recent()
-  readonly #keys = new Recent()
+  readonly #tags = new Log()
+  readonly #resources = new Log()
+  readonly #keys = new Log()
   /** Keys that were loaded with a different value. That is no write, and overtakes no load. */
-  readonly #refreshed = new Recent()
+  readonly #refreshed = new Log()
   /** Only wholes ask about keys, so the writes of keys wait here until one does. */
   readonly #unindexed: { readonly resource: string; readonly id: string; readonly position: number }[] = []
 
-  add(label: string): void {
-    this.#logOf(label).add(label, ++this.position)
+  addTag(tag: string): void {
+    this.#tags.add(NO_GROUP, tag, ++this.position)
+  }
+
+  addResource(resource: string): void {
+    this.#resources.add(NO_GROUP, resource, ++this.position)
   }
 
   addKey(resource: string, id: string): void {
@@ -50,24 +63,32 @@ export class RecentWrites {
   }
 
   addRefreshed(resource: string, id: string): void {
-    this.#refreshed.add(keyLabel(resource, id), ++this.position)
+    this.#refreshed.add(resource, id, ++this.position)
   }
 
-  refreshedSince(position: number, parts: readonly Part[] | undefined): boolean {
+  refreshedSince(position: number, parts: readonly LabelledPart[] | undefined): boolean {
     if (parts === undefined || position === this.position) return false
-    return parts.some(({ resource, id }) => this.#refreshed.positionOf(keyLabel(resource, id)) > position)
+    return parts.some(({ resource, id }) => this.#refreshed.hasSince(position, resource, id))
   }
 
-  writtenSince(position: number, labels: readonly string[] | undefined): boolean {
-    if (labels === undefined || position === this.position) return false
-    return labels.some((label) => this.#logOf(label).positionOf(label) > position)
+  writtenSince(position: number, { tags, parts }: Labelled): boolean {
+    if (position === this.position) return false
+    return this.#hasTagSince(position, tags) || (parts !== undefined && this.#hasPartSince(position, parts))
   }
 
-  #logOf(label: string): Recent {
-    if (label.charCodeAt(0) !== 0) return this.#tags
+  #hasTagSince(position: number, tags: readonly string[] | undefined): boolean {
+    return tags?.some((tag) => this.#tags.hasSince(position, NO_GROUP, tag)) ?? false
+  }
+
+  #hasPartSince(position: number, parts: readonly LabelledPart[]): boolean {
     if (this.#unindexed.length > 0)
-      for (const { resource, id, position } of this.#unindexed.splice(0))
-        this.#keys.add(keyLabel(resource, id), position)
-    return this.#keys
+      for (const write of this.#unindexed.splice(0)) this.#keys.add(write.resource, write.id, write.position)
+    return parts.some(
+      ({ resource, id, tagging }) =>
+        this.#keys.hasSince(position, resource, id) ||
+        this.#resources.hasSince(position, NO_GROUP, resource) ||
+        this.#resources.hasSince(position, NO_GROUP, EVERY_RESOURCE) ||
+        this.#hasTagSince(position, tagging?.tags),
+    )
   }
 }

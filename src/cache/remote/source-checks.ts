@@ -1,5 +1,6 @@
 // Asks the store about what values depend on besides their own keys: their tags, their parts, and recent writes.
 import * as TE from 'fp-ts/lib/TaskEither.js'
+import { PairMap } from '../../collections/pair-map.js'
 import { CacheError } from '../../machine/errors.js'
 import { partName, resourceLabel } from '../../machine/parts.js'
 import { EVERY_RESOURCE } from '../../store/port.js'
@@ -40,8 +41,6 @@ export type SourceReader = Pick<CheckHost, 'token' | 'doubt'> & {
 /** A whole extends the TTL of its parts' records by at most this much, even if the whole itself never expires. */
 const LONGEST_KEEP_MS = 30 * 86_400_000
 
-const NO_PARTS: readonly Part[] = []
-
 export const NO_REPORT: TagReport = { checkpoint: '', valid: [], sinceMs: [] }
 
 function validityOf(
@@ -71,6 +70,44 @@ function validityOfAll(parts: readonly Part[], validities: readonly Validity[]):
   return counted.filter((part) => stale.has(partName(part))).length > stale.size ? 'invalid' : worst
 }
 
+type RecordKey = Parameters<Session['history']>[0][number]
+
+/** The records to ask about. The wholes of a batch often share parts, and each is listed once. */
+class RecordList {
+  readonly keys: RecordKey[] = []
+  readonly #places = new PairMap<number>()
+
+  /** Gives the key's place in `keys`. */
+  add(key: RecordKey): number {
+    const known = this.#places.get(key.resource, key.id)
+    if (known !== undefined && this.keys[known]?.version === key.version) return known
+    this.#places.set(key.resource, key.id, this.keys.length)
+    return this.keys.push(key) - 1
+  }
+}
+
+/** What the store is asked about a batch of values. */
+interface Questions {
+  readonly taggings: readonly Tagging[]
+  readonly records: readonly RecordKey[]
+  /** For each list of parts, their places in `records`. The values of one `loadMany` share their list. */
+  readonly lists: ReadonlyMap<readonly Part[], readonly number[]>
+}
+
+function questionsAbout(values: readonly Sources[]): Questions {
+  const taggings = new Set<Tagging>()
+  const records = new RecordList()
+  const lists = new Map<readonly Part[], readonly number[]>()
+  const placeOf = (part: Part): number => records.add(part)
+  for (const { tagging, parts } of values) {
+    if (tagging) taggings.add(tagging)
+    if (!parts || lists.has(parts)) continue
+    lists.set(parts, parts.map(placeOf))
+    for (const part of parts) if (part.tagging) taggings.add(part.tagging)
+  }
+  return { taggings: [...taggings], records: records.keys, lists }
+}
+
 export class SourceChecks {
   readonly #host: SourceReader
   readonly #scope: RecordScope
@@ -87,25 +124,18 @@ export class SourceChecks {
 
   /** With `lifeMs`, the values are about to be stored for that long, and what they depend on is kept as long. */
   validities(values: readonly Sources[], lifeMs?: number): StoreTask<readonly Validity[]> {
-    // The values of one `loadMany` share their list, which is judged once.
-    const lists = [...new Set(values.map(({ parts }) => parts ?? NO_PARTS))]
-    const parts = [...new Set(lists.flat())]
-    const taggings = [...values, ...parts].flatMap(({ tagging }) => tagging ?? [])
-    return map(
-      both(this.#invalidTaggings(taggings, lifeMs ?? 0), this.#validitiesByRecord(parts, lifeMs)),
-      ([invalid, byRecord]) => {
-        const byTags = ({ tagging }: Sources): Validity =>
-          tagging && invalid.has(tagging) ? 'invalid' : 'valid'
-        const ofPart = (part: Part): Validity => worse(byTags(part), byRecord.get(part) as Validity)
-        const ofList = new Map(lists.map((list) => [list, validityOfAll(list, list.map(ofPart))]))
-        // Thousands of stored wholes can name one invalid part. A new whole that does so shows that a copy still has it.
-        this.#host.doubt(
-          parts.filter((part) => ofPart(part) === 'invalid'),
-          lifeMs === undefined ? 'once' : 'always',
-        )
-        return values.map((value) => worse(byTags(value), ofList.get(value.parts ?? NO_PARTS) as Validity))
-      },
-    )
+    const { taggings, records, lists } = questionsAbout(values)
+    const keepMs = lifeMs === undefined ? 0 : Math.min(lifeMs, LONGEST_KEEP_MS) + this.#scope.commitWithinMs
+    const answers = both(this.#invalidTaggings(taggings, lifeMs ?? 0), this.#histories(records, keepMs))
+    return map(answers, ([invalidTaggings, histories]) => {
+      const { ofList, invalidParts } = this.#judge(lists, invalidTaggings, histories)
+      // Thousands of stored wholes can name one invalid part. A new whole that does so shows that a copy still has it.
+      this.#host.doubt(invalidParts, lifeMs === undefined ? 'once' : 'always')
+      return values.map(({ tagging, parts }) => {
+        if (tagging && invalidTaggings.has(tagging)) return 'invalid'
+        return parts ? (ofList.get(parts) as Validity) : 'valid'
+      })
+    })
   }
 
   /** For each key of this resource, the ms since the last write of it, of its tags, or of the whole resource. */
@@ -143,31 +173,29 @@ export class SourceChecks {
     )
   }
 
-  /** Judges each part by the writes of its key, leaving its tags aside. */
-  #validitiesByRecord(parts: readonly Part[], lifeMs?: number): StoreTask<ReadonlyMap<Part, Validity>> {
-    if (parts.length === 0) return TE.right(new Map())
-    const keepMs = lifeMs === undefined ? 0 : Math.min(lifeMs, LONGEST_KEEP_MS) + this.#scope.commitWithinMs
-    const judge = (part: Part, history: History): Validity =>
-      this.#host.pendingWrites.concerns(part) ? 'invalid' : validityOf(part, history)
-    return map(
-      this.#histories(parts, keepMs),
-      (histories) => new Map(parts.map((part, index) => [part, judge(part, histories[index] as History)])),
-    )
+  #judge(lists: Questions['lists'], invalidTaggings: ReadonlySet<Tagging>, histories: readonly History[]) {
+    const ofList = new Map<readonly Part[], Validity>()
+    const invalidParts: Part[] = []
+    lists.forEach((places, parts) => {
+      const validities = parts.map((part, index) => {
+        const isWritten =
+          (part.tagging && invalidTaggings.has(part.tagging)) || this.#host.pendingWrites.concerns(part)
+        return isWritten ? 'invalid' : validityOf(part, histories[places[index] as number] as History)
+      })
+      const validity = validityOfAll(parts, validities)
+      ofList.set(parts, validity)
+      if (validity !== 'invalid') return
+      for (const [index, part] of parts.entries())
+        if (validities[index] === 'invalid') invalidParts.push(part)
+    })
+    return { ofList, invalidParts }
   }
 
-  /** The wholes of a batch often share parts, and each is asked about once. */
-  #histories(keys: Parameters<Session['history']>[0], keepMs: number): StoreTask<readonly History[]> {
-    const places = new Map<string, number>()
-    const distinct: (typeof keys)[number][] = []
-    const placeOfEach = keys.map((key) => {
-      const name = partName(key)
-      let place = places.get(name)
-      if (place === undefined) places.set(name, (place = distinct.push(key) - 1))
-      return place
-    })
-    return flatMap(this.#host.session.history(distinct, keepMs), (results) => {
+  #histories(keys: readonly RecordKey[], keepMs: number): StoreTask<readonly History[]> {
+    if (keys.length === 0) return TE.right([])
+    return flatMap(this.#host.session.history(keys, keepMs), (results) => {
       const error = results.find((result) => result instanceof CacheError)
-      return error ? TE.left(error) : TE.right(placeOfEach.map((place) => results[place] as History))
+      return error ? TE.left(error) : TE.right(results as readonly History[])
     })
   }
 

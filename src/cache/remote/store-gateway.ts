@@ -213,8 +213,8 @@ export class StoreGateway implements PendingHost {
       if (this.health.reachable) void this.pendingWrites.retry()
       return
     }
-    if (notice._tag === 'Tags') for (const tag of notice.tags) this.recentWrites.add(tag)
-    if (notice._tag === 'All') this.recentWrites.add(resourceLabel(notice.resource))
+    if (notice._tag === 'Tags') for (const tag of notice.tags) this.recentWrites.addTag(tag)
+    if (notice._tag === 'All') this.recentWrites.addResource(notice.resource)
     if (notice._tag === 'Gap') {
       const { notices } = this
       if (!notice.restarted) notices.restart = undefined

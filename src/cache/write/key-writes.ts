@@ -1,8 +1,6 @@
 import { CacheError, inResource } from '../../machine/errors.js'
 import type { EncodedValue, KeyEvent, Shortened, NoticeStatus, WriteKind } from '../../machine/model.js'
-import { keyLabel, resourceLabel } from '../../machine/parts.js'
 import { isLatestWrite, nextWrite } from '../../machine/writing.js'
-import { EVERY_RESOURCE } from '../../store/port.js'
 import type { ActiveKey } from '../key/active-key.js'
 import type { KeyTable } from '../key/key-table.js'
 import type { Reserved } from '../remote/lease-steps.js'
@@ -82,7 +80,7 @@ export class KeyWrite implements WriteRequest {
     const done = (stored: boolean | Shortened | CacheError): void => {
       if (stored instanceof CacheError) return void this.#fail(stored)
       const { stamp, createdAt } = lease
-      const stands = stored && !recentWrites.writtenSince(this.#logPosition, encoded.tags)
+      const stands = stored && !recentWrites.writtenSince(this.#logPosition, encoded)
       this.#end(
         stands
           ? { encoded: encoded.tags ? { ...encoded, checkpoint } : encoded, stamp, createdAt, sent }
@@ -129,8 +127,10 @@ export class KeyWrite implements WriteRequest {
   #isReplacedSince(position: number): boolean {
     const { name, recentWrites } = this.#deps
     if (!isLatestWrite(this.#key.state, this.#number)) return true
-    const labels = [keyLabel(name, this.id), resourceLabel(name), resourceLabel(EVERY_RESOURCE)]
-    return recentWrites.writtenSince(position, labels.concat(this.#encoded?.tags ?? []))
+    return recentWrites.writtenSince(position, {
+      tags: this.#encoded?.tags,
+      parts: [{ resource: name, id: this.id }],
+    })
   }
 
   #endFailed(error: CacheError | undefined): void {

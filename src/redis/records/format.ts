@@ -44,9 +44,12 @@ export const nextNonce = (): string => (nonces++ % NONCES).toString(36).padStart
 /** No resource has an empty name, so this is no record's key. */
 export const tagTableKey = (prefix: string): string => `${prefix}::tags`
 
-/** A reply to `TIME`, in the milliseconds that a record's times are in. */
-export const millisOf = ([seconds, micros]: readonly unknown[]): number =>
-  Number(seconds) * 1000 + Math.floor(Number(micros) / 1000)
+/** A reply to `TIME`, in the microseconds that stamps are in. */
+export const microsOf = ([seconds, micros]: readonly unknown[]): number =>
+  Number(seconds) * 1e6 + Number(micros)
+
+/** The same, in the milliseconds that a record's other times are in. */
+export const millisOf = (time: readonly unknown[]): number => Math.floor(microsOf(time) / 1000)
 
 export const generationOf = (micros: number, nonce: string): string =>
   micros.toString(16).padStart(TIME_DIGITS, '0') + nonce
@@ -150,6 +153,16 @@ function entryOf(head: string, generationAt: number, fieldsAt: number, body: str
   }
 }
 
+/** As many bytes as hold all but the longest heads. */
+export const HEAD_BYTES = 256
+
+/** The head in a key's first bytes. It is empty if they are no record of this format, and unknown if it may go on. */
+export function headInStart(start: string): string | undefined {
+  if (!OWN_START.test(start)) return ''
+  const end = start.indexOf('}')
+  return end < 0 ? undefined : start.slice(0, end)
+}
+
 /** What a record's head remembers of writes. The head is empty if there is no record. */
 export function historyInHead(head: string, version: string, now: number): History {
   if (head === '') return { now, createdAt: Infinity, writtenAt: 0, markedBeforeAt: 0, refreshedAt: 0 }
@@ -157,7 +170,7 @@ export function historyInHead(head: string, version: string, now: number): Histo
   const fields = new Fields(head, GENERATION_AT + GENERATION_LENGTH)
   const createdAt = fields.skip(COMMA) ? fields.next() : 0
   const markedBeforeAt = createdAt && fields.next()
-  const refreshedAt = Number.parseInt(head.split(`{${version}:r`)[1] ?? '') || 0
+  const refreshedAt = head.includes(':r') ? Number.parseInt(head.split(`{${version}:r`)[1] ?? '') || 0 : 0
   return {
     now,
     createdAt: createdAt || beganAt,

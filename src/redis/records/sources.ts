@@ -39,7 +39,8 @@ const partOf = (fields: unknown[]): Part => ({
   createdAt: typeof fields[6] === 'number' ? Number(fields[3]) - fields[6] : undefined,
   tagging: taggingOf(fields[4], fields[5]),
   superseded: fields[7] === 1 || undefined,
-  ...(fields[8] === 1 && { valueless: true, reason: fields[9] === undefined ? undefined : text(fields[9]) }),
+  valueless: fields[8] === 1 || undefined,
+  reason: fields[8] === 1 && fields[9] !== undefined ? text(fields[9]) : undefined,
 })
 
 /** Nothing, if the line is damaged. */

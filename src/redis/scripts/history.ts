@@ -5,7 +5,7 @@ import { KEEP, READ_HEAD, TIME } from './prelude.js'
  *
  * - KEYS: records.
  * - ARGV: the least ms to keep each, and a nonce if keys that hold nothing are to get an empty record.
- * - Reply: the time in microseconds, and the head of each record, or an empty string.
+ * - Reply: the time in microseconds and then the head of each record, or nothing, with a `}` between them.
  */
 export const HISTORY = /* lua */ `${TIME}${READ_HEAD}${KEEP}
 local reply, keepMs = { format('%d', nowUs) }, ARGV[1] + 0
@@ -19,5 +19,5 @@ for index, key in ipairs(KEYS) do
   reply[1 + index] = headOf(key, start) or ''
   if keepMs > 0 and reply[1 + index] ~= '' then keep(key, keepMs) end
 end
-return reply
+return table.concat(reply, '}')
 `

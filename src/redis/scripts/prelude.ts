@@ -1,6 +1,7 @@
 // Lua that several scripts share. Redis runs it anew each time, which on a Cluster is for each key, so a script takes
 // only the parts it uses. None has a shebang, because that would make a full Redis refuse it whole. The layout of a
 // record is in `records/format.ts`. Here `head` is its text before the padding and the `}`, and `size` includes those.
+import { HEAD_BYTES } from '../records/format.js'
 
 export const CALLS = /* lua */ `
 local call, try, match, find, sub, format = redis.call, redis.pcall, string.match, string.find, string.sub, string.format
@@ -26,7 +27,7 @@ local START = '^F(%d)%x%x%x%x%x%x%x%x%x%x%x%x%x%w%w%w%w'
 
 -- The first bytes of a key, or an error.
 local function peek(key)
-  return try('GETRANGE', key, '0', '255')
+  return try('GETRANGE', key, '0', '${HEAD_BYTES - 1}')
 end
 
 -- Returns the head and its size, or nothing if the key holds no whole record of this format.

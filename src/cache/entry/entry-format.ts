@@ -105,6 +105,12 @@ export class EntryFormat {
       computedMs,
       tags,
       cacheable,
+      // Later steps fill these in, and a spread that adds a field is many times slower than one that replaces it.
+      checkpoint: undefined,
+      parts: undefined,
+      partsConfirmedAt: undefined,
+      hasMarkedPart: undefined,
+      provisional: undefined,
     }
   }
 

@@ -2,7 +2,7 @@
 import { CacheError, inResource } from '../../machine/errors.js'
 import type { Copy, EncodedValue } from '../../machine/model.js'
 import { bytesOfParts, partName } from '../../machine/parts.js'
-import type { Part } from '../../machine/protocol.js'
+import type { Part, Tagging } from '../../machine/protocol.js'
 import { RELOAD_EVERY_MS } from '../../machine/watching.js'
 import { lendNothingIf, lendsNothing } from './borrowed-reads.js'
 
@@ -10,10 +10,39 @@ const MOST_PARTS = 100_000
 /** A whole with a superseded part may hold a value that is out of date, so it is fresh for no longer than this. */
 const SUPERSEDED_FRESH_MS = 1000
 
-/** When each part that was read in this process stopped or stops being fresh. */
-const freshUntils = new WeakMap<Part, number>()
-/** The parts that were known to be out of date when they were read. */
-const markedParts = new WeakSet<Part>()
+/** A part that was read in this process. Its private fields go to no store. */
+class ReadPart implements Part {
+  readonly resource: string
+  readonly version: string
+  readonly id: string
+  readonly stamp: number
+  readonly createdAt: number | undefined
+  readonly tagging: Tagging | undefined
+  readonly #freshUntil: number
+  readonly #marked: boolean
+
+  constructor(resource: string, version: string, id: string, copy: Copy | undefined) {
+    const { tags, checkpoint = '', marked = false } = copy?.meta ?? {}
+    this.resource = resource
+    this.version = version
+    this.id = id
+    this.stamp = copy?.stamp ?? 0
+    this.createdAt = copy?.createdAt
+    this.tagging = tags && { checkpoint, tags }
+    this.#freshUntil = copy?.freshUntil ?? Infinity
+    this.#marked = marked
+  }
+
+  /** When it stopped or stops being fresh, if that is known. */
+  static freshUntil(part: Part): number {
+    return #freshUntil in part ? part.#freshUntil : Infinity
+  }
+
+  /** Whether it was known to be out of date when it was read. */
+  static wasMarked(part: Part): boolean {
+    return #marked in part && part.#marked
+  }
+}
 
 export interface Lineage {
   readonly parts: readonly Part[]
@@ -52,12 +81,8 @@ export class PartsRead {
   add(resource: string, version: string, id: string, copy: Copy | undefined, confirmedAt: number): void {
     this.#confirmedAt = Math.min(this.#confirmedAt, confirmedAt)
     this.#overtaken ||= copy === undefined
-    const { tags, checkpoint = '', parts, provisional } = copy?.meta ?? {}
-    const { stamp = 0, createdAt } = copy ?? {}
-    const read = { resource, version, id, stamp, createdAt, tagging: tags && { checkpoint, tags } }
-    if (copy) freshUntils.set(read, copy.freshUntil)
-    if (copy?.meta.marked) markedParts.add(read)
-    this.#add(read)
+    const { parts, provisional } = copy?.meta ?? {}
+    this.#add(new ReadPart(resource, version, id, copy))
     if (copy && provisional) this.#provisionalUntil = Math.min(this.#provisionalUntil, copy.freshUntil)
     if (!parts || this.#inherited.has(parts)) return
     this.#inherited.add(parts)
@@ -141,7 +166,7 @@ export class PartsRead {
  */
 function superseding(parts: readonly Part[], now: number, loadMs: number): readonly Part[] {
   const isBrief = (part: Part): boolean =>
-    (freshUntils.get(part) ?? Infinity) <= now + RELOAD_EVERY_MS + loadMs
+    ReadPart.freshUntil(part) <= now + RELOAD_EVERY_MS + loadMs
   const latest = new Map<string, number>()
   for (const part of parts.filter(isBrief))
     latest.set(partName(part), Math.max(part.stamp, latest.get(partName(part)) ?? 0))
@@ -172,7 +197,7 @@ export function withLineage(
     ...encoded,
     parts,
     partsConfirmedAt: confirmedAt,
-    hasMarkedPart: others.some((part) => markedParts.has(part)),
+    hasMarkedPart: others.some((part) => ReadPart.wasMarked(part)),
     bytes: encoded.bytes + bytesOfParts(parts),
     freshMs: Math.min(encoded.freshMs, mostFreshMs, Math.max(0, Math.floor(provisionalUntil - now))),
     provisional: provisionalUntil < Infinity || undefined,

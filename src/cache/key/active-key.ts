@@ -97,7 +97,7 @@ export class ActiveKey implements FlightOwner, WatchedKey, TimerTarget, Waiter {
 
   /** The state for a look that cannot wait for a commit. */
   peek(): KeyState {
-    for (const runner of this.#runners) runner.catchUpOnCommit()
+    for (const runner of this.#runners) runner.missedWrites.catchUpOnCommit()
     return withEarlyCopy(this.state)
   }
 

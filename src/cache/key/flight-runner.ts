@@ -3,7 +3,7 @@ import { hashOf } from '../../collections/hash.js'
 import { ANY_TAG } from '../../encoding/tags.js'
 import { CacheError } from '../../machine/errors.js'
 import type { Answer, Copy, Effect, EncodedValue, KeyEvent, Shortened } from '../../machine/model.js'
-import { type Labelled, labelledBy, labelledOf } from '../../machine/parts.js'
+import { type Labelled, labelledBy } from '../../machine/parts.js'
 import type { Lease, LeaseStatus } from '../../machine/protocol.js'
 import { type LimitedLoad, type LoadBatch, PRIORITIES, type Priority } from '../load/batches.js'
 import { isOrphan, type LoadCaller } from '../load/caller-context.js'
@@ -17,6 +17,7 @@ import type { StoreClient } from '../remote/store-client.js'
 import type { Runtime } from '../runtime/runtime.js'
 import type { Meter } from '../runtime/telemetry.js'
 import type { FailedLoads } from './failed-loads.js'
+import { MissedWrites } from './missed-writes.js'
 import { Multicast } from './multicast.js'
 
 export interface FlightDeps {
@@ -83,6 +84,7 @@ export class FlightRunner implements LimitedLoad {
    * that a refresh can begin before the read returns.
    */
   waitForCall: (() => void)[] | undefined = undefined
+  readonly missedWrites: MissedWrites
   readonly #owner: FlightOwner
   readonly #deps: FlightDeps
   readonly #limiter: LoadLimiter
@@ -93,20 +95,18 @@ export class FlightRunner implements LimitedLoad {
   #handlingReply = false
   /** The stamp of an entry that has been reported as undecodable. */
   #reportedStamp = 0
-  /** The store's tag table, and this process's log of writes, as they stood at the last request for a lease. */
+  /** The store's tag table as it stood at the last request for a lease. */
   #checkpoint = ''
-  #logPosition = 0
   #loadBeganAt = 0
   #lease: Lease | undefined
   /** The tags and parts of its load, if that has failed. */
   #failed: Labelled | undefined
-  /** With the position of the log of writes when the commit began. */
-  #committing: { readonly encoded: EncodedValue; readonly position: number } | undefined
 
   constructor(flight: number, owner: FlightOwner, caller: LoadCaller, deps: FlightDeps) {
     this.flight = flight
     this.caller = caller
     this.priority = caller.kind === 'watch' ? 'caller' : caller.kind
+    this.missedWrites = new MissedWrites(flight, owner, deps.gateway.recentWrites)
     this.#owner = owner
     this.#deps = deps
     this.#limiter = deps.limiterOf(owner.id)
@@ -212,22 +212,14 @@ export class FlightRunner implements LimitedLoad {
     this.mixed = lineage?.mixed ?? false
     if (encoded instanceof CacheError) {
       this.#noteFailure(lineage)
-      if (!this.#lease) this.#catchUp(this.#failed)
+      if (!this.#lease) this.missedWrites.catchUp(this.#failed)
       return this.#owner.dispatch({ _tag: 'Failed', flight, error: encoded, random })
     }
     encoded = this.#deps.client.capped(this.id, encoded, this.#lease)
     if (encoded.tags) encoded = { ...encoded, checkpoint: this.#checkpoint }
     if (lineage?.overtaken) this.#owner.dispatch({ _tag: 'Overtaken', flight })
-    else this.#catchUp(encoded)
+    else this.missedWrites.catchUp(encoded)
     this.#owner.dispatch({ _tag: 'Loaded', flight, encoded, early: this.#mayAnswerEarly(), random })
-  }
-
-  /** Tells the machine of the writes of tags and parts that concern the value which it is committing. */
-  catchUpOnCommit(): void {
-    if (!this.#committing) return
-    const { encoded, position } = this.#committing
-    this.#catchUp(encoded)
-    this.#catchUpOnLoads(position, encoded.parts)
   }
 
   /** Only the reader whose load it was gets the outcome. The lease is given back, and the others start again. */
@@ -243,7 +235,7 @@ export class FlightRunner implements LimitedLoad {
   }
 
   #ask({ take, copy, after, urgent }: Extract<Effect, { _tag: 'Ask' }>): void {
-    const { client, gateway } = this.#deps
+    const { client } = this.#deps
     if (take === 'never' || this.#handlingReply) this.#limiter.leave(this)
     this.#handlingReply = false
     this.#appointDeputy()
@@ -263,7 +255,7 @@ export class FlightRunner implements LimitedLoad {
       known: copy?.stamp ?? 0,
       after,
     } as const
-    this.#logPosition = gateway.recentWrites.position
+    this.missedWrites.begin()
     // The store may run a request before a write that was sent first, so a read waits for this process's writes.
     const writing = this.#owner.writesSettled()
     if (atCallSite && slot && !writing) this.waitForCall ??= []
@@ -277,7 +269,7 @@ export class FlightRunner implements LimitedLoad {
     const reply = result instanceof CacheError ? result : result.reply
     if (result instanceof CacheError) gateway.heartbeat.noteFailure()
     const found = result instanceof CacheError ? undefined : this.#takeNote(result)
-    this.#logPosition = gateway.recentWrites.position
+    this.missedWrites.begin()
     this.#handlingReply = true
     this.#owner.dispatch({
       _tag: 'Replied',
@@ -322,8 +314,7 @@ export class FlightRunner implements LimitedLoad {
     this.#checkpoint = checkpoint
     if (typeof found === 'number') this.endedStamp = found
     this.#lease = reply._tag === 'Granted' ? reply.lease : undefined
-    this.#catchUp(reply.entry && labelledOf(reply.entry))
-    this.#catchUpOnLoads(this.#logPosition, reply.entry?.parts)
+    if (reply.entry) this.missedWrites.catchUpOnEntry(reply.entry)
     if (reply._tag === 'Denied') this.#deps.runtime.telemetry.warn(reply.error.message)
     if (!(found instanceof CacheError)) return typeof found === 'number' ? 'tagEnded' : found
     if (reply.entry?.stamp !== this.#reportedStamp)
@@ -334,9 +325,9 @@ export class FlightRunner implements LimitedLoad {
 
   #commit({ lease, encoded, answer }: Extract<Effect, { _tag: 'Commit' }>): void {
     const { client, gateway, runtime } = this.#deps
-    this.#committing = { encoded, position: gateway.recentWrites.position }
+    this.missedWrites.beginCommit(encoded)
     const done = (stored: boolean | Shortened | CacheError): void => {
-      this.catchUpOnCommit()
+      this.missedWrites.catchUpOnCommit()
       if (stored instanceof CacheError) gateway.heartbeat.noteFailure()
       this.#owner.dispatch({ _tag: 'Committed', flight: this.flight, stored, random: runtime.random() })
     }
@@ -354,25 +345,12 @@ export class FlightRunner implements LimitedLoad {
 
   /** A failure that a write of a tag or a part has overtaken counts no more than one that a write of the key has. */
   #released(status: LeaseStatus | CacheError): void {
-    const { gateway, failedLoads } = this.#deps
-    const overtaken = this.#failed && gateway.recentWrites.writtenSince(this.#logPosition, this.#failed)
+    const overtaken = this.missedWrites.concern(this.#failed)
     if (overtaken) {
-      failedLoads.endBackoff(this.id)
+      this.#deps.failedLoads.endBackoff(this.id)
       this.#owner.dispatch({ _tag: 'Heard', change: 'retry' })
     }
     this.#owner.dispatch({ _tag: 'Released', flight: this.flight, status: overtaken ? 'fenced' : status })
-  }
-
-  /** Dispatches `Overtaken` if one of these tags or parts was written since `#logPosition`. */
-  #catchUp(labelled: Labelled | undefined): void {
-    if (labelled && this.#deps.gateway.recentWrites.writtenSince(this.#logPosition, labelled))
-      this.#owner.dispatch({ _tag: 'Overtaken', flight: this.flight })
-  }
-
-  /** The store may have judged the parts before one of them got a different value. */
-  #catchUpOnLoads(position: number, parts: EncodedValue['parts']): void {
-    if (this.#deps.gateway.recentWrites.refreshedSince(position, parts))
-      this.#owner.dispatch({ _tag: 'Heard', change: 'outdated' })
   }
 
   /** A final answer clears `#readers` first, so that readers who then unsubscribe do not dispatch `Abandoned`. */

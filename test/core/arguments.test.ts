@@ -132,3 +132,11 @@ describe('a memoized function that uses `this`', () => {
     expect(await memoize(compile(source))(7)).toBe(7)
   })
 })
+
+test('a list of arguments is keyed by its items, whose own hidden properties still count', async () => {
+  const count = memoize((...args) => args.length)
+  await count.set('a'.match(/a/), 7)
+  await count.invalidateMany([Object.assign(['b'], { note: 1 })])
+  expect(await count('a')).toBe(7)
+  await expect(count(Object.assign(['a'], { note: 1 }))).rejects.toMatchObject({ _tag: 'InvalidKey' })
+})

@@ -5,7 +5,7 @@ import { SlotMap } from '../../src/redis/connections/slot-map.js'
 import { Topology } from '../../src/redis/connections/topology.js'
 import { times } from '../core/rig.js'
 import { cleanUp, connect, drivers, startCluster, until, type ClusterNode } from '../support/index.js'
-import { callsOf, itemsOf, keyOf, openSession, tagsOf, textsOf } from './session.js'
+import { callsOf, itemsOf, keyOf, openSession, scope, tagsOf, textsOf } from './session.js'
 
 const ids = times(30, String)
 const all = <A>(each: A) => ids.map(() => each)
@@ -126,10 +126,39 @@ describe.each(drivers)('with $name', (driver) => {
     ownerOf.mockReturnValue(`${host}:${port}`)
     expect(await store.fill(ids)).toEqual(all(true))
     await store.acquire(ids)
+    expect(await historiesOf(store, 0)).toEqual(await historiesOf(store, 1))
     const here = await idsOn(0)
     expect(textsOf(await store.read(ids))).toEqual(ids.map((id) => (here.includes(id) ? id : undefined)))
     expect(textsOf((await store.acquire(ids)).map(({ entry }) => entry))).toEqual(ids)
     expect(await cluster.primaries[0]!.admin.info('errorstats')).toContain('MOVED')
+  })
+
+  /** With `keepMs`, a script reads them. Their times differ from one call to the next, and are left out. */
+  async function historiesOf({ session }, keepMs: number) {
+    const { right } = await session.history(
+      ids.map((id) => ({ ...scope, id })),
+      keepMs,
+    )()
+    for (const { now } of right) expect(Math.abs(now / 1000 - Date.now())).toBeLessThan(30_000)
+    return right.map((history) => ({ ...history, now: undefined }))
+  }
+
+  test('histories are read with no script, except for a long head or a key of another type', async () => {
+    const { client, store } = await setUp({ keyPrefix: 'app:' })
+    await store.fill(ids.slice(0, 20))
+    await store.invalidate(ids.slice(10, 20), 'marked')
+    const refreshed = `{${'x'.repeat(300)}:b1,0,1{1:r77}`
+    await client.set(keyOf('0'), (await client.get(keyOf('0')))!.replace('}', refreshed))
+    await client.hset(keyOf('20'), 'field', 'value')
+    await client.set(keyOf('21'), 'not a record}')
+    const ask = vi.spyOn(Topology.prototype, 'script')
+    cleanUp(() => ask.mockRestore())
+    const histories = await historiesOf(store, 0)
+    const asked = ask.mock.calls.flatMap(([, , keys]) => keys).filter((key) => !key.includes('::'))
+    expect(asked.sort()).toEqual([keyOf('0'), keyOf('20')])
+    expect(histories).toEqual(await historiesOf(store, 1))
+    expect(histories[0].refreshedAt).toBe(77)
+    expect(histories.map(({ createdAt }) => createdAt < Infinity)).toEqual(ids.map((id) => Number(id) < 20))
   })
 
   test('a batch follows ASK while a slot migrates', async () => {

@@ -165,8 +165,7 @@ export class PartsRead {
  * end, it follows that value alone.
  */
 function superseding(parts: readonly Part[], now: number, loadMs: number): readonly Part[] {
-  const isBrief = (part: Part): boolean =>
-    ReadPart.freshUntil(part) <= now + RELOAD_EVERY_MS + loadMs
+  const isBrief = (part: Part): boolean => ReadPart.freshUntil(part) <= now + RELOAD_EVERY_MS + loadMs
   const latest = new Map<string, number>()
   for (const part of parts.filter(isBrief))
     latest.set(partName(part), Math.max(part.stamp, latest.get(partName(part)) ?? 0))

@@ -33,8 +33,11 @@ end
 -- Returns the head and its size, or nothing if the key holds no whole record of this format.
 local function headOf(key, start)
   if start.err or match(start, START) ~= '2' then return end
-  if not find(start, '}', 1, true) then start = call('GET', key) end
   local size = find(start, '}', 1, true)
+  if not size then
+    start = call('GET', key)
+    size = find(start, '}', 1, true)
+  end
   if size then return sub(start, 1, sub(start, size - 1, size - 1) == ' ' and find(start, ' *}') - 1 or size - 1), size end
 end
 `

@@ -153,9 +153,6 @@ function entryOf(head: string, generationAt: number, fieldsAt: number, body: str
   }
 }
 
-/** As many bytes as hold all but the longest heads. */
-export const HEAD_BYTES = 256
-
 /** The head in a key's first bytes. It is empty if they are no record of this format, and unknown if it may go on. */
 export function headInStart(start: string): string | undefined {
   if (!OWN_START.test(start)) return ''

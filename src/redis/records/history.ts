@@ -2,8 +2,9 @@ import type { History, Session } from '../../store/port.js'
 import type { PrimaryClient } from '../connections/primary-client.js'
 import type { Topology } from '../connections/topology.js'
 import { HISTORY } from '../scripts/history.js'
+import { HEAD_BYTES } from '../scripts/prelude.js'
 import { type Keyed, type Results, runJob } from './batches.js'
-import { HEAD_BYTES, headInStart, historyInHead, microsOf, nextNonce } from './format.js'
+import { headInStart, historyInHead, microsOf, nextNonce } from './format.js'
 
 interface Wanted extends Keyed {
   readonly version: string

@@ -1,7 +1,6 @@
 // Lua that several scripts share. Redis runs it anew each time, which on a Cluster is for each key, so a script takes
 // only the parts it uses. None has a shebang, because that would make a full Redis refuse it whole. The layout of a
 // record is in `records/format.ts`. Here `head` is its text before the padding and the `}`, and `size` includes those.
-import { HEAD_BYTES } from '../records/format.js'
 
 export const CALLS = /* lua */ `
 local call, try, match, find, sub, format = redis.call, redis.pcall, string.match, string.find, string.sub, string.format
@@ -21,6 +20,9 @@ local function newRecord(stamp)
   return format('F2%013x%s{', stamp, nonce) .. version .. format(':l%s,%d,%d', token, stamp, now + leaseMs)
 end
 `
+
+/** As many bytes as hold all but the longest heads. */
+export const HEAD_BYTES = 256
 
 export const READ_HEAD = /* lua */ `
 local START = '^F(%d)%x%x%x%x%x%x%x%x%x%x%x%x%x%w%w%w%w'

@@ -41,6 +41,8 @@ export class Commands<Client extends Redis | Cluster = Redis> {
   readonly #slot: number | undefined
   /** The hash of each script that has been sent. */
   readonly #hashes = new Map<string, string>()
+  /** For `readEach`, an unsent command of each name. */
+  readonly #models = new Map<string, Command>()
   #gathering: Gathering | undefined
 
   /** A Cluster needs the `slot` to send them to. */
@@ -58,6 +60,31 @@ export class Commands<Client extends Redis | Cluster = Redis> {
     if (this.#slot !== undefined) command.getSlot = () => this.#slot as number
     this.client.sendCommand(command, this.#gathering as never)
     return command.promise
+  }
+
+  /**
+   * Sends a read once for each list of arguments, of which there is at least one, since a command takes only one key where
+   * there are shards. It gives Buffers, and `null` for a read that fails. They share one promise, as replies come in order.
+   */
+  readEach(name: string, argsOfEach: readonly (readonly string[])[]): Promise<unknown[]> {
+    const model = this.#models.get(name) ?? this.#maker.callBuffer(name)
+    this.#models.set(name, model)
+    const replies: unknown[] = []
+    let done!: (replies: unknown[]) => void
+    const promise = new Promise<unknown[]>((resolve) => (done = resolve))
+    const resolve = (reply: unknown): void => {
+      if (replies.push(reply) === argsOfEach.length) done(replies)
+    }
+    const reject = (): void => resolve(null)
+    for (const args of argsOfEach) {
+      const command = Object.create(model) as Command
+      command.promise = promise
+      command.resolve = resolve
+      command.reject = reject
+      command.toWritable = () => encode(name, args)
+      this.client.sendCommand(command, this.#gathering as never)
+    }
+    return promise
   }
 
   /** Writes the commands that `send` sends as one text. A socket is slow to take many short ones, even when it is corked. */

@@ -49,19 +49,15 @@ export async function histories(
 
 /** As in a plain read, a redirection, a refusal or a long head is left to the script. */
 async function readHeads(node: PrimaryClient, stem: string, wanted: readonly Wanted[]): Promise<void> {
-  const replies = await node.request(wanted.length + 1, (commands, index) => {
-    const item = wanted[index]
-    const reply = item
-      ? commands.send('getrange', [stem + item.id, '0', LAST_BYTE])
-      : commands.send('time', [])
-    return reply.catch(() => null)
-  })
-  const time = replies.at(-1)
-  if (!Array.isArray(time)) return
+  const ranges = wanted.map(({ id }) => [stem + id, '0', LAST_BYTE])
+  const [starts, time] = await node.request(2, (commands, index) =>
+    index === 0 ? commands.readEach('getrange', ranges) : commands.send('time', []).catch(() => null),
+  )
+  if (!Array.isArray(starts) || !Array.isArray(time)) return
   const now = microsOf(time)
   wanted.forEach((item, index) => {
-    const start = replies[index]
-    const head = typeof start === 'string' ? headInStart(start) : undefined
+    const start: unknown = starts[index]
+    const head = Buffer.isBuffer(start) ? headInStart(start.toString()) : undefined
     if (head !== undefined) item.history = historyInHead(head, item.version, now)
   })
 }

@@ -64,13 +64,13 @@ export class PlainReader {
     let reading = readings.get(commands)
     const needsTime = !reading || sentAt >= reading.at + READING_LASTS_MS
 
-    const requests = sharded ? keys.map((key) => [key]) : [keys]
-    if (needsTime) requests.unshift([])
-    const replies = await node.request(requests.length, (current, index) => {
-      const args = requests[index] as string[]
-      return current
-        .send(args.length === 0 ? 'time' : sharded ? 'get' : 'mget', args, 'callBuffer')
-        .catch(nothing)
+    const replies = await node.request(needsTime ? 2 : 1, (current, index) => {
+      if (needsTime && index === 0) return current.send('time', []).catch(nothing)
+      if (!sharded) return current.send('mget', keys, 'callBuffer').catch(nothing)
+      return current.readEach(
+        'get',
+        keys.map((key) => [key]),
+      )
     })
     if (node.commands !== commands) return
     if (needsTime) {
@@ -78,7 +78,7 @@ export class PlainReader {
       if (!Array.isArray(time)) return
       readings.set(commands, (reading = { aheadMs: millisOf(time) + 1 - sentAt, at: sentAt }))
     }
-    const records = sharded ? replies : replies[0]
+    const [records] = replies
     if (!reading || !Array.isArray(records)) return
 
     const now = Math.floor(sentAt + reading.aheadMs)

@@ -1,4 +1,5 @@
 // The first line of a record's body: the tags and the parts of its value. `format.ts` gives the layout.
+import type { Draft } from '../../machine/model.js'
 import type { Part, Sources, Tagging } from '../../store/port.js'
 
 function partFields(part: Part): unknown[] {
@@ -31,17 +32,22 @@ function text(field: unknown): string {
 const taggingOf = (checkpoint: unknown, tags: unknown): Tagging | undefined =>
   checkpoint == null ? undefined : { checkpoint: text(checkpoint), tags: (tags as unknown[]).map(text) }
 
-const partOf = (fields: unknown[]): Part => ({
-  resource: text(fields[0]),
-  version: text(fields[1]),
-  id: text(fields[2]),
-  stamp: Number(fields[3]) || 0,
-  createdAt: typeof fields[6] === 'number' ? Number(fields[3]) - fields[6] : undefined,
-  tagging: taggingOf(fields[4], fields[5]),
-  superseded: fields[7] === 1 || undefined,
-  valueless: fields[8] === 1 || undefined,
-  reason: fields[8] === 1 && fields[9] !== undefined ? text(fields[9]) : undefined,
-})
+function partOf(fields: unknown[]): Part {
+  const stamp = Number(fields[3])
+  const part: Draft<Part> = {
+    resource: text(fields[0]),
+    version: text(fields[1]),
+    id: text(fields[2]),
+    stamp: stamp || 0,
+    createdAt: typeof fields[6] === 'number' ? stamp - fields[6] : undefined,
+    tagging: taggingOf(fields[4], fields[5]),
+    superseded: fields[7] === 1 || undefined,
+  }
+  if (fields[8] !== 1) return part
+  part.valueless = true
+  part.reason = fields[9] === undefined ? undefined : text(fields[9])
+  return part
+}
 
 /** Nothing, if the line is damaged. */
 export function parseSources(json: string): Sources | undefined {

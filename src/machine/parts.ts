@@ -40,14 +40,14 @@ export function labelsOf({ tags = [], parts = [] }: Labelled): readonly string[]
   return [...labels, ...tags]
 }
 
-/** The reverse of `labelsOf`. */
+/** Something that has these labels. */
 export function labelledBy(labels: readonly string[]): { tags: string[]; parts: LabelledPart[] } {
   const tags: string[] = []
   const parts: LabelledPart[] = []
   for (const label of labels) {
     const named = namedBy(label)
-    if (!named) tags.push(label)
-    else if (named.id !== undefined) parts.push({ resource: named.resource, id: named.id })
+    if (named?.id === undefined) tags.push(label)
+    else parts.push({ resource: named.resource, id: named.id })
   }
   return { tags, parts }
 }

@@ -274,3 +274,21 @@ test('a promise that all loads await ties them to the parts of the load that mad
   await pass(30_000)
   expect([await pages.get(1), await pages.get(1), load.mock.calls.length]).toEqual([1, 1, 2])
 })
+
+test.each(['\0price', '\0price:1'])(
+  'the tag %j, which looks like the name of a part, is invalidated',
+  async (tag) => {
+    const cache = memoryFleet()()
+    let loads = 0
+    const prices = cache.define('price', { load: (id: number) => id, freshFor: '1h' })
+    const pages = cache.define('page', {
+      load: async (id: number) => (id === 0 ? prices.get(2) : ++loads),
+      tags: (_page, id) => (id === 0 ? [] : [tag]),
+      freshFor: '1h',
+    })
+    await pages.getMany([0, 1])
+    await pages.invalidate(0)
+    await cache.invalidateTag(tag)
+    expect(await pages.get(1)).toBe(2)
+  },
+)

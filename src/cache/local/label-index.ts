@@ -1,4 +1,4 @@
-import { type Labelled, namedBy, resourceLabel } from '../../machine/parts.js'
+import { type Labelled, namedBy } from '../../machine/parts.js'
 
 /** Sets by key. A set of one, the usual kind, needs no `Set`. */
 class SetMap<A> {
@@ -39,18 +39,27 @@ class SetMap<A> {
 }
 
 /** Which of a cache's indexes have each tag, or parts from each resource, so that a write need not ask all of them. */
-export class LabelDirectory extends SetMap<LabelIndex> {
+export class LabelDirectory {
+  readonly byTag = new SetMap<LabelIndex>()
+  readonly byResource = new SetMap<LabelIndex>()
+
+  get isEmpty(): boolean {
+    return this.byTag.isEmpty && this.byResource.isEmpty
+  }
+
   hasWholesOf(resource: string, id: string): boolean {
-    return !this.isEmpty && this.get(resourceLabel(resource)).some((index) => index.hasPart(resource, id))
+    return (
+      !this.byResource.isEmpty && this.byResource.get(resource).some((index) => index.hasPart(resource, id))
+    )
   }
 
   /** The names of the resources that may have one of the labels. */
   resourcesOf(labels: readonly string[]): Set<string> {
-    const listed = labels.map((label) => {
-      const named = namedBy(label)
-      return named ? resourceLabel(named.resource) : label
-    })
-    const indexes = [...new Set(listed)].flatMap((label) => this.get(label))
+    const written = new Set(labels.flatMap((label) => namedBy(label)?.resource ?? []))
+    const indexes = [
+      ...labels.flatMap((label) => this.byTag.get(label)),
+      ...[...written].flatMap((resource) => this.byResource.get(resource)),
+    ]
     return new Set(indexes.map(({ resource }) => resource))
   }
 }
@@ -96,31 +105,31 @@ export class LabelIndex {
     }
   }
 
-  /** An id may come more than once. */
+  /** An id may come more than once. A tag can be any text, even one that looks like another kind of label. */
   idsOf(label: string): string[] {
     const named = namedBy(label)
-    if (!named) return this.#byTag.get(label)
-    const wholes = this.#byPart.get(named.resource)
-    return (named.id === undefined ? wholes?.all() : wholes?.get(named.id)) ?? []
+    const wholes = named && this.#byPart.get(named.resource)
+    const ofParts = named?.id === undefined ? wholes?.all() : wholes?.get(named.id)
+    return this.#byTag.get(label).concat(ofParts ?? [])
   }
 
   #addTags(id: string, tags: readonly string[]): void {
-    for (const tag of tags) if (this.#byTag.add(tag, id)) this.#directory.add(tag, this)
+    for (const tag of tags) if (this.#byTag.add(tag, id)) this.#directory.byTag.add(tag, this)
   }
 
   #removeTags(id: string, tags: readonly string[]): void {
-    for (const tag of tags) if (this.#byTag.remove(tag, id)) this.#directory.remove(tag, this)
+    for (const tag of tags) if (this.#byTag.remove(tag, id)) this.#directory.byTag.remove(tag, this)
   }
 
   #addResource(resource: string): SetMap<string> {
     const wholes = new SetMap<string>()
     this.#byPart.set(resource, wholes)
-    this.#directory.add(resourceLabel(resource), this)
+    this.#directory.byResource.add(resource, this)
     return wholes
   }
 
   #removeResource(resource: string): void {
     this.#byPart.delete(resource)
-    this.#directory.remove(resourceLabel(resource), this)
+    this.#directory.byResource.remove(resource, this)
   }
 }

@@ -284,7 +284,8 @@ describe('the catalogue in Chromium', () => {
     const section = page.getByRole('region', { name: 'Equipment' })
     const [mark, alert] = [section.locator('.range .badge'), section.getByRole('alert')]
     await section.getByText(/€.* to €/).waitFor()
-    expect(await mark.count()).toBe(0)
+    // After the restart in the test before, a copy stays stale until its turn to be reloaded.
+    await until(async () => (await mark.count()) === 0, 30_000)
     await redis.kill()
     await allShow(page, /Stale, offline/)
     await until(

@@ -153,16 +153,10 @@ function entryOf(head: string, generationAt: number, fieldsAt: number, body: str
   }
 }
 
-/** The head in a key's first bytes. It is empty if they are no record of this format, and unknown if it may go on. */
-export function headInStart(start: string): string | undefined {
-  if (!OWN_START.test(start)) return ''
-  const end = start.indexOf('}')
-  return end < 0 ? undefined : start.slice(0, end)
-}
-
-/** What a record's head remembers of writes. The head is empty if there is no record. */
+/** What a record's head remembers of writes. Any other text counts as no record. */
 export function historyInHead(head: string, version: string, now: number): History {
-  if (head === '') return { now, createdAt: Infinity, writtenAt: 0, markedBeforeAt: 0, refreshedAt: 0 }
+  if (!OWN_START.test(head))
+    return { now, createdAt: Infinity, writtenAt: 0, markedBeforeAt: 0, refreshedAt: 0 }
   const beganAt = timeOfGeneration(head, GENERATION_AT)
   const fields = new Fields(head, GENERATION_AT + GENERATION_LENGTH)
   const createdAt = fields.skip(COMMA) ? fields.next() : 0

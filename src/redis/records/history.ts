@@ -4,60 +4,78 @@ import type { Topology } from '../connections/topology.js'
 import { HISTORY } from '../scripts/history.js'
 import { HEAD_BYTES } from '../scripts/prelude.js'
 import { type Keyed, type Results, runJob } from './batches.js'
-import { headInStart, historyInHead, microsOf, nextNonce } from './format.js'
+import { historyInHead, microsOf, nextNonce } from './format.js'
 
 interface Wanted extends Keyed {
   readonly version: string
-  history: Results<History>[number] | undefined
+  /** Its place in the results. */
+  readonly index: number
 }
 
+const END_OF_HEAD = '}'.charCodeAt(0)
 const LAST_BYTE = String(HEAD_BYTES - 1)
 
 /** The port's `history`. The keys may be of any resources, even ones that this process has not defined. */
-export async function histories(
+export function histories(
   topology: Topology,
   ...[keys, keepMs, create]: Parameters<Session['history']>
 ): Promise<Results<History>> {
   const stem = `${topology.prefix}:`
-  const wanted = keys.map(({ resource, version, id }): Wanted => ({
-    id: `${resource}:${id}`,
-    version,
-    history: undefined,
-  }))
+  const wanted = keys.map(({ resource, version, id }, index) => ({ id: `${resource}:${id}`, version, index }))
+  const byScript = (items: readonly Wanted[]): Promise<Results<History>> =>
+    runJob(topology, {
+      lua: HISTORY,
+      stem,
+      items,
+      args: () => (create ? [String(keepMs), nextNonce()] : [String(keepMs)]),
+      parse(reply, chunk) {
+        const fields = (reply as string).split('}')
+        const now = Number(fields[0])
+        return chunk.map(({ version }, index) => historyInHead(fields[1 + index] ?? '', version, now))
+      },
+    })
   // On a Cluster a script takes one key, and costs several times as much as the command in it.
-  if (topology.slots && keepMs === 0 && !create)
-    await topology.byNode(
-      wanted,
-      ({ id }) => stem + id,
-      (node, some) => readHeads(node, topology.keyPrefix + stem, some),
-    )
-  const left = wanted.filter(({ history }) => history === undefined)
-  const results = await runJob(topology, {
-    lua: HISTORY,
-    stem,
-    items: left,
-    args: () => (create ? [String(keepMs), nextNonce()] : [String(keepMs)]),
-    parse(reply, chunk) {
-      const [time, ...heads] = (reply as string).split('}')
-      const now = Number(time)
-      return chunk.map(({ version }, index) => historyInHead(heads[index] ?? '', version, now))
-    },
-  })
-  left.forEach((item, index) => (item.history = results[index]))
-  return wanted.map(({ history }) => history as Results<History>[number])
+  return topology.slots && keepMs === 0 && !create
+    ? readPlainly(topology, stem, wanted, byScript)
+    : byScript(wanted)
 }
 
-/** As in a plain read, a redirection, a refusal or a long head is left to the script. */
-async function readHeads(node: PrimaryClient, stem: string, wanted: readonly Wanted[]): Promise<void> {
+/** As in a plain read of values, a redirection or a refusal is left to the script, and so is a long head. */
+async function readPlainly(
+  topology: Topology,
+  stem: string,
+  wanted: readonly Wanted[],
+  byScript: (items: readonly Wanted[]) => Promise<Results<History>>,
+): Promise<Results<History>> {
+  const results = wanted.map(() => undefined) as unknown as Results<History>
+  await topology.byNode(
+    wanted,
+    ({ id }) => stem + id,
+    (node, some) => readAt(node, topology.keyPrefix + stem, some, results),
+  )
+  const left = wanted.filter(({ index }) => results[index] === undefined)
+  if (left.length > 0)
+    (await byScript(left)).forEach((result, at) => (results[(left[at] as Wanted).index] = result))
+  return results
+}
+
+async function readAt(
+  node: PrimaryClient,
+  stem: string,
+  wanted: readonly Wanted[],
+  results: Results<History>,
+): Promise<void> {
   const ranges = wanted.map(({ id }) => [stem + id, '0', LAST_BYTE])
   const [starts, time] = await node.request(2, (commands, index) =>
     index === 0 ? commands.readEach('getrange', ranges) : commands.send('time', []).catch(() => null),
   )
   if (!Array.isArray(starts) || !Array.isArray(time)) return
   const now = microsOf(time)
-  wanted.forEach((item, index) => {
-    const start: unknown = starts[index]
-    const head = Buffer.isBuffer(start) ? headInStart(start.toString()) : undefined
-    if (head !== undefined) item.history = historyInHead(head, item.version, now)
+  wanted.forEach(({ version, index }, at) => {
+    const start: unknown = starts[at]
+    if (!Buffer.isBuffer(start)) return
+    const end = start.indexOf(END_OF_HEAD)
+    if (end < 0 && start.length === HEAD_BYTES) return
+    results[index] = historyInHead(start.toString('utf8', 0, Math.max(0, end)), version, now)
   })
 }

@@ -7,9 +7,14 @@ type Command = Parameters<Redis['sendCommand']>[0]
 const isNoScript = (rejection: unknown): boolean =>
   rejection instanceof Error && rejection.message.startsWith('NOSCRIPT')
 
-function encode(name: string, args: readonly string[]): string {
-  let text = `*${args.length + 1}\r\n$${name.length}\r\n${name}\r\n`
-  for (const arg of args) text += `$${Buffer.byteLength(arg)}\r\n${arg}\r\n`
+const encodeArg = (arg: string): string => `$${Buffer.byteLength(arg)}\r\n${arg}\r\n`
+
+/** What comes before a command's arguments. */
+const encodeName = (name: string, argCount: number): string => `*${argCount + 1}\r\n${encodeArg(name)}`
+
+function encodeArgs(args: readonly string[]): string {
+  let text = ''
+  for (const arg of args) text += encodeArg(arg)
   return text
 }
 
@@ -56,35 +61,37 @@ export class Commands<Client extends Redis | Cluster = Redis> {
   send(name: string, args: readonly string[], how: 'call' | 'callBuffer' = 'call'): Promise<unknown> {
     const command = this.#maker[how](name)
     // The arguments hold cached values. They stay out of `command.args`, which tracing libraries copy into spans.
-    command.toWritable = () => encode(name, args)
+    command.toWritable = () => encodeName(name, args.length) + encodeArgs(args)
     if (this.#slot !== undefined) command.getSlot = () => this.#slot as number
     this.client.sendCommand(command, this.#gathering as never)
     return command.promise
   }
 
   /**
-   * Sends a read once for each list of arguments, of which there is at least one, since a command takes only one key where
+   * Sends a read once for each key, of which there is at least one, since a command takes only one key where
    * there are shards. It gives Buffers, and `null` for a read that fails. They share one promise, as replies come in order.
    */
-  readEach(name: string, argsOfEach: readonly (readonly string[])[]): Promise<unknown[]> {
+  readEach(name: string, keys: readonly string[], args: readonly string[] = []): Promise<unknown[]> {
     const model = this.#models.get(name) ?? this.#maker.callBuffer(name)
     this.#models.set(name, model)
     const replies: unknown[] = []
-    let done!: (replies: unknown[]) => void
-    const promise = new Promise<unknown[]>((resolve) => (done = resolve))
+    let done!: () => void
+    const promise = new Promise<void>((resolve) => (done = resolve))
     const resolve = (reply: unknown): void => {
-      if (replies.push(reply) === argsOfEach.length) done(replies)
+      if (replies.push(reply) === keys.length) done()
     }
     const reject = (): void => resolve(null)
-    for (const args of argsOfEach) {
+    const [start, end] = [encodeName(name, 1 + args.length), encodeArgs(args)]
+    for (const key of keys) {
       const command = Object.create(model) as Command
       command.promise = promise
       command.resolve = resolve
       command.reject = reject
-      command.toWritable = () => encode(name, args)
+      command.toWritable = () => start + encodeArg(key) + end
       this.client.sendCommand(command, this.#gathering as never)
     }
-    return promise
+    // The client's queue can keep these commands in V8's old generation, so they must let go of the replies.
+    return promise.then(() => replies.splice(0))
   }
 
   /** Writes the commands that `send` sends as one text. A socket is slow to take many short ones, even when it is corked. */

@@ -13,19 +13,22 @@ interface Wanted extends Keyed {
 }
 
 const END_OF_HEAD = '}'.charCodeAt(0)
-const LAST_BYTE = String(HEAD_BYTES - 1)
+const HEAD_RANGE = ['0', String(HEAD_BYTES - 1)]
 
 /** The port's `history`. The keys may be of any resources, even ones that this process has not defined. */
 export function histories(
   topology: Topology,
   ...[keys, keepMs, create]: Parameters<Session['history']>
 ): Promise<Results<History>> {
-  const stem = `${topology.prefix}:`
-  const wanted = keys.map(({ resource, version, id }, index) => ({ id: `${resource}:${id}`, version, index }))
+  const wanted = keys.map(({ resource, version, id }, index) => ({
+    id: `${topology.prefix}:${resource}:${id}`,
+    version,
+    index,
+  }))
   const byScript = (items: readonly Wanted[]): Promise<Results<History>> =>
     runJob(topology, {
       lua: HISTORY,
-      stem,
+      stem: '',
       items,
       args: () => (create ? [String(keepMs), nextNonce()] : [String(keepMs)]),
       parse(reply, chunk) {
@@ -36,22 +39,21 @@ export function histories(
     })
   // On a Cluster a script takes one key, and costs several times as much as the command in it.
   return topology.slots && keepMs === 0 && !create
-    ? readPlainly(topology, stem, wanted, byScript)
+    ? readPlainly(topology, wanted, byScript)
     : byScript(wanted)
 }
 
 /** As in a plain read of values, a redirection or a refusal is left to the script, and so is a long head. */
 async function readPlainly(
   topology: Topology,
-  stem: string,
   wanted: readonly Wanted[],
   byScript: (items: readonly Wanted[]) => Promise<Results<History>>,
 ): Promise<Results<History>> {
   const results = wanted.map(() => undefined) as unknown as Results<History>
   await topology.byNode(
     wanted,
-    ({ id }) => stem + id,
-    (node, some) => readAt(node, topology.keyPrefix + stem, some, results),
+    ({ id }) => id,
+    (node, some) => readAt(node, topology.keyPrefix, some, results),
   )
   const left = wanted.filter(({ index }) => results[index] === undefined)
   if (left.length > 0)
@@ -61,13 +63,15 @@ async function readPlainly(
 
 async function readAt(
   node: PrimaryClient,
-  stem: string,
+  keyPrefix: string,
   wanted: readonly Wanted[],
   results: Results<History>,
 ): Promise<void> {
-  const ranges = wanted.map(({ id }) => [stem + id, '0', LAST_BYTE])
+  const keys = wanted.map(({ id }) => keyPrefix + id)
   const [starts, time] = await node.request(2, (commands, index) =>
-    index === 0 ? commands.readEach('getrange', ranges) : commands.send('time', []).catch(() => null),
+    index === 0
+      ? commands.readEach('getrange', keys, HEAD_RANGE)
+      : commands.send('time', []).catch(() => null),
   )
   if (!Array.isArray(starts) || !Array.isArray(time)) return
   const now = microsOf(time)

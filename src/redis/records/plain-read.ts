@@ -37,7 +37,8 @@ export class PlainReader {
   async read(ids: readonly string[]): Promise<(Entry | undefined)[]> {
     const entries: (Entry | undefined)[] = ids.map(() => undefined)
     const indexes = ids.map((_, index) => index)
-    const keyOf = (index: number): string => this.#stem + ids[index]
+    const names = ids.map((id) => this.#stem + id)
+    const keyOf = (index: number): string => names[index] as string
     const readAt = (node: PrimaryClient, some: readonly number[]) => this.#readAt(node, some, keyOf, entries)
     // Redis holds a reply in its memory until it is read, so large records are asked for a few at a time.
     while (indexes.length > 0)
@@ -67,10 +68,7 @@ export class PlainReader {
     const replies = await node.request(needsTime ? 2 : 1, (current, index) => {
       if (needsTime && index === 0) return current.send('time', []).catch(nothing)
       if (!sharded) return current.send('mget', keys, 'callBuffer').catch(nothing)
-      return current.readEach(
-        'get',
-        keys.map((key) => [key]),
-      )
+      return current.readEach('get', keys)
     })
     if (node.commands !== commands) return
     if (needsTime) {

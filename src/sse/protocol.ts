@@ -19,7 +19,10 @@ export interface RefusedKey {
   readonly message: string
 }
 
-/** The body of every answer that is not a stream. */
+/**
+ * The body of every answer that is not a stream. Its status is 400 for a bad key or request, 403 if `authorize` refused, 405 for a
+ * wrong method, 413 for a large body, 500 if `authorize` threw, and 503 if the handler is closed or at `maxWatchedKeys`.
+ */
 export interface Refusal {
   readonly message: string
   readonly keys?: readonly RefusedKey[]

@@ -1,6 +1,8 @@
 // What each query reads. It is planned once, and again when a definition that it rests on has changed.
+import { AsyncSubject, defaultIfEmpty, EMPTY, type Observable, timeout } from 'rxjs'
 import { BoundedMap } from './bounded-map.js'
 import { isIgnored, type Source } from './catalog.js'
+import { inOwnContext } from './connection.js'
 import type { Contexts, KnownContext } from './contexts.js'
 import { ANY_DEFINITION } from './names.js'
 import { type Reads, readsOf } from './reads.js'
@@ -11,6 +13,8 @@ import type { Statement, Template } from './statement.js'
 /** The classes of SQLSTATE that are due to the text of a statement, and would be the same at the next try. */
 const LASTING_ERROR = /^(?:42|0A|22|23)/
 const REFUSAL_MS = 60_000
+/** A load waits this long for the plan that another is making, whose connection may be dead. */
+const MOST_WAIT_MS = 500
 
 export const isLasting = (error: unknown): boolean =>
   LASTING_ERROR.test(String((error as { code?: unknown }).code))
@@ -20,10 +24,20 @@ export interface Plan extends Reads {
   readonly madeAt: number
 }
 
+/** It resolves in the waiting load's own context, or that load would take the parts of the one that planned. */
+const waitFor = (plan$: Observable<Plan>): Promise<Plan | undefined> =>
+  new Promise((resolve) =>
+    plan$
+      .pipe(timeout({ first: MOST_WAIT_MS, with: () => EMPTY }), defaultIfEmpty(undefined))
+      .subscribe(inOwnContext(resolve)),
+  )
+
 export class Plans {
   readonly #source: Source
   readonly #contexts: Contexts
   readonly #plans = new BoundedMap<Plan>()
+  /** The plans that are being made, by their `madeAt` and key. One that fails completes with no value. */
+  readonly #pending = new Map<string, Observable<Plan>>()
   readonly #refusedUntil = new BoundedMap<number>()
   /** The latest stamp of each definition's record, and its number in the order in which they were first seen. */
   readonly #definitions = new BoundedMap<{ readonly stamp: number; readonly seenAt: number }>()
@@ -87,7 +101,24 @@ export class Plans {
   async #known(key: string, make: () => Promise<Reads>): Promise<Plan> {
     const known = this.#plans.get(key)
     if (known && this.isCurrent(known)) return known
-    const madeAt = this.#seen
-    return this.#plans.set(key, { ...(await make()), madeAt })
+    const pending = this.#pending.get(this.#pendingKey(key))
+    return (pending && (await waitFor(pending))) ?? this.#make(key, make)
+  }
+
+  async #make(key: string, make: () => Promise<Reads>): Promise<Plan> {
+    const [madeAt, pendingKey, plan$] = [this.#seen, this.#pendingKey(key), new AsyncSubject<Plan>()]
+    this.#pending.set(pendingKey, plan$)
+    try {
+      const plan = this.#plans.set(key, { ...(await make()), madeAt })
+      plan$.next(plan)
+      return plan
+    } finally {
+      this.#pending.delete(pendingKey)
+      plan$.complete()
+    }
+  }
+
+  #pendingKey(key: string): string {
+    return `${this.#seen} ${key}`
   }
 }

@@ -297,6 +297,23 @@ test('a connection that is killed while its query is held back fails that query,
   expect(await price()).toMatch(/connection error/)
 })
 
+test('a load does not stay behind another whose connection stalls while it plans', async () => {
+  const { cached, pool, query, write } = await open()
+  await query('SELECT stars FROM review')
+  await withClient(pool, async (client) => {
+    const { stream } = client.connection
+    stream.pause()
+    const written = stream.bytesWritten
+    const stalled = cached(() => priceOn(client))()
+    await until(() => stream.bytesWritten > written)
+    const rows = await Promise.race([query(PRICE, 2), sleep(5000)])
+    stream.resume()
+    expect([rows, await stalled]).toEqual([[{ price: 10 }], 10])
+  })
+  await write('UPDATE product SET price = 20')
+  expect(await query(PRICE, 2)).toEqual([{ price: 20 }])
+})
+
 test('a query runs while Redis is down, and while its table is locked against planning', async () => {
   const shop = await openTrackedShop(postgres)
   const { query, write } = await shop.start()

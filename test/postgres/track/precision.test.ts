@@ -168,6 +168,22 @@ test('a load of a known query makes one more round trip to Redis, and none more 
   expect(answers).toBe(1)
 })
 
+test('concurrent loads share the planning of their query, and none of their rows', async () => {
+  const { query, pool, reloadedBy } = await (await openTrackedShop(postgres)).start()
+  const ids = [1, 2, 3, 4, 5, 6]
+  let plannings = 0
+  pool.on('connect', (client) =>
+    client.connection.on('commandComplete', ({ text }) => (plannings += Number(text === 'PREPARE'))),
+  )
+  await Promise.all(ids.map(() => pool.query('SELECT pg_sleep(0.05)')))
+  await Promise.all(ids.map((id) => query(PRICE, id)))
+  // A table's first query is planned twice.
+  expect(plannings).toBe(2)
+  const calls = ids.map((id) => [PRICE, id])
+  for (const [place, id] of ids.entries())
+    expect(await reloadedBy(`UPDATE product SET price = 20 WHERE id = ${id}`, calls)).toEqual([place])
+})
+
 test.each(['price > ?.5', 'price BETWEEN ? AND ?0', `tenant NOT BETWEEN 'a?' AND 'b?'`])(
   'texts that differ only in the values of %s share a plan',
   async (condition) => {

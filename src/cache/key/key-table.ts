@@ -97,10 +97,7 @@ export class KeyTable implements KeyHolder {
   }
 
   copyChanged(id: string, before: Copy | undefined, after: Copy | undefined): void {
-    if (before?.meta.tags !== after?.meta.tags || before?.meta.parts !== after?.meta.parts) {
-      this.#activeLabels.remove(id, before?.meta)
-      this.#activeLabels.add(id, after?.meta)
-    }
+    this.#activeLabels.replace(id, before?.meta, after?.meta)
     this.#copies.put(id, after)
   }
 

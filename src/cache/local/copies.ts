@@ -89,8 +89,8 @@ export class Copies {
     const handle = handleOf(id)
     if (!copy || this.#runtime.lifecycle.state !== 'open') return this.#tier.delete(this.#segment, handle)
     const row = this.#labels.isEmpty ? undefined : this.#segment.rows.get(handle)
-    if (row !== undefined) this.#labels.remove(id, this.#tier.viewAt(row).meta)
-    if (this.#tier.put(this.#segment, handle, copy)) this.#labels.add(id, copy.meta)
+    const before = row === undefined ? undefined : this.#tier.viewAt(row).meta
+    if (this.#tier.put(this.#segment, handle, copy)) this.#labels.replace(id, before, copy.meta)
   }
 
   dropAll(): void {

@@ -105,6 +105,13 @@ export class LabelIndex {
     }
   }
 
+  /** Most steps of a key change neither list, and a whole can have thousands of parts. */
+  replace(id: string, before: Labelled | undefined, after: Labelled | undefined): void {
+    if (before?.tags === after?.tags && before?.parts === after?.parts) return
+    this.remove(id, before)
+    this.add(id, after)
+  }
+
   /** An id may come more than once. A tag can be any text, even one that looks like another kind of label. */
   idsOf(label: string): string[] {
     const named = namedBy(label)

@@ -9,6 +9,7 @@ import { scenarios } from './scenarios.js'
 
 const postgres = await startPostgres()
 const seed = Number(process.env.SEED ?? 1)
+// A scenario makes about 400 checks, so `SCENARIOS=300` makes over 100,000.
 const numRuns = Number(process.env.SCENARIOS ?? 12)
 
 test(

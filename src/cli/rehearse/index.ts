@@ -7,6 +7,6 @@ export const rehearse = command({
   ],
   flags: { redis: { help: 'Use four processes and a redis-server that it starts' } },
   argumentCount: [0, 1],
-  run: async ([scenario = scenarios[0].name], { redis = false }, progress) =>
-    (await import('./command.js')).rehearse(scenario, { redis, progress }),
+  run: async (args, { redis = false }, progress) =>
+    (await import('./command.js')).rehearse(args.at(0) ?? scenarios[0].name, { redis, progress }),
 })

@@ -16,10 +16,14 @@ const BRACES = /[{}]/g
 
 /** Throws `InvalidKey`. With `isCall`, the key is a list of arguments, of which a function sees only the items. */
 export const keyId = (key: unknown, types: TypeRegistry = registryOf(), isCall = false): string =>
-  idOf(key, types, explain, isCall)
+  idOf(key, types, explainFully, isCall)
 
 /** The same with shorter refusals, which keeps the advice out of a browser's bundle. */
 export const browserKeyId = (key: unknown, types: TypeRegistry): string => idOf(key, types, explainBriefly)
+
+const explainFully: typeof explain = (refused, types) =>
+  `${explain(refused, types)}. Keys are strings, finite numbers, bigints, booleans, Dates and ` +
+  'registered types, or arrays and plain objects of them'
 
 const explainBriefly: typeof explain = ({ path, problem }) =>
   `${showPath('key', path)} ${typeof problem === 'string' ? problem : `is an instance of ${classOf(problem)}`}`
@@ -90,11 +94,7 @@ class KeyText {
 
   refusal(problem: Refused['problem']): CacheError {
     const refused: Refused = { place: 'key', root: this.#key, path: this.#path, problem }
-    return new CacheError(
-      'InvalidKey',
-      `${this.#describe(refused, this.#types)}. Keys are strings, finite numbers, bigints, booleans, Dates and ` +
-        'registered types, or arrays and plain objects of them.',
-    )
+    return new CacheError('InvalidKey', `${this.#describe(refused, this.#types)}.`)
   }
 
   #appendObject(before: string, part: object): string {

@@ -23,7 +23,7 @@ async function gzippedBytes(entry) {
 }
 
 test.for([
-  ['client', 12_020],
+  ['client', 12_000],
   ['react', 10_000],
 ])('%s bundles for a browser in %i bytes gzipped', async ([entry, limit], { annotate }) => {
   const bytes = await gzippedBytes(entry)

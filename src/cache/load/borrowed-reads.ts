@@ -36,13 +36,28 @@ export const makerOf = (promise: Promise<unknown> & { [LOAD]?: object }): object
 export function followPromises<Load extends Borrower>(currentLoad: () => Load | undefined): () => void {
   /** It has the load that settled it, or until then the one that made it. */
   type Marked = Promise<unknown> & { [LOAD]?: Load; [BEFORE_PARTS]?: boolean }
+  /**
+   * The load for whose promise the running job works, until that job makes a promise. When a promise is resolved with
+   * another, a job calls `then` on that one, and from Node 24 on it does so in the async context of whoever resolved it.
+   */
+  let waiter: Load | undefined
+  const borrow = (load: Load | undefined, parent: Marked | undefined): void => {
+    const lender = parent?.[LOAD]
+    if (load && lender && lender !== load) load.borrowFrom(lender, parent)
+  }
   return watchPromises({
+    before(promise: Marked) {
+      waiter = promise[LOAD]
+    },
+    after() {
+      waiter = undefined
+    },
     init(promise: Marked, parent: Marked | undefined) {
       const load = currentLoad()
-      if (!load) return
-      promise[LOAD] = load
-      const lender = parent?.[LOAD]
-      if (lender && lender !== load) load.borrowFrom(lender, parent)
+      if (load) promise[LOAD] = load
+      borrow(load, parent)
+      if (waiter !== load) borrow(waiter, parent)
+      waiter = undefined
     },
     settled(promise: Marked) {
       const maker = promise[LOAD]

@@ -23,6 +23,9 @@ export interface PromiseHooks {
   /** `parent` is the promise that `promise` continues, by `then` or `await`. */
   init(promise: Promise<unknown>, parent: Promise<unknown> | undefined): void
   settled(promise: Promise<unknown>): void
+  /** A job that will settle `promise` begins. */
+  before(promise: Promise<unknown>): void
+  after(): void
 }
 
 const NOTHING_TO_STOP = (): void => {}

@@ -7,6 +7,7 @@ import { virtualClock } from '../../src/testing/index.js'
 import { Network } from '../../src/testing/network.js'
 import { seededRandom } from '../../src/testing/random.js'
 import { Server } from '../../src/testing/server.js'
+import { FAIR } from '../core/simulated-rig.js'
 
 /** A simulated fleet in which a site is built from a page, and that from a price. Stock stands apart. All give `origin.price`. */
 export function switchRig(seed = 1, wholeOf = (part, _price) => part) {
@@ -14,14 +15,7 @@ export function switchRig(seed = 1, wholeOf = (part, _price) => part) {
   const random = seededRandom(seed)
   const server = new Server((time) => memoryStore({ clock: time }), clock)
   const origin = { price: 100, loadMs: 0, fails: false, loads: 0, running: 0, mostAtOnce: 0, previous: [] }
-  const weather = {
-    vouches: true,
-    queues: false,
-    identifiesServer: true,
-    latencyMs: () => 1,
-    request: () => undefined,
-    notice: () => [0],
-  }
+  const weather = { ...FAIR }
   const caches = []
   const close = () => clock.run(Promise.allSettled(caches.splice(0).map((cache) => cache.close())))
   onTestFinished(() => close().then(() => {}))

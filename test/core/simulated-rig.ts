@@ -6,7 +6,7 @@ import { Network } from '../../src/testing/network.js'
 import { Server } from '../../src/testing/server.js'
 import { collect } from './rig.js'
 
-const FAIR = {
+export const FAIR = {
   vouches: true,
   queues: false,
   identifiesServer: true,
